@@ -1,0 +1,103 @@
+import java.io.IOException;
+import java.util.*;
+import java.util.stream.Collectors;
+import org.apache.paimon.CoreOptions;
+import org.apache.paimon.Snapshot;
+import org.apache.paimon.io.DataFileMeta;
+import org.apache.paimon.table.FileStoreTable;
+import org.apache.paimon.table.source.*;
+
+/** Works out, with Java Paimon alone, the rows that Iceberg readers are promised in each visibility. */
+class Promise {
+    /** A live data file. `split` is the one that Java listed it in. */
+    private record File(DataSplit split, DataFileMeta meta, DeletionFile vector) {
+        /** Paimon moves a file up a level by removing it and adding it again. */
+        String identity() {
+            return meta.fileName() + "@" + meta.level();
+        }
+
+        boolean hasDeleteRows() {
+            return meta.deleteRowCount().orElse(0L) > 0;
+        }
+
+        /** A split that Java reads as stored, less the deletion vector. */
+        Split alone() {
+            var alone = DataSplit.builder().withSnapshot(split.snapshotId()).withPartition(split.partition()).withBucket(split.bucket())
+                    .withBucketPath(split.bucketPath()).withTotalBuckets(split.totalBuckets()).withDataFiles(List.of(meta)).rawConvertible(true);
+            return (vector == null ? alone : alone.withDataDeletionFiles(List.of(vector))).build();
+        }
+    }
+
+    private final FileStoreTable table;
+    private final CoreOptions options;
+
+    Promise(FileStoreTable table) {
+        this.table = table;
+        this.options = table.coreOptions();
+    }
+
+    /** The newest snapshot and each tag, and the schema id of every data file that they or older snapshots show. */
+    Map<String, Object> describe() throws IOException {
+        Map<String, Object> tags = new TreeMap<>();
+        Map<String, Long> files = new TreeMap<>();
+        List<Snapshot> snapshots = new ArrayList<>();
+        table.snapshotManager().snapshots().forEachRemaining(snapshots::add);
+        Snapshot head = table.snapshotManager().latestSnapshot();
+        for (var tagged : table.tagManager().tags().entrySet()) {
+            snapshots.add(tagged.getKey());
+            for (String tag : tagged.getValue()) tags.put(tag, state(table.copy(Map.of("scan.tag-name", tag)), tagged.getKey()));
+        }
+        for (Snapshot snapshot : snapshots) {
+            for (File file : readByPaimon(live(snapshot))) files.put(file.split.bucketPath() + "/" + file.meta.fileName(), file.meta.schemaId());
+        }
+        Map<String, Object> description = new HashMap<>(Map.of("tags", tags, "files", files));
+        description.put("head", head == null ? null : state(table, head));
+        return description;
+    }
+
+    private Map<String, Object> state(FileStoreTable reading, Snapshot snapshot) throws IOException {
+        List<File> live = live(snapshot), read = readByPaimon(live);
+        // A tag whose snapshot is retained is that snapshot, with the same base.
+        long oldest = table.snapshotManager().earliestSnapshotId();
+        Set<String> kept = needingNoMerge(snapshot.id() < oldest ? read : readByPaimon(live(table.snapshotManager().snapshot(oldest))));
+        for (long id = oldest + 1; id <= snapshot.id(); id++) {
+            kept.retainAll(live(table.snapshotManager().snapshot(id)).stream().map(File::identity).collect(Collectors.toSet()));
+        }
+        List<File> shown = read.stream().filter(file -> isOnPublishedLevel(file) || kept.contains(file.identity())).toList();
+        return Map.of("snapshot_id", snapshot.id(), "schema_id", reading.schema().id(),
+                "latest_rows", PaimonRows.read(reading),
+                "default_rows", PaimonRows.read(reading, shown.stream().map(File::alone).toList()),
+                "live_files", live.size(), "read_files", read.size(), "default_files", shown.size());
+    }
+
+    private boolean isOnPublishedLevel(File file) {
+        if (table.primaryKeys().isEmpty()) return true;
+        if (options.deletionVectorsEnabled() || options.mergeEngine() == CoreOptions.MergeEngine.FIRST_ROW) return file.meta.level() > 0;
+        return file.meta.level() == options.numLevels() - 1;
+    }
+
+    private static Set<String> needingNoMerge(List<File> files) {
+        Set<String> identities = new HashSet<>();
+        for (List<File> bucket : files.stream().collect(Collectors.groupingBy(file -> List.of(file.split.partition(), file.split.bucket()))).values()) {
+            int level = bucket.get(0).meta.level();
+            boolean isOneRun = bucket.size() == 1 || level > 0 && bucket.stream().allMatch(file -> file.meta.level() == level);
+            if (isOneRun && bucket.stream().noneMatch(File::hasDeleteRows)) bucket.forEach(file -> identities.add(file.identity()));
+        }
+        return identities;
+    }
+
+    private List<File> readByPaimon(List<File> files) {
+        boolean hidesLevel0 = !table.primaryKeys().isEmpty() && options.batchScanSkipLevel0();
+        return files.stream().filter(file -> file.split.bucket() >= 0 && !(hidesLevel0 && file.meta.level() == 0)).toList();
+    }
+
+    private List<File> live(Snapshot snapshot) {
+        List<File> files = new ArrayList<>();
+        for (DataSplit split : table.newSnapshotReader().withSnapshot(snapshot).read().dataSplits()) {
+            for (int i = 0; i < split.dataFiles().size(); i++) {
+                files.add(new File(split, split.dataFiles().get(i), split.deletionFiles().isPresent() ? split.deletionFiles().get().get(i) : null));
+            }
+        }
+        return files;
+    }
+}
