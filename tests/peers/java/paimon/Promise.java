@@ -20,10 +20,10 @@ class Promise {
             return meta.deleteRowCount().orElse(0L) > 0;
         }
 
-        /** A split that Java reads as stored, less the deletion vector. */
+        /** A split of just this file. Java drops its retractions only if the split is not read raw. */
         Split alone() {
             var alone = DataSplit.builder().withSnapshot(split.snapshotId()).withPartition(split.partition()).withBucket(split.bucket())
-                    .withBucketPath(split.bucketPath()).withTotalBuckets(split.totalBuckets()).withDataFiles(List.of(meta)).rawConvertible(true);
+                    .withBucketPath(split.bucketPath()).withTotalBuckets(split.totalBuckets()).withDataFiles(List.of(meta)).rawConvertible(!hasDeleteRows());
             return (vector == null ? alone : alone.withDataDeletionFiles(List.of(vector))).build();
         }
     }
@@ -47,10 +47,15 @@ class Promise {
             snapshots.add(tagged.getKey());
             for (String tag : tagged.getValue()) tags.put(tag, state(table.copy(Map.of("scan.tag-name", tag)), tagged.getKey()));
         }
+        // An overwrite moves its files to the top level unread, retractions and all.
+        boolean showsRetractions = false;
         for (Snapshot snapshot : snapshots) {
-            for (File file : readByPaimon(live(snapshot))) files.put(file.split.bucketPath() + "/" + file.meta.fileName(), file.meta.schemaId());
+            for (File file : readByPaimon(live(snapshot))) {
+                files.put(file.split.bucketPath() + "/" + file.meta.fileName(), file.meta.schemaId());
+                showsRetractions |= isOnPublishedLevel(file) && file.hasDeleteRows();
+            }
         }
-        Map<String, Object> description = new HashMap<>(Map.of("tags", tags, "files", files));
+        Map<String, Object> description = new HashMap<>(Map.of("tags", tags, "files", files, "shows_retractions", showsRetractions));
         description.put("head", head == null ? null : state(table, head));
         return description;
     }
