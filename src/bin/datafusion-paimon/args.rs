@@ -1,0 +1,107 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Parser;
+use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreMode;
+use datafusion_cli::pool_type::PoolType;
+use datafusion_cli::print_format::PrintFormat;
+use datafusion_cli::print_options::MaxRows;
+
+/// Query, write and publish Apache Paimon tables with SQL, with no JVM.
+///
+/// Without -c or -f, statements are read from the terminal or from standard input.
+#[derive(Debug, Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+pub struct Args {
+    /// The warehouse folder or URL. It becomes catalog `paimon`, the default catalog
+    #[arg(short, long, value_name = "PATH_OR_URL")]
+    pub warehouse: Option<String>,
+
+    /// Run these statements, then exit
+    #[arg(short, long, num_args = 1.., value_name = "SQL")]
+    pub command: Vec<String>,
+
+    /// Run the statements in these files, then exit
+    #[arg(short, long, num_args = 1..)]
+    pub file: Vec<PathBuf>,
+
+    /// Run these files before the prompt, instead of ~/.datafusionrc
+    #[arg(short, long, num_args = 0.., conflicts_with = "file", value_name = "FILE")]
+    rc: Option<Vec<PathBuf>>,
+
+    /// Print results only
+    #[arg(short, long)]
+    pub quiet: bool,
+
+    /// How results are printed
+    #[arg(long, value_enum, default_value_t = PrintFormat::Automatic)]
+    pub format: PrintFormat,
+
+    /// The most rows that the table format shows: a number, or `inf`
+    #[arg(long, default_value = "40")]
+    pub maxrows: MaxRows,
+
+    /// Highlight SQL at the prompt
+    #[arg(long)]
+    pub color: bool,
+
+    /// The folder that relative paths in statements start from
+    #[arg(short = 'p', long, value_name = "FOLDER")]
+    pub data_path: Option<PathBuf>,
+
+    /// Rows in each batch of a query
+    #[arg(short, long, value_name = "ROWS")]
+    pub batch_size: Option<NonZeroUsize>,
+
+    /// The size of the memory pool, such as 10g [default: no limit]
+    #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
+    pub memory_limit: Option<usize>,
+
+    /// How the memory pool is shared: greedy or fair
+    #[arg(long, default_value_t = PoolType::Greedy)]
+    pub mem_pool_type: PoolType,
+
+    /// How many of the largest consumers an out-of-memory error names
+    #[arg(long, default_value_t = 3, value_name = "COUNT")]
+    pub top_memory_consumers: usize,
+
+    /// The disk space for spilling, such as 10g [default: 100g]
+    #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
+    pub disk_limit: Option<usize>,
+
+    /// The most memory kept for Paimon metadata and deletion vectors [default: 512m]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub cache_size: Option<usize>,
+
+    /// Print the requests made for CSV, JSON and Parquet tables: disabled, summary or trace
+    #[arg(long, default_value_t = InstrumentedObjectStoreMode::Disabled, value_name = "MODE")]
+    pub object_store_profiling: InstrumentedObjectStoreMode,
+}
+
+impl Args {
+    pub fn startup_files(&self) -> Vec<PathBuf> {
+        let default = || {
+            std::env::home_dir()
+                .map(|home| home.join(".datafusionrc"))
+                .filter(|file| file.exists())
+                .into_iter()
+                .collect()
+        };
+        self.rc.clone().unwrap_or_else(default)
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let lower = text.to_ascii_lowercase();
+    let number = lower.trim_end_matches(char::is_alphabetic);
+    let power = ["", "k", "m", "g", "t"].iter().position(|unit| *unit == lower[number.len()..].trim_end_matches('b'));
+    let bytes = number
+        .trim()
+        .parse::<usize>()
+        .ok()
+        .zip(power)
+        .and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
+    bytes.ok_or_else(|| "write a whole number and a unit, such as 512m or 10g".to_owned())
+}

@@ -1,0 +1,65 @@
+//! Cuts text into statements.
+
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
+
+#[derive(Debug, Default)]
+pub struct Script<'a> {
+    /// SQL statements without their semicolons, and backslash commands.
+    pub statements: Vec<&'a str>,
+    /// Whether the last one is complete.
+    pub is_terminated: bool,
+}
+
+/// Semicolons in strings and comments do not cut. Text that cannot be tokenized becomes the last
+/// statement, so that the ones before it still run and its error is the usual one.
+pub fn split(text: &str) -> Script<'_> {
+    let mut tokens = Vec::new();
+    let is_valid = Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens).is_ok();
+    let mut cursor = Cursor { text, offset: 0, at: Location::new(1, 1) };
+    let (mut statements, mut start, mut consumed) = (Vec::new(), None, 0);
+    for token in &tokens {
+        let offset = cursor.advance_to(token.span.start);
+        match (&token.token, start) {
+            (Token::Whitespace(_), _) => {}
+            _ if offset < consumed => {}
+            (Token::SemiColon, _) => {
+                statements.extend(start.take().map(|start| &text[start..offset]));
+                consumed = offset + 1;
+            }
+            (Token::Backslash, None) => {
+                consumed = text[offset..].find('\n').map_or(text.len(), |length| offset + length);
+                statements.push(text[offset..consumed].trim_end().trim_end_matches(';'));
+            }
+            (_, None) => start = Some(offset),
+            (_, Some(_)) => {}
+        }
+    }
+    let rest = start.or((!is_valid && !text[consumed..].trim().is_empty()).then_some(consumed));
+    statements.extend(rest.map(|start| &text[start..]));
+    Script { statements, is_terminated: rest.is_none() }
+}
+
+/// Turns the tokenizer's lines and columns into byte offsets.
+struct Cursor<'a> {
+    text: &'a str,
+    offset: usize,
+    at: Location,
+}
+
+impl Cursor<'_> {
+    fn advance_to(&mut self, target: Location) -> usize {
+        for c in self.text[self.offset..].chars() {
+            if self.at >= target {
+                break;
+            }
+            self.offset += c.len_utf8();
+            self.at = if c == '\n' {
+                Location::new(self.at.line + 1, 1)
+            } else {
+                Location::new(self.at.line, self.at.column + 1)
+            };
+        }
+        self.offset
+    }
+}

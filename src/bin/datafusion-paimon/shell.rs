@@ -1,0 +1,168 @@
+//! Runs statements and prints their results.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::common::instant::Instant;
+use datafusion::common::{exec_datafusion_err, exec_err};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::DataFrame;
+use datafusion::sql::parser::{DFParser, Statement};
+use datafusion_cli::command::{Command, OutputFormat};
+use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreRegistry;
+use datafusion_cli::print_format::PrintFormat;
+use datafusion_cli::print_options::{MaxRows, PrintOptions};
+use datafusion_paimon::PaimonSession;
+use futures::TryStreamExt;
+
+use crate::args::Args;
+use crate::{context, script};
+
+pub struct Shell {
+    pub session: PaimonSession,
+    pub print: PrintOptions,
+    pub has_quit: bool,
+}
+
+impl Shell {
+    pub async fn new(args: &Args) -> Result<Self> {
+        let stores = Arc::new(InstrumentedObjectStoreRegistry::new().with_profile_mode(args.object_store_profiling));
+        let session = context::session(args, Arc::clone(&stores)).await?;
+        if let Some(folder) = &args.data_path {
+            std::env::set_current_dir(folder)
+                .map_err(|cause| exec_datafusion_err!("cannot enter {}: {cause}", folder.display()))?;
+        }
+        let print = PrintOptions {
+            format: args.format,
+            quiet: args.quiet,
+            maxrows: args.maxrows,
+            color: args.color,
+            instrumented_registry: stores,
+        };
+        Ok(Self { session, print, has_quit: false })
+    }
+
+    pub async fn run_file(&mut self, path: &Path) -> Result<()> {
+        let text = std::fs::read_to_string(path).map_err(|cause| match cause.kind() {
+            io::ErrorKind::InvalidData => {
+                exec_datafusion_err!("{} is not UTF-8 text; save it as UTF-8", path.display())
+            }
+            _ => exec_datafusion_err!("cannot read {}: {cause}", path.display()),
+        })?;
+        self.run_script(&text).await
+    }
+
+    /// Stops at the first statement that fails.
+    pub async fn run_script(&mut self, text: &str) -> Result<()> {
+        let text = text.trim_start_matches('\u{feff}');
+        let text = if text.starts_with("#!") { text.split_once('\n').map_or("", |(_, rest)| rest) } else { text };
+        for statement in script::split(text).statements {
+            match statement.strip_prefix('\\') {
+                _ if self.has_quit => break,
+                Some(command) => self.run_command(command).await?,
+                None => self.run_sql(statement).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_command(&mut self, text: &str) -> Result<()> {
+        let unknown = || exec_datafusion_err!("\\{text} is not a command; \\? lists them");
+        match text.split_whitespace().collect::<Vec<_>>().join(" ").parse().map_err(|()| unknown())? {
+            Command::Quit => self.has_quit = true,
+            Command::ListTables => self.run_sql("SHOW TABLES").await?,
+            Command::DescribeTableStmt(name) => self.run_sql(&format!("DESCRIBE {name}")).await?,
+            Command::Include(Some(file)) => Box::pin(self.run_file(Path::new(&file))).await?,
+            Command::OutputFormat(None) => writeln!(io::stdout(), "Output format is {:?}.", self.print.format)?,
+            Command::OutputFormat(Some(change)) => {
+                change.parse::<OutputFormat>().map_err(|()| unknown())?.execute(&mut self.print)?
+            }
+            other => other.execute(self.session.context(), &mut self.print).await?,
+        }
+        Ok(())
+    }
+
+    async fn run_sql(&self, sql: &str) -> Result<()> {
+        let work = async {
+            if needs_store_setup(sql) {
+                return datafusion_cli::exec::exec_from_commands(
+                    self.session.context(),
+                    vec![sql.to_owned()],
+                    &self.print,
+                )
+                .await;
+            }
+            let started = Instant::now();
+            let frame = self.session.sql(sql).await?;
+            let is_listing = sql
+                .split_whitespace()
+                .next()
+                .is_some_and(|verb| ["SHOW", "DESCRIBE", "DESC"].contains(&verb.to_uppercase().as_str()));
+            self.print_result(frame, is_listing, started).await
+        };
+        tokio::select! {
+            result = work => result,
+            _ = tokio::signal::ctrl_c() => exec_err!("interrupted"),
+        }
+    }
+
+    async fn print_result(&self, frame: DataFrame, is_listing: bool, started: Instant) -> Result<()> {
+        let mut print = self.print.clone();
+        if print.format == PrintFormat::Automatic {
+            print.format = PrintFormat::Table;
+        }
+        if is_listing
+            || print.format != PrintFormat::Table
+            || matches!(frame.logical_plan(), LogicalPlan::Explain(_) | LogicalPlan::Analyze(_))
+        {
+            print.maxrows = MaxRows::Unlimited;
+        }
+        let options = self.session.context().copied_config().options().format.clone();
+        let mut stream = frame.execute_stream().await?;
+        if matches!(print.format, PrintFormat::Csv | PrintFormat::Tsv | PrintFormat::NdJson) {
+            let batches = Box::pin(datafusion::physical_plan::stream::RecordBatchStreamAdapter::new(
+                stream.schema(),
+                stream.try_filter(|batch| std::future::ready(batch.num_rows() > 0)),
+            ));
+            return print.print_stream(batches, started, &options).await;
+        }
+        let (mut shown, mut rows) = (Vec::new(), 0);
+        while let Some(batch) = stream.try_next().await? {
+            let is_shown = !matches!(print.maxrows, MaxRows::Limited(most) if rows > most);
+            rows += batch.num_rows();
+            shown.extend(is_shown.then_some(batch));
+        }
+        print.print_batches(stream.schema(), &shown, started, rows, &options)
+    }
+}
+
+/// `datafusion-cli` connects to the stores that these statements name, with their `OPTIONS`.
+fn needs_store_setup(sql: &str) -> bool {
+    let is_remote = |location: &String| location.contains("://") && !location.starts_with("file:");
+    sql.contains("://")
+        && DFParser::parse_sql(sql).is_ok_and(|statements| match statements.front() {
+            Some(Statement::CreateExternalTable(table)) => {
+                !table.file_type.eq_ignore_ascii_case("paimon") && table.locations.iter().any(is_remote)
+            }
+            Some(Statement::CopyTo(copy)) => is_remote(&copy.target),
+            _ => false,
+        })
+}
+
+/// The reader of our output has gone, as `head` does once it has enough.
+pub fn is_closed_pipe(error: &DataFusionError) -> bool {
+    error.to_string().contains(&io::Error::from_raw_os_error(32).to_string())
+}
+
+pub fn report(error: &DataFusionError) {
+    match (datafusion_paimon::Error::find_in(error), error) {
+        (Some(ours), _) => eprintln!("Error: {ours}"),
+        (None, DataFusionError::Execution(message)) => eprintln!("Error: {message}"),
+        (None, _) => match error.find_root() {
+            DataFusionError::SQL(cause, _) => eprintln!("Error: {cause}"),
+            _ => eprintln!("Error: {}", error.strip_backtrace()),
+        },
+    }
+}

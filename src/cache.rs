@@ -1,0 +1,106 @@
+//! One size-bounded cache for everything that is derived from immutable files.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::{Arc, LazyLock, Weak};
+
+use parking_lot::Mutex;
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
+
+use crate::error::{Result, error};
+
+pub(crate) const DEFAULT_CAPACITY: usize = 512 << 20;
+
+/// A 128-bit keyed hash that stands in for a long key. It differs between processes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Fingerprint(u64, u64);
+
+impl Fingerprint {
+    pub(crate) fn of(value: impl Hash) -> Self {
+        static HASHERS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
+        Self(HASHERS[0].hash_one(&value), HASHERS[1].hash_one(&value))
+    }
+}
+
+/// A value that knows roughly how many bytes it keeps alive.
+pub(crate) trait Weigh: Any + Send + Sync {
+    fn weight(&self) -> usize;
+}
+
+type Key = (TypeId, Fingerprint);
+type Entry = (Arc<dyn Any + Send + Sync>, usize);
+
+#[derive(Clone)]
+struct ByWeight;
+
+impl Weighter<Key, Entry> for ByWeight {
+    fn weight(&self, _: &Key, (_, weight): &Entry) -> u64 {
+        (weight + 128) as u64
+    }
+}
+
+pub(crate) struct Cache {
+    entries: quick_cache::sync::Cache<Key, Entry, ByWeight>,
+    in_use: Mutex<HashMap<Key, Weak<dyn Any + Send + Sync>>>,
+}
+
+impl Cache {
+    pub(crate) fn new(capacity: usize) -> Self {
+        // One shard: a shard refuses an item that outweighs its own share of the capacity.
+        let (items, bytes) = (10_000, capacity as u64);
+        let options = OptionsBuilder::new().shards(1).estimated_items_capacity(items).weight_capacity(bytes).build();
+        let entries = match options {
+            Ok(options) => quick_cache::sync::Cache::with_options(
+                options,
+                ByWeight,
+                DefaultHashBuilder::default(),
+                DefaultLifecycle::default(),
+            ),
+            Err(_) => quick_cache::sync::Cache::with_weighter(items, bytes, ByWeight),
+        };
+        Self { entries, in_use: Mutex::default() }
+    }
+
+    pub(crate) fn get<T: Weigh>(&self, key: Fingerprint) -> Option<Arc<T>> {
+        self.entries.get(&(TypeId::of::<T>(), key))?.0.downcast().ok()
+    }
+
+    pub(crate) fn insert<T: Weigh>(&self, key: Fingerprint, value: Arc<T>) {
+        let weight = value.weight();
+        self.entries.insert((TypeId::of::<T>(), key), (value, weight));
+    }
+
+    /// A value that all callers with one key share for as long as any of them holds it.
+    pub(crate) fn shared<T: Any + Default + Send + Sync>(&self, key: Fingerprint) -> Arc<T> {
+        let (key, mut in_use) = ((TypeId::of::<T>(), key), self.in_use.lock());
+        in_use.retain(|_, value| value.strong_count() > 0);
+        in_use.get(&key).and_then(|value| value.upgrade()?.downcast().ok()).unwrap_or_else(|| {
+            let value = Arc::new(T::default());
+            in_use.insert(key, Arc::downgrade(&value) as _);
+            value
+        })
+    }
+
+    /// Concurrent callers with one key share one load.
+    pub(crate) async fn get_or_load<T: Weigh>(
+        &self,
+        key: Fingerprint,
+        load: impl Future<Output = Result<T>>,
+    ) -> Result<Arc<T>> {
+        let entry = async {
+            let value = load.await?;
+            let weight = value.weight();
+            Result::<Entry>::Ok((Arc::new(value), weight))
+        };
+        let (value, _) = self.entries.get_or_insert_async(&(TypeId::of::<T>(), key), entry).await?;
+        value.downcast().map_err(|_| error!(Engine, "the cache holds a value of another type"))
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Cache({} of {} bytes)", self.entries.weight(), self.entries.capacity())
+    }
+}

@@ -1,0 +1,41 @@
+//! `CREATE EXTERNAL TABLE ... STORED AS PAIMON`.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
+use datafusion::error::Result;
+use datafusion::logical_expr::CreateExternalTable;
+
+use super::{OpenOptions, PaimonTable};
+use crate::error::bail;
+
+/// Serves `CREATE EXTERNAL TABLE t STORED AS PAIMON LOCATION '...'`.
+///
+/// [`PaimonSession`](crate::PaimonSession) registers it. Without one, pass it to
+/// `SessionStateBuilder::with_table_factory` under the name `PAIMON`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PaimonTableFactory;
+
+#[async_trait]
+impl TableProviderFactory for PaimonTableFactory {
+    async fn create(&self, session: &dyn Session, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
+        let [location] = &command.locations[..] else { bail!(Invalid, "a Paimon table has exactly one LOCATION") };
+        if !command.schema.fields().is_empty()
+            || !command.table_partition_cols.is_empty()
+            || !command.order_exprs.is_empty()
+        {
+            bail!(Invalid, "a Paimon table describes itself; leave out the columns, PARTITIONED BY and WITH ORDER");
+        }
+        if let Some(key) = command.options.keys().find(|key| !key.starts_with("s3.")) {
+            bail!(
+                Invalid,
+                "option '{}' does not apply here; an external Paimon table takes only 's3.*' options",
+                key.trim_start_matches("format.")
+            );
+        }
+        let options =
+            OpenOptions::in_session(session.runtime_env(), location, command.options.clone().into_iter().collect());
+        Ok(Arc::new(PaimonTable::open_with(location, options).await?))
+    }
+}

@@ -1,0 +1,17 @@
+//! DataFusion's catalog, schema and table providers.
+
+mod database;
+mod factory;
+mod open;
+mod rows;
+mod system;
+mod table;
+mod warehouse;
+
+pub use factory::PaimonTableFactory;
+pub use open::OpenOptions;
+pub(crate) use rows::{Cell, batch};
+pub(crate) use system::SystemTable;
+pub use table::PaimonTable;
+pub(crate) use warehouse::DEFAULT_DATABASE;
+pub use warehouse::PaimonCatalog;

@@ -1,0 +1,71 @@
+//! How a warehouse or a table is reached.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use object_store::ObjectStore;
+
+use crate::cache::{Cache, DEFAULT_CAPACITY};
+use crate::error::Result;
+use crate::storage::Location;
+
+/// Settings for [`PaimonCatalog::open_with`](crate::PaimonCatalog::open_with) and
+/// [`PaimonTable::open_with`](crate::PaimonTable::open_with).
+#[derive(Clone, Default)]
+pub struct OpenOptions {
+    store: Option<Arc<dyn ObjectStore>>,
+    options: BTreeMap<String, String>,
+    cache_bytes: Option<usize>,
+}
+
+impl OpenOptions {
+    /// The defaults: a store chosen by the location's scheme, and a 512 MiB cache.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reaches the files through this store. The location's path is taken from the store's root.
+    #[must_use]
+    pub fn with_object_store(self, store: Arc<dyn ObjectStore>) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// Sets one of Paimon's catalog options, such as `s3.endpoint`.
+    #[must_use]
+    pub fn with_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.insert(key.into(), value.into());
+        self
+    }
+
+    /// Bounds the memory kept for manifests, footers, deletion vectors and views.
+    #[must_use]
+    pub fn with_cache_bytes(self, bytes: usize) -> Self {
+        Self { cache_bytes: Some(bytes), ..self }
+    }
+
+    /// For a location named in SQL: a store that the session has registered for it is used.
+    pub(crate) fn in_session(runtime: &RuntimeEnv, location: &str, options: BTreeMap<String, String>) -> Self {
+        let url = Location::store_url(location).and_then(|url| ObjectStoreUrl::parse(url).ok());
+        Self { store: url.and_then(|url| runtime.object_store(url).ok()), options, cache_bytes: None }
+    }
+
+    pub(crate) fn connect(&self, location: &str) -> Result<(Location, Arc<Cache>)> {
+        Ok((
+            Location::open(location, self.store.clone(), &self.options)?,
+            Arc::new(Cache::new(self.cache_bytes.unwrap_or(DEFAULT_CAPACITY))),
+        ))
+    }
+}
+
+/// Option values can be secrets.
+impl fmt::Debug for OpenOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenOptions")
+            .field("options", &self.options.keys())
+            .field("cache_bytes", &self.cache_bytes)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,162 @@
+//! `$snapshots`, `$schemas`, `$options`, `$tags` and `$branches`.
+
+use chrono::NaiveDate;
+use futures::FutureExt;
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use super::{Cell, Definition, INSTANT, LONG, Rows, TEXT};
+use crate::error::Result;
+use crate::paimon::schema::TableSchema;
+use crate::paimon::snapshot::Snapshot;
+use crate::view::TableState;
+
+pub(super) fn definitions() -> Vec<Definition> {
+    let snapshot_columns = vec![
+        ("snapshot_id", LONG),
+        ("schema_id", LONG),
+        ("commit_user", TEXT),
+        ("commit_identifier", LONG),
+        ("commit_kind", TEXT),
+        ("commit_time", INSTANT),
+        ("base_manifest_list", TEXT),
+        ("delta_manifest_list", TEXT),
+        ("changelog_manifest_list", TEXT),
+        ("total_record_count", LONG),
+        ("delta_record_count", LONG),
+        ("changelog_record_count", LONG),
+        ("watermark", LONG),
+        ("next_row_id", LONG),
+        ("operation", TEXT),
+        ("writer_version", TEXT),
+    ];
+    let schema_columns = vec![
+        ("schema_id", LONG),
+        ("fields", TEXT),
+        ("partition_keys", TEXT),
+        ("primary_keys", TEXT),
+        ("options", TEXT),
+        ("comment", TEXT),
+        ("update_time", INSTANT),
+    ];
+    let tag_columns = vec![
+        ("tag_name", TEXT),
+        ("snapshot_id", LONG),
+        ("schema_id", LONG),
+        ("commit_time", INSTANT),
+        ("record_count", LONG),
+        ("create_time", INSTANT),
+        ("time_retained", TEXT),
+    ];
+    vec![
+        Definition { name: "snapshots", columns: snapshot_columns, rows: |state| snapshots(state).boxed() },
+        Definition { name: "schemas", columns: schema_columns, rows: |state| schemas(state).boxed() },
+        Definition {
+            name: "options",
+            columns: vec![("key", TEXT), ("value", TEXT)],
+            rows: |state| options(state).boxed(),
+        },
+        Definition { name: "tags", columns: tag_columns, rows: |state| tags(state).boxed() },
+        Definition {
+            name: "branches",
+            columns: vec![("branch_name", TEXT), ("create_time", INSTANT)],
+            rows: |state| branches(state).boxed(),
+        },
+    ]
+}
+
+async fn snapshots(state: &TableState) -> Result<Rows> {
+    let row = |snapshot: &Snapshot| {
+        vec![
+            snapshot.id.into(),
+            snapshot.schema_id.into(),
+            snapshot.commit_user.as_str().into(),
+            snapshot.commit_identifier.into(),
+            format!("{:?}", snapshot.commit_kind).to_uppercase().into(),
+            Cell::instant(Some(snapshot.time_millis)),
+            snapshot.base_manifest_list.as_str().into(),
+            snapshot.delta_manifest_list.as_str().into(),
+            snapshot.changelog_manifest_list.as_deref().into(),
+            snapshot.total_record_count.into(),
+            snapshot.delta_record_count.into(),
+            snapshot.changelog_record_count.into(),
+            snapshot.watermark.into(),
+            snapshot.next_row_id.into(),
+            snapshot.other.get("operation").and_then(Json::as_str).into(),
+            snapshot.writer_version.as_deref().into(),
+        ]
+    };
+    Ok(state.table.snapshots().await?.all().await?.iter().map(|snapshot| row(snapshot)).collect())
+}
+
+fn json(value: &impl Serialize) -> Cell {
+    serde_json::to_string(value).ok().into()
+}
+
+async fn schemas(state: &TableState) -> Result<Rows> {
+    let row = |schema: &TableSchema| {
+        let (keys, updated) =
+            ((json(&schema.partition_keys), json(&schema.primary_keys)), Cell::instant(Some(schema.time_millis)));
+        vec![
+            schema.id.into(),
+            json(&schema.fields),
+            keys.0,
+            keys.1,
+            json(&schema.options.redacted()),
+            schema.comment.as_deref().into(),
+            updated,
+        ]
+    };
+    Ok(state.schemas.all().await?.iter().map(|schema| row(schema)).collect())
+}
+
+async fn options(state: &TableState) -> Result<Rows> {
+    Ok(state.schema.options.redacted().into_iter().map(|(key, value)| vec![key.into(), value.into()]).collect())
+}
+
+async fn tags(state: &TableState) -> Result<Rows> {
+    let row = |name: &str, tag: &Snapshot| {
+        let created = Cell::instant(tag.other.get("tagCreateTime").and_then(date_time_millis));
+        let retained = tag.other.get("tagTimeRetained").and_then(Json::as_f64).map(iso_duration);
+        vec![
+            name.into(),
+            tag.id.into(),
+            tag.schema_id.into(),
+            Cell::instant(Some(tag.time_millis)),
+            tag.total_record_count.into(),
+            created,
+            retained.into(),
+        ]
+    };
+    Ok(state.table.tags().await?.iter().map(|(name, tag)| row(name, tag)).collect())
+}
+
+/// Java stores `[year, month, day, hour, minute, second, nanosecond]`, without trailing zeros.
+fn date_time_millis(parts: &Json) -> Option<i64> {
+    let part = |index: usize| parts[index].as_u64().unwrap_or_default() as u32;
+    let at = NaiveDate::from_ymd_opt(part(0) as i32, part(1), part(2))?.and_hms_nano_opt(
+        part(3),
+        part(4),
+        part(5),
+        part(6),
+    )?;
+    Some(at.and_utc().timestamp_millis())
+}
+
+fn iso_duration(seconds: f64) -> String {
+    let parts = [((seconds / 3600.0).trunc(), 'H'), ((seconds % 3600.0 / 60.0).trunc(), 'M'), (seconds % 60.0, 'S')];
+    let shown = parts.iter().filter(|(count, unit)| *count != 0.0 || (seconds == 0.0 && *unit == 'S'));
+    shown.fold("PT".to_owned(), |text, (count, unit)| format!("{text}{count}{unit}"))
+}
+
+async fn branches(state: &TableState) -> Result<Rows> {
+    let mut rows = Rows::new();
+    for name in state.table.branches().await? {
+        let schemas = state.table.on_branch(&name)?.branch_root.child("schema")?.list().await?.files;
+        rows.push(vec![
+            name.into(),
+            Cell::instant(schemas.iter().map(|file| file.last_modified.timestamp_millis()).min()),
+        ]);
+    }
+    Ok(rows)
+}

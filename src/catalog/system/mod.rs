@@ -1,0 +1,83 @@
+//! System tables such as `t$snapshots`, with Java's column names.
+
+mod files;
+mod history;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
+
+use super::PaimonTable;
+use super::rows::{self, Cell};
+use crate::error::{Result, bail};
+use crate::paimon::types::Kind;
+use crate::view::{TableState, Version};
+
+const TEXT: Kind = Kind::STRING;
+const LONG: Kind = Kind::BigInt;
+const INSTANT: Kind = Kind::Timestamp(3);
+
+type Rows = Vec<Vec<Cell>>;
+
+#[derive(Debug, Clone)]
+struct Definition {
+    name: &'static str,
+    columns: Vec<(&'static str, Kind)>,
+    rows: fn(&TableState) -> BoxFuture<'_, Result<Rows>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct SystemTable {
+    table: PaimonTable,
+    definition: Definition,
+}
+
+impl SystemTable {
+    pub(super) fn new(table: PaimonTable, name: &str) -> Result<Self> {
+        let definitions = [history::definitions(), files::definitions()].concat();
+        let Some(definition) = definitions.iter().find(|definition| definition.name.eq_ignore_ascii_case(name)) else {
+            let names: Vec<_> = definitions.iter().map(|definition| definition.name).collect();
+            bail!(
+                Unsupported,
+                "table {} has no system table ${name}; there are ${} and $ro",
+                table.handle.name,
+                names.join(", $")
+            );
+        };
+        Ok(Self { table, definition: definition.clone() })
+    }
+
+    pub(crate) async fn at(&self, version: Version) -> Result<Self> {
+        Ok(Self { table: self.table.at(version).await?, definition: self.definition.clone() })
+    }
+}
+
+#[async_trait]
+impl TableProvider for SystemTable {
+    fn schema(&self) -> SchemaRef {
+        rows::schema(&self.definition.columns)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let read = async { (self.definition.rows)(&self.table.pin(session).await?.0).await };
+        let batch = rows::batch(&self.definition.columns, &read.await.map_err(|error| self.table.name_in(error))?)?;
+        Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
+    }
+}

@@ -1,0 +1,171 @@
+//! One Paimon table as a table provider.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use tokio::sync::OnceCell;
+
+use super::OpenOptions;
+use crate::cache::Fingerprint;
+use crate::error::{Error, Result, error};
+use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::schema::TableSchema;
+use crate::paimon::support::check_readable;
+use crate::paimon::table::Table;
+use crate::paimon::types::Field;
+use crate::scan::{self, Filters};
+use crate::view::{Levels, TableState, Version};
+
+/// A Paimon table as a DataFusion table.
+///
+/// Each query reads the newest snapshot, and the same one in all its scans of the table. The columns
+/// are those that the table had when this value was made.
+#[derive(Debug, Clone)]
+pub struct PaimonTable {
+    pub(crate) handle: Table,
+    pub(crate) schema: Arc<TableSchema>,
+    arrow: SchemaRef,
+    /// Set for a past version.
+    pub(crate) fixed: Option<TableState>,
+    pub(crate) levels: Levels,
+}
+
+/// Keeps one state of a table for all scans of one query.
+pub(crate) type Pin = Arc<OnceCell<TableState>>;
+
+impl PaimonTable {
+    /// Opens the table in a folder, given as a local path or a URL.
+    pub async fn open(location: &str) -> Result<Self> {
+        Self::open_with(location, OpenOptions::new()).await
+    }
+
+    /// Like [`open`](Self::open), with settings.
+    pub async fn open_with(location: &str, options: OpenOptions) -> Result<Self> {
+        let (root, cache) = options.connect(location)?;
+        Self::load(Table::new(&root.to_string(), root, cache)).await
+    }
+
+    /// The table as it was at a past version, with the columns that it had then. It is read-only.
+    pub async fn at(&self, version: Version) -> Result<Self> {
+        let state = TableState::at(&self.handle, &version).await?;
+        Ok(Self { levels: self.levels, fixed: Some(state.clone()), ..Self::new(self.handle.clone(), state.schema) })
+    }
+
+    /// One of the table's branches.
+    pub async fn branch(&self, name: &str) -> Result<Self> {
+        let branch = Self::find(self.handle.on_branch(name)?).await?;
+        branch.ok_or_else(|| {
+            error!(NotFound, "table {} has no branch \"{name}\"; its $branches table lists them", self.handle.name)
+        })
+    }
+
+    fn new(handle: Table, schema: Arc<TableSchema>) -> Self {
+        Self { handle, arrow: arrow_schema(&schema.fields), schema, fixed: None, levels: Levels::Readable }
+    }
+
+    pub(crate) async fn load(handle: Table) -> Result<Self> {
+        let schema = handle.schemas().await?.latest;
+        Ok(Self::new(handle, schema))
+    }
+
+    pub(super) async fn find(handle: Table) -> Result<Option<Self>> {
+        Ok(handle.find_schemas().await?.map(|schemas| Self::new(handle, schemas.latest)))
+    }
+
+    pub(super) fn read_optimized(self) -> Self {
+        Self { levels: Levels::Top, ..self }
+    }
+
+    pub(crate) fn name_in(&self, error: Error) -> Error {
+        let name = format!("table {}", self.handle.name);
+        if error.to_string().contains(&name) { error } else { error.context(name) }
+    }
+
+    /// The state that this query reads. It stays the same while the returned pin is held.
+    pub(crate) async fn pin(&self, session: &dyn Session) -> Result<(TableState, Pin)> {
+        let pin: Pin = match (&self.fixed, session.execution_props().query_execution_start_time) {
+            (Some(state), _) => return Ok((state.clone(), Pin::default())),
+            (None, None) => Pin::default(),
+            (None, Some(start)) => {
+                self.handle.cache.shared(Fingerprint::of((&self.handle.branch_root, session.session_id(), start)))
+            }
+        };
+        let state = pin.get_or_try_init(|| TableState::latest(&self.handle)).await?.clone();
+        Ok((state, pin))
+    }
+
+    /// Where one of this value's columns is in a later schema.
+    fn position_in(&self, schema: &TableSchema, field: &Field) -> Result<usize> {
+        let is_same = |now: &Field| now.id == field.id && now.name == field.name && now.to_arrow() == field.to_arrow();
+        let same_partitioning = schema.partition_keys == self.schema.partition_keys;
+        schema.fields.iter().position(is_same).filter(|_| same_partitioning).ok_or_else(|| {
+            error!(
+                Conflict,
+                "column \"{}\" has changed since the table was opened; open or register the table again", field.name
+            )
+        })
+    }
+
+    /// Projection indexes past the table's columns stand for [`scan::row_address_fields`].
+    pub(crate) async fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: &[usize],
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (state, pin) = self.pin(session).await?;
+        let schema = &state.schema;
+        check_readable(schema)?;
+        let position = |index: &usize| match self.schema.fields.get(*index) {
+            Some(_) if Arc::ptr_eq(schema, &self.schema) => Ok(*index),
+            Some(field) => self.position_in(schema, field),
+            None => Ok(index - self.schema.fields.len() + schema.fields.len()),
+        };
+        let projection = projection.iter().map(position).collect::<Result<_>>()?;
+        let partition_fields = schema.partition_fields();
+        let filters = Filters::new(
+            session,
+            filters,
+            &schema.fields,
+            &partition_fields,
+            &schema.fields_named(&schema.primary_keys)?,
+        )?;
+        let view = state
+            .view_of_manifests(self.levels, |manifests| Ok(filters.matching_manifests(manifests, &partition_fields)))
+            .await?;
+        scan::plan(session, view, &filters, projection, limit, pin)
+    }
+}
+
+#[async_trait]
+impl TableProvider for PaimonTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.arrow)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
+        let partition_fields = self.schema.partition_fields();
+        Ok(filters.iter().map(|filter| scan::pushdown(filter, &partition_fields)).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields.len()).collect());
+        Ok(self.plan_scan(session, &projection, filters, limit).await.map_err(|error| self.name_in(error))?)
+    }
+}

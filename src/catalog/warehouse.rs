@@ -1,0 +1,195 @@
+//! A warehouse folder as a catalog.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
+use parking_lot::Mutex;
+
+use super::database::Database;
+use super::{OpenOptions, PaimonTable};
+use crate::cache::Cache;
+use crate::error::{Error, Result, Suggestion, bail, error};
+use crate::paimon::table::Table;
+use crate::storage::Location;
+use crate::tasks::concurrently;
+
+pub(crate) const DEFAULT_DATABASE: &str = "default";
+const DATABASE_SUFFIX: &str = ".db";
+
+/// A Paimon warehouse as a DataFusion catalog. Clones share their cache.
+///
+/// Tables are looked up in storage for each query, so new ones are found at once. DataFusion asks
+/// for *lists* of names synchronously, so those are as of the last [`refresh`](Self::refresh).
+#[derive(Debug, Clone)]
+pub struct PaimonCatalog(Arc<Warehouse>);
+
+#[derive(Debug)]
+struct Warehouse {
+    root: Location,
+    cache: Arc<Cache>,
+    listing: Mutex<BTreeMap<String, BTreeSet<String>>>,
+    /// Views and external tables, by database. They last as long as this value.
+    temporary: Mutex<HashMap<String, TemporaryTables>>,
+}
+
+pub(super) type TemporaryTables = BTreeMap<String, Arc<dyn TableProvider>>;
+
+impl PaimonCatalog {
+    /// Opens the warehouse at a local path or a URL. A folder that does not exist yet is an empty warehouse.
+    pub async fn open(warehouse: &str) -> Result<Self> {
+        Self::open_with(warehouse, OpenOptions::new()).await
+    }
+
+    /// Like [`open`](Self::open), with settings.
+    pub async fn open_with(warehouse: &str, options: OpenOptions) -> Result<Self> {
+        let (root, cache) = options.connect(warehouse)?;
+        let catalog = Self(Arc::new(Warehouse { root, cache, listing: Mutex::default(), temporary: Mutex::default() }));
+        catalog.refresh().await?;
+        Ok(catalog)
+    }
+
+    /// Lists the databases and tables again.
+    pub async fn refresh(&self) -> Result<()> {
+        let root = &self.0.root;
+        let folders = root.list().await?.folders;
+        let databases: Vec<_> = folders.iter().filter_map(|folder| folder.strip_suffix(DATABASE_SUFFIX)).collect();
+        if databases.is_empty() && !folders.is_empty() {
+            if Table::new("", root.clone(), Arc::clone(&self.0.cache)).exists().await? {
+                bail!(Invalid, "{root} is a table, not a warehouse; the warehouse is two folders up");
+            } else if root.name().ends_with(DATABASE_SUFFIX) {
+                bail!(Invalid, "{root} is a database, not a warehouse; the warehouse is one folder up");
+            }
+        }
+        let list = |database: &str| {
+            let (database, folder) = (database.to_owned(), self.database_folder(database));
+            async move {
+                Ok((
+                    database,
+                    folder?.list().await?.folders.into_iter().filter(|name| !name.starts_with('.')).collect(),
+                ))
+            }
+        };
+        let mut listing: BTreeMap<_, _> = concurrently(databases.into_iter().map(list)).await?.into_iter().collect();
+        listing.entry(DEFAULT_DATABASE.to_owned()).or_default();
+        *self.0.listing.lock() = listing;
+        Ok(())
+    }
+
+    /// The database and name of every table that the warehouse has now.
+    pub async fn list_tables(&self) -> Result<Vec<(String, String)>> {
+        self.refresh().await?;
+        let names = self
+            .schema_names()
+            .into_iter()
+            .flat_map(|database| self.listed_tables(&database).into_iter().map(move |name| (database.clone(), name)));
+        let check = |(database, name): (String, String)| async move {
+            Ok(self.handle(&database, &name)?.exists().await?.then_some((database, name)))
+        };
+        Ok(concurrently(names.map(check)).await?.into_iter().flatten().collect())
+    }
+
+    /// Opens one table. The name may end in `$branch_<name>`.
+    pub async fn table(&self, database: &str, name: &str) -> Result<PaimonTable> {
+        match PaimonTable::find(self.handle(database, name)?).await? {
+            Some(table) => Ok(table),
+            None => Err(self.no_such_table(database, name).await),
+        }
+    }
+
+    pub(crate) fn root(&self) -> &Location {
+        &self.0.root
+    }
+
+    pub(crate) fn database_folder(&self, database: &str) -> Result<Location> {
+        self.0.root.child(&format!("{database}{DATABASE_SUFFIX}"))
+    }
+
+    pub(crate) async fn has_database(&self, database: &str) -> Result<bool> {
+        Ok(database == DEFAULT_DATABASE
+            || self.0.root.list().await?.folders.contains(&format!("{database}{DATABASE_SUFFIX}")))
+    }
+
+    /// Where the table is or would be. The name may end in `$branch_<name>`.
+    pub(crate) fn handle(&self, database: &str, name: &str) -> Result<Table> {
+        let (name, branch) = name.split_once("$branch_").map_or((name, None), |(name, branch)| (name, Some(branch)));
+        let table = Table::new(
+            &format!("{database}.{name}"),
+            self.database_folder(database)?.child(name)?,
+            Arc::clone(&self.0.cache),
+        );
+        branch.map_or_else(|| Ok(table.clone()), |branch| table.on_branch(branch))
+    }
+
+    pub(crate) async fn no_such_database(&self, database: &str) -> Error {
+        let root = &self.0.root;
+        if root.is_missing_folder().await.unwrap_or_default() {
+            return error!(NotFound, "database \"{database}\" not found: the warehouse folder {root} does not exist");
+        }
+        error!(
+            NotFound,
+            "database \"{database}\" not found in {root} (SHOW DATABASES lists them){}",
+            Suggestion::among(database, self.schema_names())
+        )
+    }
+
+    pub(crate) async fn no_such_table(&self, database: &str, name: &str) -> Error {
+        if let Err(error) = self.refresh().await {
+            return error;
+        }
+        let (table, suffix) = name.split_once('$').unwrap_or((name, ""));
+        let tables = self.listed_tables(database);
+        if !self.schema_names().iter().any(|known| known == database) {
+            self.no_such_database(database).await
+        } else if let Some(branch) = suffix.strip_prefix("branch_").filter(|_| tables.contains(table)) {
+            error!(NotFound, "table {database}.{table} has no branch \"{branch}\"; its $branches table lists them")
+        } else {
+            let elsewhere = self
+                .0
+                .listing
+                .lock()
+                .iter()
+                .filter(|(other, tables)| *other != database && tables.contains(table))
+                .map(|(other, _)| format!("{other}.{table}"))
+                .next();
+            let hint = elsewhere.map_or_else(
+                || Suggestion::among(table, tables.iter().filter(|known| *known != table)).to_string(),
+                |found| format!("; did you mean {found}?"),
+            );
+            error!(NotFound, "table {database}.{name} not found in {} (SHOW TABLES lists them){hint}", self.0.root)
+        }
+    }
+
+    pub(super) fn listed_tables(&self, database: &str) -> BTreeSet<String> {
+        self.0.listing.lock().get(database).cloned().unwrap_or_default()
+    }
+
+    /// Keeps the listing in step with what a look-up has just seen.
+    pub(super) fn note_table(&self, database: &str, name: &str, exists: bool) {
+        let mut listing = self.0.listing.lock();
+        if exists {
+            listing.entry(database.to_owned()).or_default().insert(name.to_owned());
+        } else if let Some(tables) = listing.get_mut(database) {
+            tables.remove(name);
+        }
+    }
+
+    pub(super) fn with_temporary<T>(&self, database: &str, action: impl FnOnce(&mut TemporaryTables) -> T) -> T {
+        action(self.0.temporary.lock().entry(database.to_owned()).or_default())
+    }
+
+    pub(crate) fn is_temporary(&self, database: &str, name: &str) -> bool {
+        self.with_temporary(database, |tables| tables.contains_key(name))
+    }
+}
+
+impl CatalogProvider for PaimonCatalog {
+    fn schema_names(&self) -> Vec<String> {
+        self.0.listing.lock().keys().cloned().collect()
+    }
+
+    /// Whether the database exists is found out when one of its tables is asked for.
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        Some(Arc::new(Database { catalog: self.clone(), name: name.to_owned() }))
+    }
+}

@@ -1,0 +1,93 @@
+//! Converts a column as a file stores it to the type that the table gives it now.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, ListArray, MapArray, StructArray, make_array, new_null_array,
+};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use parquet::variant::{VariantArray, unshred_variant};
+
+use crate::error::{Result, error};
+use crate::paimon::arrow_types::{VARIANT_EXTENSION, nanos_per};
+
+const JULIAN_DAY_OF_1970: i128 = 2_440_588;
+
+/// Struct fields match by name, and missing ones are NULL. A value that does not fit is an error.
+pub(crate) fn convert(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
+    let wanted = target.data_type();
+    Ok(match (array.data_type(), wanted) {
+        (stored, _) if stored == wanted => Arc::clone(array),
+        (DataType::Struct(stored), DataType::Struct(fields)) => {
+            if target.extension_type_name() == Some(VARIANT_EXTENSION) && stored.find("typed_value").is_some() {
+                let whole = unshred_variant(&VariantArray::try_new(array)?)?;
+                return Ok(Arc::new(convert_struct(whole.inner(), fields)?));
+            }
+            Arc::new(convert_struct(array.as_struct(), fields)?)
+        }
+        (DataType::List(_), DataType::List(element)) => {
+            let list = array.as_list::<i32>();
+            Arc::new(ListArray::try_new(
+                Arc::clone(element),
+                list.offsets().clone(),
+                convert(list.values(), element)?,
+                list.nulls().cloned(),
+            )?)
+        }
+        (DataType::Map(..), DataType::Map(entry, sorted)) => {
+            let map = array.as_map();
+            let entries = convert(&(Arc::new(map.entries().clone()) as ArrayRef), entry)?;
+            Arc::new(MapArray::try_new(
+                Arc::clone(entry),
+                map.offsets().clone(),
+                entries.as_struct().clone(),
+                map.nulls().cloned(),
+                *sorted,
+            )?)
+        }
+        (DataType::FixedSizeBinary(12), DataType::Timestamp(unit, _)) => {
+            let values = array
+                .as_fixed_size_binary()
+                .iter()
+                .map(|value| value.map(|bytes| from_int96(bytes, *unit)).transpose());
+            relabel(&values.collect::<Result<Int64Array>>()?, wanted)?
+        }
+        // Writers disagree on which timestamps are marked as UTC. The table's type decides.
+        (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
+            strict_cast(&relabel(array, &DataType::Timestamp(*unit, zone.clone()))?, wanted)?
+        }
+        _ => strict_cast(array, wanted)?,
+    })
+}
+
+fn convert_struct(array: &StructArray, fields: &Fields) -> Result<StructArray> {
+    let column = |field: &Arc<Field>| match array.column_by_name(field.name()) {
+        Some(column) => convert(column, field),
+        None => Ok(new_null_array(field.data_type(), array.len())),
+    };
+    Ok(StructArray::try_new_with_length(
+        fields.clone(),
+        fields.iter().map(column).collect::<Result<_>>()?,
+        array.nulls().cloned(),
+        array.len(),
+    )?)
+}
+
+fn relabel(array: &dyn Array, data_type: &DataType) -> Result<ArrayRef> {
+    Ok(make_array(array.to_data().into_builder().data_type(data_type.clone()).build()?))
+}
+
+fn strict_cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+/// INT96 is the nanosecond of the day, then the Julian day.
+fn from_int96(bytes: &[u8], unit: TimeUnit) -> Result<i64> {
+    let nanos = bytes.first_chunk().map_or(0, |nanos| i64::from_le_bytes(*nanos));
+    let day = bytes.last_chunk().map_or(0, |day| i32::from_le_bytes(*day));
+    let nanos = (i128::from(day) - JULIAN_DAY_OF_1970) * 86_400_000_000_000 + i128::from(nanos);
+    i64::try_from(nanos.div_euclid(nanos_per(unit).into())).map_err(|_| {
+        error!(Unsupported, "a timestamp with a precision above 6 lies outside the years 1677 to 2262, which Arrow cannot hold; leave the column out of the query")
+    })
+}

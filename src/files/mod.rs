@@ -1,0 +1,66 @@
+//! One Parquet data file, and how its columns map to the table's.
+
+mod column_mapping;
+mod convert;
+mod footer;
+mod read;
+
+use std::sync::Arc;
+
+pub(crate) use column_mapping::{MappedField, Naming};
+pub(crate) use convert::convert;
+use datafusion::arrow::datatypes::SchemaRef;
+pub(crate) use footer::{Footer, PageIndex};
+pub(crate) use read::{BatchStream, FileReader, ReadContext, blame_file, row_selection};
+use roaring::RoaringBitmap;
+
+use crate::cache::{Cache, Fingerprint};
+use crate::error::Result;
+use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::deletion_vector::StoredVector;
+use crate::paimon::types::Field;
+use crate::storage::Location;
+
+#[derive(Debug, Clone)]
+pub(crate) struct DataFile {
+    pub location: Location,
+    pub size: u64,
+    /// Rows as stored. Positions fit 32 bits.
+    pub rows: u32,
+    pub naming: Naming,
+    pub vector: Option<StoredVector>,
+}
+
+impl DataFile {
+    /// The positions that the file's stored deletion vector hides.
+    pub(crate) async fn stored_deletes(&self, cache: &Cache) -> Result<Arc<RoaringBitmap>> {
+        match &self.vector {
+            Some(vector) => vector.load(self.rows.into(), cache).await,
+            None => Ok(Arc::default()),
+        }
+    }
+
+    pub(crate) fn all_rows(&self) -> RoaringBitmap {
+        let mut rows = RoaringBitmap::new();
+        rows.insert_range(0..self.rows);
+        rows
+    }
+}
+
+/// The columns that a table is read as.
+#[derive(Debug)]
+pub(crate) struct Columns {
+    pub fields: Vec<Field>,
+    pub arrow: SchemaRef,
+    fingerprint: Fingerprint,
+}
+
+impl Columns {
+    pub(crate) fn new(fields: Vec<Field>) -> Arc<Self> {
+        Arc::new(Self { arrow: arrow_schema(&fields), fingerprint: Fingerprint::of(&fields), fields })
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == name)
+    }
+}

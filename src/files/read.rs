@@ -1,0 +1,206 @@
+//! Reading chosen rows and columns of one file, in bounded memory.
+
+use std::ops::Range;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::datasource::physical_plan::parquet::apply_file_schema_type_coercions;
+use datafusion::error::DataFusionError;
+use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::physical_plan::metrics::Count;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::ParquetMetaData;
+use roaring::RoaringBitmap;
+
+use super::{Columns, DataFile, Footer, PageIndex, convert};
+use crate::cache::Cache;
+use crate::error::{Error, ErrorKind, Result};
+use crate::storage::Location;
+
+const BATCH_ROWS: usize = 8192;
+/// A merge has many files open, so each fetches this much of a row group at a time.
+const WINDOW_BYTES: u64 = 8 << 20;
+
+pub(crate) type BatchStream = BoxStream<'static, Result<RecordBatch>>;
+
+/// What every read of one table needs.
+#[derive(Debug, Clone)]
+pub(crate) struct ReadContext {
+    pub columns: Arc<Columns>,
+    pub cache: Arc<Cache>,
+    pub pool: Arc<dyn MemoryPool>,
+}
+
+impl ReadContext {
+    pub(crate) async fn footer(&self, file: &DataFile, index: PageIndex) -> Result<Arc<Footer>> {
+        file.footer(&self.columns, index, &self.cache).await
+    }
+
+    /// Streams these rows of the file, in order, as some of the table's columns or system columns.
+    pub(crate) async fn read(&self, file: &DataFile, schema: SchemaRef, rows: RoaringBitmap) -> Result<BatchStream> {
+        let location = file.location.clone();
+        let index =
+            if rows.len() < file.rows.into() || file.size > WINDOW_BYTES { PageIndex::Load } else { PageIndex::Skip };
+        let footer = self.footer(file, index).await?;
+        let metadata = arrow_metadata(&footer, &schema).map_err(|cause| blame_file(&location, cause.into()))?;
+        let roots = schema.fields().iter().filter_map(|field| metadata.schema().index_of(field.name()).ok());
+        let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
+        let windows = windows(&footer.0, &mask);
+        let source = location.clone();
+        let open = move |(group, group_rows, window): Window| {
+            let mut wanted = RoaringBitmap::new();
+            wanted.insert_range(window);
+            wanted &= &rows;
+            let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(
+                FileReader::new(source.clone(), None),
+                metadata.clone(),
+            )
+            .with_projection(mask.clone())
+            .with_batch_size(BATCH_ROWS);
+            match wanted.len() as usize {
+                0 => builder.with_row_groups(Vec::new()).build(),
+                count if count == group_rows.len() => builder.with_row_groups(vec![group]).build(),
+                _ => {
+                    builder.with_row_groups(vec![group]).with_row_selection(row_selection(&wanted, group_rows)).build()
+                }
+            }
+        };
+        let batches = stream::iter(windows).map(open).try_flatten().map(move |batch| to_schema(&batch?, &schema));
+        Ok(AssertUnwindSafe(batches)
+            .catch_unwind()
+            .map(move |batch| {
+                batch
+                    .map_err(|_| location.damaged("its pages cannot be decoded"))?
+                    .map_err(|cause| blame_file(&location, cause.into()))
+            })
+            .boxed())
+    }
+}
+
+fn arrow_metadata(footer: &Footer, schema: &SchemaRef) -> ParquetResult<ArrowReaderMetadata> {
+    let metadata = ArrowReaderMetadata::try_new(Arc::clone(&footer.0), ArrowReaderOptions::new())?;
+    match apply_file_schema_type_coercions(schema, metadata.schema()) {
+        Some(with_views) => ArrowReaderMetadata::try_new(
+            Arc::clone(&footer.0),
+            ArrowReaderOptions::new().with_schema(Arc::new(with_views)),
+        ),
+        None => Ok(metadata),
+    }
+}
+
+/// A row group, its rows, and a part of them.
+type Window = (usize, Range<u32>, Range<u32>);
+
+fn windows(footer: &ParquetMetaData, mask: &ProjectionMask) -> Vec<Window> {
+    let mut windows = Vec::new();
+    for (index, rows) in row_group_rows(footer).enumerate() {
+        let chunks = footer.row_group(index).columns().iter().enumerate();
+        let bytes: u64 =
+            chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| chunk.compressed_size() as u64).sum();
+        let parts = if footer.offset_index().is_some() { bytes.div_ceil(WINDOW_BYTES).max(1) } else { 1 };
+        let step = rows.len().div_ceil(parts as usize).max(1);
+        windows.extend(
+            rows.clone()
+                .step_by(step)
+                .map(|start| (index, rows.clone(), start..rows.end.min(start.saturating_add(step as u32)))),
+        );
+    }
+    windows
+}
+
+fn row_group_rows(footer: &ParquetMetaData) -> impl Iterator<Item = Range<u32>> {
+    footer.row_groups().iter().scan(0, |end, group| {
+        let start = std::mem::replace(end, *end + group.num_rows() as u32);
+        Some(start..*end)
+    })
+}
+
+impl Footer {
+    /// The positions of each row group's rows.
+    pub(crate) fn row_group_rows(&self) -> impl Iterator<Item = Range<u32>> {
+        row_group_rows(&self.0)
+    }
+}
+
+/// Selects the wanted positions among the rows of one row group.
+pub(crate) fn row_selection(wanted: &RoaringBitmap, group: Range<u32>) -> RowSelection {
+    let mut positions = wanted.range(group.clone());
+    let runs = std::iter::from_fn(|| positions.next_range());
+    RowSelection::from_consecutive_ranges(
+        runs.map(|run| (run.start() - group.start) as usize..(run.end() - group.start) as usize + 1),
+        group.len(),
+    )
+}
+
+fn to_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
+        Some(column) => {
+            convert(column, field).map_err(|error| error.context(format_args!("column \"{}\"", field.name())))
+        }
+        None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<Result<_>>()?, &options)?)
+}
+
+/// Makes an error from reading a file name that file.
+pub(crate) fn blame_file(file: &Location, cause: DataFusionError) -> Error {
+    let error = Error::from(cause);
+    match error.kind() {
+        _ if error.to_string().contains(&file.to_string()) => error,
+        ErrorKind::Engine => file.damaged(error),
+        _ => error.context(format_args!("cannot read {file}")),
+    }
+}
+
+/// Gives the Parquet reader a file's bytes, and our rewritten footer instead of the stored one.
+pub(crate) struct FileReader {
+    location: Location,
+    footer: Option<Arc<Footer>>,
+    pub bytes_read: Count,
+}
+
+impl FileReader {
+    pub(crate) fn new(location: Location, footer: Option<Arc<Footer>>) -> Self {
+        Self { location, footer, bytes_read: Count::new() }
+    }
+}
+
+fn external(error: Error) -> ParquetError {
+    ParquetError::External(Box::new(error))
+}
+
+impl AsyncFileReader for FileReader {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
+        async move {
+            self.location.read_range(range).await.inspect(|bytes| self.bytes_read.add(bytes.len())).map_err(external)
+        }
+        .boxed()
+    }
+
+    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
+        async move {
+            let parts = self.location.read_ranges(&ranges).await.map_err(external)?;
+            self.bytes_read.add(parts.iter().map(Bytes::len).sum());
+            Ok(parts)
+        }
+        .boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
+        let footer = self.footer.as_ref().map(|footer| Arc::clone(&footer.0));
+        std::future::ready(footer.ok_or_else(|| ParquetError::General("the footer was not loaded".to_owned()))).boxed()
+    }
+}

@@ -1,0 +1,166 @@
+//! Records grouped by key, each group in the order in which its records apply.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::buffer::ScalarBuffer;
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::{Int8Type, Int64Type};
+use datafusion::arrow::row::{RowConverter, Rows, SortField};
+use datafusion::execution::memory_pool::MemoryReservation;
+
+use super::keys::{KeyEncoder, Keys, columns_named};
+use super::rules::MergeRules;
+use crate::error::{Result, bail};
+use crate::paimon::options::MergeEngine;
+use crate::paimon::schema::row_kind::{DELETE, INSERT, is_retraction};
+
+/// A batch in the layout of [`MergeRules::input_schema`], ready to be ordered.
+pub(super) struct Piece {
+    pub batch: RecordBatch,
+    pub keys: Keys,
+    user_sequence: Option<Rows>,
+    pub sequence_numbers: ScalarBuffer<i64>,
+    pub kinds: ScalarBuffer<i8>,
+    /// The index of the file that it came from, and each row's position there.
+    pub file: usize,
+    pub positions: Vec<u32>,
+    pub memory: Option<MemoryReservation>,
+}
+
+pub(super) struct PieceMaker {
+    keys: KeyEncoder,
+    sequence: Option<(Vec<String>, RowConverter)>,
+}
+
+impl PieceMaker {
+    pub(super) fn new(rules: &MergeRules) -> Result<Self> {
+        let order = SortOptions { descending: rules.sequence_descending, nulls_first: true };
+        let (names, fields): (Vec<_>, _) = rules
+            .sequence
+            .iter()
+            .map(|field| (field.name.clone(), SortField::new_with_options(field.kind().column_type(), order)))
+            .unzip();
+        let sequence = if names.is_empty() { None } else { Some((names, RowConverter::new(fields)?)) };
+        Ok(Self { keys: KeyEncoder::new(&rules.key)?, sequence })
+    }
+
+    pub(super) fn make(&self, batch: RecordBatch) -> Result<Piece> {
+        let [.., sequence_numbers, kinds] = batch.columns() else {
+            bail!(Engine, "a merge did not read the system columns")
+        };
+        let (sequence_numbers, kinds) = (
+            sequence_numbers.as_primitive::<Int64Type>().values().clone(),
+            kinds.as_primitive::<Int8Type>().values().clone(),
+        );
+        if kinds.iter().fold(false, |unknown, kind| unknown | !(INSERT..=DELETE).contains(kind)) {
+            bail!(Engine, "a record has an unknown kind");
+        }
+        let user_sequence = match &self.sequence {
+            Some((names, converter)) => Some(converter.convert_columns(&columns_named(&batch, names)?)?),
+            None => None,
+        };
+        Ok(Piece {
+            keys: self.keys.encode(&batch)?,
+            batch,
+            user_sequence,
+            sequence_numbers,
+            kinds,
+            file: 0,
+            positions: Vec::new(),
+            memory: None,
+        })
+    }
+}
+
+/// A row of one of a chunk's pieces.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Record {
+    prefix: [u64; 2],
+    pub piece: u32,
+    pub row: u32,
+}
+
+pub(super) struct Chunk {
+    pub pieces: Vec<Arc<Piece>>,
+    pub records: Vec<Record>,
+    /// Where each key's records end.
+    ends: Vec<u32>,
+}
+
+impl Chunk {
+    /// Orders these rows, which hold every record of their keys.
+    pub(super) fn new(parts: Vec<(Arc<Piece>, Range<usize>)>) -> Self {
+        let mut records = Vec::with_capacity(parts.iter().map(|(_, rows)| rows.len()).sum());
+        for (index, (piece, rows)) in parts.iter().enumerate() {
+            let record = |(prefix, row): (&u128, usize)| Record {
+                prefix: [(prefix >> 64) as u64, *prefix as u64],
+                piece: index as u32,
+                row: row as u32,
+            };
+            records.extend(piece.keys.prefixes[rows.clone()].iter().zip(rows.clone()).map(record));
+        }
+        let pieces: Vec<_> = parts.into_iter().map(|(piece, _)| piece).collect();
+        // The standard stable sort finds sorted runs and merges them, so this is a k-way merge.
+        let ends = if pieces.iter().all(|piece| piece.keys.whole.is_none()) {
+            group(&mut records, &pieces, |record| u128::from(record.prefix[0]) << 64 | u128::from(record.prefix[1]))
+        } else {
+            group(&mut records, &pieces, |record| pieces[record.piece as usize].keys.get(record.row as usize))
+        };
+        Self { pieces, records, ends }
+    }
+
+    /// The range of `records` that each key has.
+    pub(super) fn group_ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.ends.iter().scan(0, |start, end| Some(std::mem::replace(start, *end as usize)..*end as usize))
+    }
+
+    pub(super) fn groups(&self) -> impl Iterator<Item = &[Record]> {
+        self.group_ranges().map(|range| &self.records[range])
+    }
+
+    pub(super) fn kind(&self, record: &Record) -> i8 {
+        self.pieces[record.piece as usize].kinds[record.row as usize]
+    }
+
+    /// The record's file, and its position there.
+    pub(super) fn origin(&self, record: &Record) -> (usize, u32) {
+        let piece = &self.pieces[record.piece as usize];
+        (piece.file, piece.positions[record.row as usize])
+    }
+
+    /// The record that a deduplicate or first-row table keeps. It can be a retraction.
+    pub(super) fn winner<'a>(&self, group: &'a [Record], rules: &MergeRules) -> Result<Option<&'a Record>> {
+        let counts = |record: &&Record| !(rules.ignore_delete && is_retraction(self.kind(record)));
+        match group {
+            [only] => Ok(Some(only)),
+            _ if rules.engine != MergeEngine::FirstRow => Ok(group.iter().rfind(counts)),
+            _ if group.iter().filter(counts).any(|record| is_retraction(self.kind(record))) => {
+                bail!(Invalid, "a first-row table holds a delete record; set option 'ignore-delete' = 'true'")
+            }
+            _ => Ok(group.iter().find(counts)),
+        }
+    }
+}
+
+fn group<K: Ord>(records: &mut [Record], pieces: &[Arc<Piece>], key: impl Fn(&Record) -> K) -> Vec<u32> {
+    records.sort_by_key(&key);
+    let mut ends = Vec::with_capacity(records.len());
+    let mut end = 0;
+    for group in records.chunk_by_mut(|left, right| key(left) == key(right)) {
+        if group.len() > 1 {
+            group.sort_by_key(|record| {
+                let (piece, row) = (&pieces[record.piece as usize], record.row as usize);
+                (
+                    piece.user_sequence.as_ref().map(|rows| rows.row(row)),
+                    piece.sequence_numbers[row],
+                    !is_retraction(piece.kinds[row]),
+                )
+            });
+        }
+        end += group.len() as u32;
+        ends.push(end);
+    }
+    ends
+}

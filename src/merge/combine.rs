@@ -1,0 +1,134 @@
+//! Turns each key's records into one row.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int8Array, RecordBatch, UInt32Array};
+use datafusion::arrow::compute::{interleave, take};
+use datafusion::arrow::datatypes::{Int8Type, SchemaRef};
+use futures::{StreamExt, TryStreamExt};
+
+use super::aggregate::{Aggregator, Function};
+use super::chunk::{Chunk, Record};
+use super::rules::MergeRules;
+use super::runs::{Merge, Rows};
+use super::section::Section;
+use super::steps::{Action, Steps};
+use crate::error::Result;
+use crate::files::BatchStream;
+use crate::paimon::schema::row_kind::is_retraction;
+
+/// Whether a key that ends up deleted leaves a record, to hide its rows in files outside the merge.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retractions {
+    Keep,
+    Drop,
+}
+
+impl Merge {
+    /// One row a key, by rising key. `schema` comes from [`MergeRules::input_schema`].
+    pub(crate) fn combine(
+        &self,
+        section: &Section,
+        rows: Rows,
+        schema: &SchemaRef,
+        retractions: Retractions,
+    ) -> Result<BatchStream> {
+        let combiner = Combiner::new(&self.rules, schema, retractions)?;
+        let batches = self
+            .chunks(section, rows, schema)?
+            .map(move |chunk| chunk.and_then(|chunk| combiner.combine(&chunk, chunk.groups())));
+        Ok(batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed())
+    }
+}
+
+/// How a column folds, and the sequence group that tells it when.
+struct ColumnRule {
+    aggregator: Aggregator,
+    group: Option<usize>,
+}
+
+pub(super) struct Combiner {
+    rules: Arc<MergeRules>,
+    schema: SchemaRef,
+    columns: Vec<ColumnRule>,
+    retractions: Retractions,
+}
+
+impl Combiner {
+    pub(super) fn new(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
+        let rule = |name: &String| {
+            let field = rules.schema.field(name)?;
+            let group =
+                rules.groups.iter().position(|group| group.sequence.contains(name) || group.protected.contains(name));
+            let plain = match group {
+                Some(group) if rules.groups[group].sequence.contains(name) => Function::Key,
+                Some(_) => Function::Last,
+                None => Function::LastNonNull,
+            };
+            Ok(ColumnRule {
+                aggregator: rules.aggregator(field)?.unwrap_or_else(|| Aggregator::in_order_only(plain, field)),
+                group,
+            })
+        };
+        let values =
+            if rules.engine.picks_a_stored_row() { &[] } else { &schema.fields()[..schema.fields().len() - 2] };
+        let columns = values.iter().map(|field| rule(field.name())).collect::<Result<_>>()?;
+        Ok(Self { rules: Arc::clone(rules), schema: Arc::clone(schema), columns, retractions })
+    }
+
+    fn keeps(&self, kind: i8) -> bool {
+        self.retractions == Retractions::Keep || !is_retraction(kind)
+    }
+
+    pub(super) fn combine<'a>(&self, chunk: &Chunk, groups: impl Iterator<Item = &'a [Record]>) -> Result<RecordBatch> {
+        let mut sources: Vec<_> = chunk.pieces.iter().map(|piece| piece.batch.clone()).collect();
+        let place = |record: &Record| (record.piece as usize, record.row as usize);
+        // Keys with one record keep it as it is, as in Java. The others get a computed row.
+        let (mut output, mut contested, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+        for group in groups {
+            if group.len() == 1 || self.rules.engine.picks_a_stored_row() {
+                output.extend(
+                    chunk.winner(group, &self.rules)?.filter(|winner| self.keeps(chunk.kind(winner))).map(place),
+                );
+            } else {
+                output.push((sources.len(), ranges.len()));
+                ranges.push(contested.len()..contested.len() + group.len());
+                contested.extend(group.iter().map(place));
+            }
+        }
+        if !ranges.is_empty() {
+            let records = self.gather(&sources, &contested)?;
+            let steps = Steps::plan(&self.rules, &records, kinds(&records), ranges.into_iter())?;
+            output.retain(|(source, row)| *source < sources.len() || self.keeps(steps.outcomes[*row].kind));
+            sources.push(self.fold(&records, &steps)?);
+        }
+        self.gather(&sources, &output)
+    }
+
+    fn gather(&self, sources: &[RecordBatch], rows: &[(usize, usize)]) -> Result<RecordBatch> {
+        let column = |index: usize| {
+            interleave(&sources.iter().map(|batch| batch.column(index).as_ref()).collect::<Vec<&dyn Array>>(), rows)
+        };
+        Ok(RecordBatch::try_new(
+            Arc::clone(&self.schema),
+            (0..self.schema.fields().len()).map(column).collect::<Result<_, _>>()?,
+        )?)
+    }
+
+    fn fold(&self, records: &RecordBatch, steps: &Steps) -> Result<RecordBatch> {
+        let mut columns = Vec::with_capacity(records.num_columns());
+        for (rule, values) in self.columns.iter().zip(records.columns()) {
+            let actions: &[Action] = rule.group.map_or(&steps.ungrouped, |group| &steps.grouped[group]);
+            columns.push(rule.aggregator.fold(values, steps, actions)?);
+        }
+        let last = UInt32Array::from_iter_values(steps.outcomes.iter().map(|outcome| outcome.last as u32));
+        columns.push(take(records.column(self.columns.len()), &last, None)?);
+        columns
+            .push(Arc::new(Int8Array::from_iter_values(steps.outcomes.iter().map(|outcome| outcome.kind))) as ArrayRef);
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
+    }
+}
+
+fn kinds(batch: &RecordBatch) -> &[i8] {
+    batch.column(batch.num_columns() - 1).as_primitive::<Int8Type>().values()
+}

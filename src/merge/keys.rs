@@ -1,0 +1,117 @@
+//! Keys in a form that compares quickly.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, ArrowPrimitiveType, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{Date32Type, Int8Type, Int16Type, Int32Type, Int64Type};
+use datafusion::arrow::row::{RowConverter, Rows, SortField};
+
+use crate::error::{Result, error};
+use crate::paimon::types::{Field, Kind};
+
+/// The first 16 bytes of a key's sortable form, then the rest. Most keys have no rest.
+pub(super) type Key<'a> = (u128, &'a [u8]);
+
+pub(super) struct Keys {
+    pub prefixes: Vec<u128>,
+    /// Present when some key is longer than its prefix.
+    pub whole: Option<Rows>,
+}
+
+impl Keys {
+    pub(super) fn get(&self, row: usize) -> Key<'_> {
+        (self.prefixes[row], self.whole.as_ref().and_then(|rows| rows.row(row).data().get(16..)).unwrap_or_default())
+    }
+
+    pub(super) fn is_sorted(&self) -> bool {
+        match self.whole {
+            None => self.prefixes.is_sorted(),
+            Some(_) => (0..self.prefixes.len()).map(|row| self.get(row)).is_sorted(),
+        }
+    }
+
+    /// How many leading keys of a sorted batch are below the bound.
+    pub(super) fn count_below(&self, bound: Key) -> usize {
+        let (mut low, mut high) = (0, self.prefixes.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.get(middle) < bound { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+
+    pub(super) fn size(&self) -> usize {
+        16 * self.prefixes.len() + self.whole.as_ref().map_or(0, Rows::size)
+    }
+}
+
+pub(super) struct KeyEncoder {
+    fields: Vec<Field>,
+    /// `None` for integer keys that pack into a prefix directly.
+    converter: Option<RowConverter>,
+}
+
+impl KeyEncoder {
+    pub(super) fn new(fields: &[Field]) -> Result<Self> {
+        let bits = |field: &Field| match field.kind() {
+            _ if field.data_type.nullable => None,
+            Kind::TinyInt => Some(8),
+            Kind::SmallInt => Some(16),
+            Kind::Int | Kind::Date => Some(32),
+            Kind::BigInt => Some(64),
+            _ => None,
+        };
+        let packs = fields.iter().map(bits).sum::<Option<u32>>().is_some_and(|bits| bits <= 128);
+        let converter = (!packs).then(|| {
+            RowConverter::new(fields.iter().map(|field| SortField::new(field.kind().column_type())).collect())
+        });
+        Ok(Self { fields: fields.to_vec(), converter: converter.transpose()? })
+    }
+
+    pub(super) fn encode(&self, batch: &RecordBatch) -> Result<Keys> {
+        let columns = columns_named(batch, self.fields.iter().map(|field| &field.name))?;
+        let Some(converter) = &self.converter else {
+            let mut prefixes = vec![0; batch.num_rows()];
+            for (column, field) in columns.iter().zip(&self.fields) {
+                match field.kind() {
+                    Kind::TinyInt => pack::<Int8Type>(column, &mut prefixes),
+                    Kind::SmallInt => pack::<Int16Type>(column, &mut prefixes),
+                    Kind::Int => pack::<Int32Type>(column, &mut prefixes),
+                    Kind::Date => pack::<Date32Type>(column, &mut prefixes),
+                    _ => pack::<Int64Type>(column, &mut prefixes),
+                }
+            }
+            return Ok(Keys { prefixes, whole: None });
+        };
+        // No encoded key is a prefix of another, so padding with zeros keeps their order.
+        let rows = converter.convert_columns(&columns)?;
+        let prefix = |key: &[u8]| {
+            let mut padded = [0; 16];
+            padded[..key.len().min(16)].copy_from_slice(&key[..key.len().min(16)]);
+            u128::from_be_bytes(padded)
+        };
+        let prefixes = rows.iter().map(|row| prefix(row.data())).collect();
+        let has_long_key = rows.iter().any(|row| row.data().len() > 16);
+        Ok(Keys { prefixes, whole: has_long_key.then_some(rows) })
+    }
+}
+
+fn pack<T: ArrowPrimitiveType<Native: Into<i128>>>(column: &ArrayRef, prefixes: &mut [u128]) {
+    let bits = 8 * size_of::<T::Native>();
+    for (prefix, value) in prefixes.iter_mut().zip(column.as_primitive::<T>().values()) {
+        *prefix = *prefix << bits | ((*value).into() + (1 << (bits - 1))) as u128;
+    }
+}
+
+pub(super) fn columns_named<'a>(
+    batch: &RecordBatch,
+    names: impl IntoIterator<Item = &'a String>,
+) -> Result<Vec<ArrayRef>> {
+    let column = |name: &String| {
+        batch
+            .column_by_name(name)
+            .map(Arc::clone)
+            .ok_or_else(|| error!(Engine, "a merge did not read column \"{name}\""))
+    };
+    names.into_iter().map(column).collect()
+}

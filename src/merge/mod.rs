@@ -1,0 +1,24 @@
+//! Sorted runs in; superseded rows or merged rows out.
+//!
+//! ```text
+//! files -> sections (overlapping files) -> runs -> chunks (whole keys, in merge order)
+//!                                                    |-> resolve: the positions that lose
+//!                                                    '-> combine: one row a key
+//! ```
+
+mod aggregate;
+mod chunk;
+mod combine;
+mod keys;
+mod narrow;
+mod resolve;
+mod rules;
+mod runs;
+mod section;
+mod steps;
+
+pub(crate) use combine::Retractions;
+pub(crate) use narrow::KeyFilter;
+pub(crate) use rules::MergeRules;
+pub(crate) use runs::Merge;
+pub(crate) use section::{Section, SortedFile};

@@ -1,0 +1,141 @@
+//! Narrows a merge to the pages that can hold the keys of interest.
+//!
+//! A narrowed merge sees every record of those keys, and only some records of others. So each row
+//! that it finds superseded really is, but it is complete for the keys of interest alone.
+
+use std::fmt::Debug;
+use std::ops::Range;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::Schema;
+use futures::TryStreamExt;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::parquet_to_arrow_schema;
+use roaring::RoaringBitmap;
+
+use super::runs::Merge;
+use super::section::SortedFile;
+use crate::error::Result;
+use crate::files::{DataFile, Footer, PageIndex, convert};
+use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::datum::Datum;
+
+/// Above this many rows, a file's key range stands in for its keys.
+const MOST_LISTED_KEYS: u32 = 50_000;
+
+/// Chooses keys by their first column.
+pub(crate) trait KeyFilter: Debug + Send + Sync {
+    /// Which of these ranges can hold a wanted key. A NULL bound is unknown.
+    fn may_match(&self, mins: &ArrayRef, maxes: &ArrayRef) -> Result<Vec<bool>>;
+}
+
+/// Disjoint inclusive ranges of the first key column, in rising order.
+#[derive(Debug)]
+pub(super) struct KeyRanges(Vec<(Datum, Datum)>);
+
+impl KeyRanges {
+    fn new(mut ranges: Vec<(Datum, Datum)>) -> Self {
+        ranges.sort_by(|left, right| left.0.total_cmp(&right.0));
+        ranges.dedup_by(|next, kept| {
+            let joins = next.0.total_cmp(&kept.1).is_le();
+            if joins && next.1.total_cmp(&kept.1).is_gt() {
+                kept.1 = next.1.clone();
+            }
+            joins
+        });
+        Self(ranges)
+    }
+
+    pub(super) fn intersects(&self, min: &Datum, max: &Datum) -> bool {
+        let first = self.0.partition_point(|(_, high)| high.total_cmp(min).is_lt());
+        self.0.get(first).is_some_and(|(low, _)| low.total_cmp(max).is_le())
+    }
+}
+
+impl KeyFilter for KeyRanges {
+    fn may_match(&self, mins: &ArrayRef, maxes: &ArrayRef) -> Result<Vec<bool>> {
+        let may_match = |index| {
+            let (min, max) = (Datum::from_array(mins, index)?, Datum::from_array(maxes, index)?);
+            Ok(min.is_null() || max.is_null() || self.intersects(&min, &max))
+        };
+        (0..mins.len()).map(may_match).collect()
+    }
+}
+
+impl Merge {
+    /// Ranges that cover every key of these files.
+    pub(super) async fn keys_of(&self, files: impl IntoIterator<Item = &SortedFile>) -> Result<KeyRanges> {
+        let mut ranges = Vec::new();
+        for file in files {
+            if file.data.rows > MOST_LISTED_KEYS || ranges.len() > MOST_LISTED_KEYS as usize {
+                ranges.push((file.min_key[0].clone(), file.max_key[0].clone()));
+                continue;
+            }
+            let mut batches =
+                self.context.read(&file.data, arrow_schema(&self.rules.key[..1]), file.data.all_rows()).await?;
+            while let Some(batch) = batches.try_next().await? {
+                for row in 0..batch.num_rows() {
+                    let key = Datum::from_array(batch.column(0), row)?;
+                    ranges.push((key.clone(), key));
+                }
+            }
+        }
+        Ok(KeyRanges::new(ranges))
+    }
+
+    /// The rows of the file, not hidden by its stored vector, on pages that can hold a wanted key.
+    pub(crate) async fn rows_matching(&self, file: &DataFile, filter: &dyn KeyFilter) -> Result<RoaringBitmap> {
+        let key = &self.rules.key[0];
+        let mut rows = file.all_rows() - &*file.stored_deletes(&self.context.cache).await?;
+        // Bounds say nothing of NULL keys.
+        if key.data_type.nullable {
+            return Ok(rows);
+        }
+        let footer = self.context.footer(file, PageIndex::Load).await?;
+        let schema = parquet_to_arrow_schema(footer.0.file_metadata().schema_descr(), None)?;
+        for (ranges, mins, maxes) in key_bounds(&footer, &schema, &key.name)? {
+            let matches = filter.may_match(&convert(&mins, &key.to_arrow())?, &convert(&maxes, &key.to_arrow())?)?;
+            for (range, _) in ranges.into_iter().zip(matches).filter(|(_, matches)| !matches) {
+                rows.remove_range(range);
+            }
+        }
+        Ok(rows)
+    }
+}
+
+/// Ranges of rows with their smallest and largest values.
+type RangeBounds = (Vec<Range<u32>>, ArrayRef, ArrayRef);
+
+/// The bounds of a column in the row groups, and then in each row group's pages.
+fn key_bounds(footer: &Footer, schema: &Schema, column: &str) -> Result<Vec<RangeBounds>> {
+    let metadata = &footer.0;
+    let statistics = StatisticsConverter::try_new(column, schema, metadata.file_metadata().schema_descr())?;
+    let groups = metadata.row_groups();
+    let mut bounds = vec![(
+        footer.row_group_rows().collect(),
+        statistics.row_group_mins(groups)?,
+        statistics.row_group_maxes(groups)?,
+    )];
+    let (Some(leaf), Some(values), Some(offsets)) =
+        (statistics.parquet_column_index(), metadata.column_index(), metadata.offset_index())
+    else {
+        return Ok(bounds);
+    };
+    for (group, rows) in footer.row_group_rows().enumerate() {
+        let Some(pages) = offsets.get(group).and_then(|columns| columns.get(leaf)) else { continue };
+        let starts = pages
+            .page_locations()
+            .iter()
+            .map(|page| rows.start.saturating_add(page.first_row_index as u32).min(rows.end));
+        let ranges: Vec<_> =
+            starts.clone().zip(starts.skip(1).chain([rows.end])).map(|(start, end)| start..end).collect();
+        let (mins, maxes) = (
+            statistics.data_page_mins(values, offsets, [&group])?,
+            statistics.data_page_maxes(values, offsets, [&group])?,
+        );
+        if mins.len() == ranges.len() {
+            bounds.push((ranges, mins, maxes));
+        }
+    }
+    Ok(bounds)
+}

@@ -1,0 +1,74 @@
+//! Which files of a bucket overlap.
+
+use std::sync::Arc;
+
+use crate::cache::Fingerprint;
+use crate::files::DataFile;
+use crate::paimon::datum::{Datum, compare_rows};
+
+/// A file whose rows are sorted by key.
+#[derive(Debug)]
+pub(crate) struct SortedFile {
+    pub data: Arc<DataFile>,
+    pub min_key: Vec<Datum>,
+    pub max_key: Vec<Datum>,
+    pub has_retractions: bool,
+}
+
+impl SortedFile {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        compare_rows(&self.min_key, &other.max_key).is_le() && compare_rows(&other.min_key, &self.max_key).is_le()
+    }
+
+    /// Identifies the rows that the file contributes.
+    pub(super) fn identity(&self) -> Fingerprint {
+        Fingerprint::of((&self.data.location, &self.data.vector))
+    }
+}
+
+/// Files whose key ranges chain together. No other file of the bucket has one of their keys.
+#[derive(Debug)]
+pub(crate) struct Section {
+    /// By rising smallest key.
+    pub files: Vec<Arc<SortedFile>>,
+}
+
+impl Section {
+    /// Splits files of one bucket into sections, by rising key.
+    pub(crate) fn split(mut files: Vec<Arc<SortedFile>>) -> Vec<Self> {
+        files.sort_by(|left, right| compare_rows(&left.min_key, &right.min_key));
+        let mut sections: Vec<Self> = Vec::new();
+        let mut reach: &[Datum] = &[];
+        for file in &files {
+            match sections.last_mut() {
+                Some(section) if compare_rows(&file.min_key, reach).is_le() => section.files.push(Arc::clone(file)),
+                _ => sections.push(Self { files: vec![Arc::clone(file)] }),
+            }
+            if reach.is_empty() || compare_rows(&file.max_key, reach).is_gt() {
+                reach = &file.max_key;
+            }
+        }
+        sections
+    }
+
+    /// Whether its stored rows are its result.
+    pub(crate) fn needs_no_merge(&self) -> bool {
+        matches!(&self.files[..], [only] if !only.has_retractions)
+    }
+
+    /// Chains the given files into few sorted runs.
+    pub(super) fn runs(&self, files: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
+        let mut runs: Vec<Vec<usize>> = Vec::new();
+        for file in files {
+            let fits = |run: &&mut Vec<usize>| {
+                run.last()
+                    .is_some_and(|last| compare_rows(&self.files[*last].max_key, &self.files[file].min_key).is_lt())
+            };
+            match runs.iter_mut().find(fits) {
+                Some(run) => run.push(file),
+                None => runs.push(vec![file]),
+            }
+        }
+        runs
+    }
+}

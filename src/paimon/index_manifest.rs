@@ -1,0 +1,125 @@
+//! The index manifest: all of a snapshot's deletion-vector and hash index files.
+
+use bytes::Bytes;
+
+use super::manifest::{check_version, decode_is_add};
+use crate::avro::{Decoded, Encoder, Value};
+use crate::cache::Weigh;
+
+const VERSION: i32 = 1;
+pub(crate) const DELETION_VECTORS: &str = "DELETION_VECTORS";
+pub(crate) const HASH: &str = "HASH";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct IndexEntry {
+    pub is_add: bool,
+    pub partition: Bytes,
+    pub bucket: i32,
+    pub index_type: String,
+    pub file_name: String,
+    pub file_size: i64,
+    pub row_count: i64,
+    pub vectors: Vec<VectorRange>,
+    pub external_path: Option<String>,
+}
+
+/// Where one data file's deletion vector lies in an index file.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct VectorRange {
+    pub data_file: String,
+    pub offset: i64,
+    pub length: i64,
+    pub cardinality: Option<i64>,
+}
+
+impl IndexEntry {
+    pub(super) const SCHEMA: &str = r#"{"type":"record","name":"record","namespace":"org.apache.paimon.avro.generated","fields":[
+        {"name":"_VERSION","type":"int"},{"name":"_KIND","type":"int"},{"name":"_PARTITION","type":"bytes"},
+        {"name":"_BUCKET","type":"int"},{"name":"_INDEX_TYPE","type":"string"},{"name":"_FILE_NAME","type":"string"},
+        {"name":"_FILE_SIZE","type":"long"},{"name":"_ROW_COUNT","type":"long"},
+        {"name":"_DELETIONS_VECTORS_RANGES","type":["null",{"type":"array","items":["null",
+        {"type":"record","name":"record__DELETIONS_VECTORS_RANGES","fields":[
+        {"name":"f0","type":"string"},{"name":"f1","type":"int"},{"name":"f2","type":"int"},
+        {"name":"_CARDINALITY","type":["null","long"],"default":null}]}]}],"default":null},
+        {"name":"_EXTERNAL_PATH","type":["null","string"],"default":null}]}"#;
+
+    pub(super) fn decode(value: Value) -> Decoded<Self> {
+        let mut entry = Self::default();
+        value.fields(
+            &["_KIND", "_PARTITION", "_BUCKET", "_INDEX_TYPE", "_FILE_NAME", "_FILE_SIZE"],
+            |name, value| {
+                match name {
+                    "_VERSION" => check_version(value, VERSION)?,
+                    "_KIND" => entry.is_add = decode_is_add(value)?,
+                    "_PARTITION" => entry.partition = value.bytes()?,
+                    "_BUCKET" => entry.bucket = value.int()?,
+                    "_INDEX_TYPE" => entry.index_type = value.string()?,
+                    "_FILE_NAME" => entry.file_name = value.string()?,
+                    "_FILE_SIZE" => entry.file_size = value.count()?,
+                    "_ROW_COUNT" => entry.row_count = value.count()?,
+                    "_DELETIONS_VECTORS_RANGES" => {
+                        entry.vectors = value.optional(|ranges| ranges.array(VectorRange::decode))?.unwrap_or_default()
+                    }
+                    "_EXTERNAL_PATH" => entry.external_path = value.optional(Value::string)?,
+                    _ => value.skip()?,
+                }
+                Ok(())
+            },
+        )?;
+        if entry.index_type == DELETION_VECTORS && entry.vectors.len() as i64 != entry.row_count {
+            return Err(format!(
+                "it lists {} of the {} deletion vectors of {}",
+                entry.vectors.len(),
+                entry.row_count,
+                entry.file_name
+            ));
+        }
+        Ok(entry)
+    }
+
+    pub(super) fn encode(&self, out: &mut Encoder) {
+        out.long(VERSION);
+        out.long(!self.is_add);
+        out.bytes(&self.partition);
+        out.long(self.bucket);
+        out.bytes(&self.index_type);
+        out.bytes(&self.file_name);
+        out.long(self.file_size);
+        out.long(self.row_count);
+        let vectors = (self.index_type == DELETION_VECTORS).then_some(&self.vectors);
+        out.optional(vectors, |out, vectors| {
+            out.array(vectors, |out, range| out.optional(Some(range), VectorRange::encode))
+        });
+        out.optional(self.external_path.as_ref(), Encoder::bytes);
+    }
+}
+
+impl VectorRange {
+    fn decode(value: Value) -> Decoded<Self> {
+        let mut range = Self::default();
+        value.fields(&["f0", "f1", "f2"], |name, value| {
+            match name {
+                "f0" => range.data_file = value.string()?,
+                "f1" => range.offset = value.count()?,
+                "f2" => range.length = value.count()?,
+                "_CARDINALITY" => range.cardinality = value.optional(Value::count)?,
+                _ => value.skip()?,
+            }
+            Ok(())
+        })?;
+        Ok(range)
+    }
+
+    fn encode(out: &mut Encoder, range: &Self) {
+        out.bytes(&range.data_file);
+        out.long(range.offset);
+        out.long(range.length);
+        out.optional(range.cardinality, Encoder::long);
+    }
+}
+
+impl Weigh for Vec<IndexEntry> {
+    fn weight(&self) -> usize {
+        self.iter().map(|entry| 320 + 128 * entry.vectors.len()).sum()
+    }
+}

@@ -1,0 +1,20 @@
+//! The Paimon format. It knows nothing of Iceberg or of query plans.
+
+pub(crate) mod arrow_types;
+pub(crate) mod binary_row;
+pub(crate) mod bucket;
+pub(crate) mod datum;
+pub(crate) mod deletion_vector;
+pub(crate) mod index_manifest;
+pub(crate) mod java_text;
+pub(crate) mod manifest;
+pub(crate) mod manifest_io;
+pub(crate) mod manifest_list;
+pub(crate) mod options;
+pub(crate) mod paths;
+pub(crate) mod schema;
+pub(crate) mod snapshot;
+pub(crate) mod support;
+pub(crate) mod table;
+pub(crate) mod type_grammar;
+pub(crate) mod types;

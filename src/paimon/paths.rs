@@ -1,0 +1,124 @@
+//! Where a table's data and index files lie.
+
+use std::fmt::Write;
+
+use bytes::Bytes;
+
+use super::binary_row;
+use super::bucket::POSTPONED_BUCKET;
+use super::datum::Datum;
+use super::index_manifest::IndexEntry;
+use super::java_text::{Spelling, java_text};
+use super::schema::TableSchema;
+use super::types::{Field, Kind};
+use crate::error::{Result, error};
+use crate::storage::Location;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Paths {
+    root: Location,
+    pub data_root: Location,
+    pub partition_fields: Vec<Field>,
+    default_partition: String,
+    spelling: Spelling,
+    index_beside_data: bool,
+}
+
+impl Paths {
+    pub(crate) fn new(root: &Location, schema: &TableSchema) -> Result<Self> {
+        let options = &schema.options;
+        Ok(Self {
+            root: root.clone(),
+            data_root: root.descend(options.get("data-file.path-directory").unwrap_or_default())?,
+            partition_fields: schema.partition_fields(),
+            default_partition: options.get("partition.default-name").unwrap_or("__DEFAULT_PARTITION__").to_owned(),
+            spelling: if options.flag("partition.legacy-name", true)? { Spelling::Legacy } else { Spelling::Cast },
+            index_beside_data: options.flag("index-file-in-data-file-dir", false)?,
+        })
+    }
+
+    pub(crate) fn partition_values(&self, partition: &Bytes) -> Result<Vec<Datum>> {
+        if self.partition_fields.is_empty() {
+            return Ok(Vec::new());
+        }
+        binary_row::decode(partition, &self.partition_fields).ok_or_else(|| {
+            error!(
+                Damaged,
+                "a manifest under {}/manifest holds a partition that does not fit the table's partition keys",
+                self.root
+            )
+        })
+    }
+
+    /// Whether the folder names depend on the writer's JVM: its time zone, its way of printing
+    /// floats, or the identity of an array. Such folders have to be found by listing.
+    pub(crate) fn is_spelling_uncertain(&self) -> bool {
+        let in_writers_zone = |kind: &Kind| self.spelling == Spelling::Cast && matches!(kind, Kind::TimestampLtz(_));
+        self.partition_fields
+            .iter()
+            .map(Field::kind)
+            .any(|kind| kind.is_float() || kind.is_binary() || in_writers_zone(kind))
+    }
+
+    /// `key=value/key=value`, with values cast to text and not escaped.
+    pub(crate) fn describe_partition(&self, values: &[Datum]) -> String {
+        let text = |value: &Datum, field: &Field| {
+            if value.is_null() {
+                self.default_partition.clone()
+            } else {
+                java_text(value, field.kind(), Spelling::Cast)
+            }
+        };
+        let parts = values
+            .iter()
+            .zip(&self.partition_fields)
+            .map(|(value, field)| format!("{}={}", field.name, text(value, field)));
+        parts.collect::<Vec<_>>().join("/")
+    }
+
+    pub(crate) fn default_partition_name(&self) -> &str {
+        &self.default_partition
+    }
+
+    pub(crate) fn bucket_folder(&self, partition: &[Datum], bucket: i32) -> Result<Location> {
+        let mut folder = self.data_root.clone();
+        for (value, field) in partition.iter().zip(&self.partition_fields) {
+            let text = java_text(value, field.kind(), self.spelling);
+            let text =
+                if value.is_null() || text.chars().all(is_java_whitespace) { &self.default_partition } else { &text };
+            folder = folder.child(&format!("{}={}", escape(&field.name), escape(text)))?;
+        }
+        folder.child(&if bucket == POSTPONED_BUCKET {
+            "bucket-postpone".to_owned()
+        } else {
+            format!("bucket-{bucket}")
+        })
+    }
+
+    pub(crate) fn index_file(&self, entry: &IndexEntry) -> Result<Location> {
+        match &entry.external_path {
+            Some(uri) => self.root.resolve(uri),
+            None if self.index_beside_data => {
+                self.bucket_folder(&self.partition_values(&entry.partition)?, entry.bucket)?.child(&entry.file_name)
+            }
+            None => self.root.child("index")?.child(&entry.file_name),
+        }
+    }
+}
+
+/// Java leaves out the no-break spaces and U+0085, and adds the four information separators.
+pub(crate) fn is_java_whitespace(c: char) -> bool {
+    matches!(c, '\x1c'..='\x1f') || (c.is_whitespace() && !matches!(c, '\u{85}' | '\u{a0}' | '\u{2007}' | '\u{202f}'))
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_ascii_control() || "\"#%'*/:=?\\{}[]^".contains(c) {
+            let _ = write!(escaped, "%{:02X}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}

@@ -1,0 +1,125 @@
+//! A table's schema files.
+
+use serde::{Deserialize, Serialize};
+
+use super::options::Options;
+use super::types::{Field, Kind};
+use crate::cache::Weigh;
+use crate::error::{Result, Suggestion, error};
+
+pub(crate) const SEQUENCE_NUMBER: &str = "_SEQUENCE_NUMBER";
+pub(crate) const VALUE_KIND: &str = "_VALUE_KIND";
+pub(crate) const KEY_PREFIX: &str = "_KEY_";
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TableSchema {
+    #[serde(default)]
+    pub version: i32,
+    pub id: i64,
+    pub fields: Vec<Field>,
+    pub highest_field_id: i32,
+    pub partition_keys: Vec<String>,
+    pub primary_keys: Vec<String>,
+    pub options: Options,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+    #[serde(default)]
+    pub time_millis: i64,
+}
+
+impl TableSchema {
+    pub(crate) const VERSION: i32 = 3;
+
+    pub(crate) fn from_json(bytes: &[u8]) -> Result<Self, String> {
+        let mut schema: Self = serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
+        // Older versions had other defaults.
+        for (last_version, key, value) in [(1, "bucket", "1"), (2, "file.format", "orc")] {
+            if schema.version <= last_version {
+                schema.options.0.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+            }
+        }
+        for key in schema.partition_keys.iter().chain(&schema.primary_keys) {
+            schema.field(key).map_err(|cause| cause.to_string())?;
+        }
+        Ok(schema)
+    }
+
+    pub(crate) fn is_keyed(&self) -> bool {
+        !self.primary_keys.is_empty()
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+        self.fields.iter().position(|field| field.name == name).ok_or_else(|| {
+            error!(
+                Invalid,
+                "there is no column \"{name}\"{}",
+                Suggestion::among(name, self.fields.iter().map(|field| &field.name))
+            )
+        })
+    }
+
+    pub(crate) fn field(&self, name: &str) -> Result<&Field> {
+        Ok(&self.fields[self.position(name)?])
+    }
+
+    pub(crate) fn fields_named(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Field>> {
+        names.into_iter().map(|name| self.field(name.as_ref()).cloned()).collect()
+    }
+
+    pub(crate) fn partition_fields(&self) -> Vec<Field> {
+        self.known_fields(self.partition_keys.iter())
+    }
+
+    /// The key that files are sorted by: the primary key without its partition columns.
+    pub(crate) fn key_fields(&self) -> Vec<Field> {
+        self.known_fields(self.primary_keys.iter().filter(|key| !self.partition_keys.contains(key)))
+    }
+
+    fn known_fields<'a>(&self, names: impl Iterator<Item = &'a String>) -> Vec<Field> {
+        names.filter_map(|name| self.fields.iter().find(|field| field.name == *name).cloned()).collect()
+    }
+
+    pub(crate) fn bucket_fields(&self) -> Result<Vec<Field>> {
+        match self.options.list("bucket-key") {
+            names if names.is_empty() => Ok(self.key_fields()),
+            names => self.fields_named(names).map_err(|error| error.context("option 'bucket-key'")),
+        }
+    }
+
+    /// Whether one primary key can appear in several partitions over time.
+    pub(crate) fn is_cross_partition(&self) -> bool {
+        self.is_keyed() && !self.partition_keys.iter().all(|key| self.primary_keys.contains(key))
+    }
+}
+
+impl Weigh for TableSchema {
+    fn weight(&self) -> usize {
+        256 * (self.fields.len() + self.options.0.len())
+    }
+}
+
+pub(crate) fn sequence_number_field() -> Field {
+    Field::new(i32::MAX - 1, SEQUENCE_NUMBER, Kind::BigInt.required())
+}
+
+pub(crate) fn value_kind_field() -> Field {
+    Field::new(i32::MAX - 2, VALUE_KIND, Kind::TinyInt.required())
+}
+
+/// The copy of a key column that leads a keyed table's files.
+pub(crate) fn key_copy_field(key: &Field) -> Field {
+    Field::new(key.id.wrapping_add(i32::MAX / 2), format!("{KEY_PREFIX}{}", key.name), key.data_type.clone())
+}
+
+/// The values of the `_VALUE_KIND` column.
+pub(crate) mod row_kind {
+    pub(crate) const INSERT: i8 = 0;
+    pub(crate) const UPDATE_BEFORE: i8 = 1;
+    pub(crate) const UPDATE_AFTER: i8 = 2;
+    pub(crate) const DELETE: i8 = 3;
+
+    pub(crate) fn is_retraction(kind: i8) -> bool {
+        kind == UPDATE_BEFORE || kind == DELETE
+    }
+}

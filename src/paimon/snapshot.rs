@@ -1,0 +1,76 @@
+//! Snapshot and tag files.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+
+use crate::cache::Weigh;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(crate) enum CommitKind {
+    #[default]
+    Append,
+    Compact,
+    Overwrite,
+    Analyze,
+}
+
+/// A tag is a whole copy of its snapshot, with a few more keys.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Snapshot {
+    #[serde(default)]
+    pub version: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uuid: Option<String>,
+    pub id: i64,
+    pub schema_id: i64,
+    pub base_manifest_list: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_manifest_list_size: Option<i64>,
+    pub delta_manifest_list: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delta_manifest_list_size: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changelog_manifest_list: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changelog_manifest_list_size: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index_manifest: Option<String>,
+    pub commit_user: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writer_version: Option<String>,
+    pub commit_identifier: i64,
+    pub commit_kind: CommitKind,
+    pub time_millis: i64,
+    pub total_record_count: Option<i64>,
+    pub delta_record_count: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changelog_record_count: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub statistics: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_row_id: Option<i64>,
+    /// Keys that this crate only passes on.
+    #[serde(flatten)]
+    pub other: Map<String, Json>,
+}
+
+impl Snapshot {
+    pub(crate) const VERSION: i32 = 3;
+
+    /// Tells this commit from another with the same id, as after a rollback.
+    pub(crate) fn identity(&self) -> String {
+        self.uuid
+            .clone()
+            .unwrap_or_else(|| format!("{}:{}:{}", self.commit_user, self.commit_identifier, self.time_millis))
+    }
+}
+
+impl Weigh for Snapshot {
+    fn weight(&self) -> usize {
+        1024
+    }
+}

@@ -1,0 +1,247 @@
+//! One branch of a table in storage: its schemas, snapshots and tags.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use object_store::ObjectMeta;
+
+use super::schema::TableSchema;
+use super::snapshot::Snapshot;
+use crate::cache::{Cache, Fingerprint, Weigh};
+use crate::error::{Result, Suggestion, bail, error};
+use crate::storage::{Location, if_found};
+use crate::tasks::concurrently;
+
+pub(crate) const MAIN_BRANCH: &str = "main";
+
+/// A handle that holds no state of the table, so that it never goes stale.
+#[derive(Debug, Clone)]
+pub(crate) struct Table {
+    /// The name in messages.
+    pub name: Arc<str>,
+    pub root: Location,
+    /// Holds `schema`, `snapshot` and `tag`. For the main branch it is the root.
+    pub branch_root: Location,
+    pub cache: Arc<Cache>,
+}
+
+impl Table {
+    pub(crate) fn new(name: &str, root: Location, cache: Arc<Cache>) -> Self {
+        Self { name: name.into(), branch_root: root.clone(), root, cache }
+    }
+
+    pub(crate) fn is_main(&self) -> bool {
+        self.root == self.branch_root
+    }
+
+    pub(crate) fn on_branch(&self, branch: &str) -> Result<Self> {
+        let table = self.name.split("$branch_").next().unwrap_or_default();
+        if branch == MAIN_BRANCH {
+            return Ok(Self::new(table, self.root.clone(), Arc::clone(&self.cache)));
+        }
+        let branch_root = self.root.child("branch")?.child(&format!("branch-{branch}"))?;
+        Ok(Self { name: format!("{table}$branch_{branch}").into(), branch_root, ..self.clone() })
+    }
+
+    /// The names of all branches but the main one.
+    pub(crate) async fn branches(&self) -> Result<Vec<String>> {
+        let folders = self.root.child("branch")?.list().await?.folders;
+        let mut names: Vec<_> =
+            folders.iter().filter_map(|folder| folder.strip_prefix("branch-")).map(str::to_owned).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    pub(crate) fn schema_file(&self, id: i64) -> Result<Location> {
+        self.branch_root.descend(&format!("schema/schema-{id}"))
+    }
+
+    pub(crate) fn snapshot_file(&self, id: i64) -> Result<Location> {
+        self.branch_root.descend(&format!("snapshot/snapshot-{id}"))
+    }
+
+    pub(crate) fn tag_file(&self, name: &str) -> Result<Location> {
+        self.branch_root.child("tag")?.child(&format!("tag-{name}"))
+    }
+
+    pub(crate) async fn exists(&self) -> Result<bool> {
+        Ok(!self.schema_files().await?.is_empty())
+    }
+
+    async fn schema_files(&self) -> Result<Vec<(i64, ObjectMeta)>> {
+        self.branch_root.child("schema")?.list_numbered("schema-", "").await
+    }
+
+    /// `None` when there is no table here.
+    pub(crate) async fn find_schemas(&self) -> Result<Option<Schemas>> {
+        let files = self.schema_files().await?;
+        let Some(newest) = files.last() else { return Ok(None) };
+        let latest = self.read_schema(newest).await?;
+        Ok(Some(Schemas { table: self.clone(), files: files.into(), latest }))
+    }
+
+    pub(crate) async fn schemas(&self) -> Result<Schemas> {
+        self.find_schemas().await?.ok_or_else(|| {
+            error!(NotFound, "there is no Paimon table at {}: it has no schema/schema-0", self.branch_root)
+        })
+    }
+
+    /// Lists the folder instead of trusting the `LATEST` and `EARLIEST` hints, which can be stale.
+    pub(crate) async fn snapshots(&self) -> Result<Snapshots> {
+        let files = self.branch_root.child("snapshot")?.list_numbered("snapshot-", "").await?;
+        Ok(Snapshots { table: self.clone(), files })
+    }
+
+    pub(crate) async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
+        // Between the listing and the read, a writer may commit and expire the listed snapshot.
+        for _ in 0..3 {
+            if let Some(found) = if_found(self.snapshots().await?.latest().await)? {
+                return Ok(found);
+            }
+        }
+        self.snapshots().await?.latest().await
+    }
+
+    pub(crate) async fn tags(&self) -> Result<BTreeMap<String, Arc<Snapshot>>> {
+        let files = self.branch_root.child("tag")?.list().await?.files;
+        let named = files.iter().filter_map(|file| Some((file.location.filename()?.strip_prefix("tag-")?, file)));
+        let tags = named.map(|(name, file)| async move {
+            Ok(if_found(self.read_listed(file, parse_snapshot).await)?.map(|tag| (name.to_owned(), tag)))
+        });
+        Ok(concurrently(tags).await?.into_iter().flatten().collect())
+    }
+
+    pub(crate) async fn find_tag(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
+        let file = self.tag_file(name)?;
+        file.read_if_exists()
+            .await?
+            .map(|bytes| parse_snapshot(&bytes).map(Arc::new).map_err(|cause| file.damaged(cause)))
+            .transpose()
+    }
+
+    pub(crate) async fn tag(&self, name: &str) -> Result<Arc<Snapshot>> {
+        match self.find_tag(name).await? {
+            Some(tag) => Ok(tag),
+            None => bail!(
+                NotFound,
+                "table {} has no tag '{name}' (its $tags table lists them){}",
+                self.name,
+                Suggestion::among(name, self.tags().await?.keys())
+            ),
+        }
+    }
+
+    async fn read_schema(&self, (id, file): &(i64, ObjectMeta)) -> Result<Arc<TableSchema>> {
+        self.read_listed(file, |bytes| with_id(TableSchema::from_json(bytes)?, |schema| schema.id, *id)).await
+    }
+
+    /// Rollback and re-creation reuse these files' names, so the cache key includes their version.
+    async fn read_listed<T: Weigh>(
+        &self,
+        file: &ObjectMeta,
+        parse: impl FnOnce(&[u8]) -> Result<T, String>,
+    ) -> Result<Arc<T>> {
+        let location = self.root.with_path(file.location.clone());
+        let load = async { parse(&location.read().await?).map_err(|cause| location.damaged(cause)) };
+        match &file.e_tag {
+            Some(version) => {
+                self.cache.get_or_load(Fingerprint::of((&location, version, file.last_modified, file.size)), load).await
+            }
+            None => load.await.map(Arc::new),
+        }
+    }
+}
+
+fn parse_snapshot(bytes: &[u8]) -> Result<Snapshot, String> {
+    serde_json::from_slice(bytes).map_err(|cause| cause.to_string())
+}
+
+fn with_id<T>(value: T, id: impl Fn(&T) -> i64, expected: i64) -> Result<T, String> {
+    if id(&value) == expected { Ok(value) } else { Err(format!("it says that its id is {}", id(&value))) }
+}
+
+/// The schema files that one listing found.
+#[derive(Debug, Clone)]
+pub(crate) struct Schemas {
+    table: Table,
+    files: Arc<[(i64, ObjectMeta)]>,
+    pub latest: Arc<TableSchema>,
+}
+
+impl Schemas {
+    pub(crate) async fn get(&self, id: i64) -> Result<Arc<TableSchema>> {
+        match self.files.iter().find(|(listed, _)| *listed == id) {
+            _ if id == self.latest.id => Ok(Arc::clone(&self.latest)),
+            Some(file) => self.table.read_schema(file).await,
+            // It may have been written since the listing.
+            None => {
+                let file = self.table.schema_file(id)?;
+                TableSchema::from_json(&file.read().await?).map(Arc::new).map_err(|cause| file.damaged(cause))
+            }
+        }
+    }
+
+    pub(crate) async fn all(&self) -> Result<Vec<Arc<TableSchema>>> {
+        concurrently(self.files.iter().map(|(id, _)| self.get(*id))).await
+    }
+}
+
+/// The snapshot files that one listing found.
+#[derive(Debug)]
+pub(crate) struct Snapshots {
+    table: Table,
+    files: Vec<(i64, ObjectMeta)>,
+}
+
+impl Snapshots {
+    /// By rising id.
+    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = i64> + ExactSizeIterator + Clone + Send + '_ {
+        self.files.iter().map(|(id, _)| *id)
+    }
+
+    pub(crate) async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
+        let Some(id) = self.ids().next_back() else { return Ok(None) };
+        self.get(id).await.map(Some)
+    }
+
+    pub(crate) async fn get(&self, id: i64) -> Result<Arc<Snapshot>> {
+        match (self.files.binary_search_by_key(&id, |(listed, _)| *listed), self.files.first().zip(self.files.last())) {
+            (Ok(index), _) => {
+                self.table
+                    .read_listed(&self.files[index].1, |bytes| {
+                        with_id(parse_snapshot(bytes)?, |snapshot| snapshot.id, id)
+                    })
+                    .await
+            }
+            (_, Some(((first, _), (last, _)))) => {
+                bail!(NotFound, "table {} has no snapshot {id}; it keeps snapshots {first} to {last}", self.table.name)
+            }
+            (_, None) => {
+                bail!(NotFound, "table {} has no snapshot {id}; nothing was ever written to it", self.table.name)
+            }
+        }
+    }
+
+    /// Leaves out snapshots that expire meanwhile.
+    pub(crate) async fn all(&self) -> Result<Vec<Arc<Snapshot>>> {
+        Ok(concurrently(self.ids().map(|id| async move { if_found(self.get(id).await) }))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    /// The newest snapshot that was committed at or before the instant.
+    pub(crate) async fn as_of(&self, time_millis: i64) -> Result<Option<Arc<Snapshot>>> {
+        let (mut candidates, mut found) = (&self.files[..], None);
+        while let Some((id, _)) = candidates.get(candidates.len() / 2) {
+            let snapshot = self.get(*id).await?;
+            if snapshot.time_millis <= time_millis {
+                (candidates, found) = (&candidates[candidates.len() / 2 + 1..], Some(snapshot));
+            } else {
+                candidates = &candidates[..candidates.len() / 2];
+            }
+        }
+        Ok(found)
+    }
+}

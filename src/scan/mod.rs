@@ -1,0 +1,82 @@
+//! From a view to a DataFusion plan.
+//!
+//! ```text
+//! planning   filters -> manifests -> partitions -> buckets -> files -> tasks, statistics
+//! execution  task -> footer, hidden rows -> DataFusion's Parquet reader (row groups, pages)
+//!                 '-> streaming merge, for overlapping files that compute new rows
+//! ```
+
+mod adapter;
+mod filters;
+mod open;
+mod prune;
+mod source;
+mod statistics;
+mod tasks;
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::catalog::Session;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_datasource::TableSchema;
+pub(crate) use filters::{Filters, pushdown};
+use parquet::arrow::RowNumber;
+
+use self::source::ViewSource;
+use self::tasks::Tasks;
+use crate::error::Result;
+use crate::view::View;
+
+/// Two columns after the table's own, which say where a row is stored: a file's name and a position.
+pub(crate) fn row_address_fields() -> [FieldRef; 2] {
+    let position = Field::new("__paimon_position", DataType::Int64, false).with_extension_type(RowNumber);
+    [Arc::new(Field::new("__paimon_file", DataType::Utf8View, false)), Arc::new(position)]
+}
+
+/// Plans a scan. The projection may reach into the [`row_address_fields`].
+/// The plan keeps `guard` alive for as long as it lives.
+pub(crate) fn plan(
+    session: &dyn Session,
+    view: Arc<View>,
+    filters: &Filters,
+    projection: Vec<usize>,
+    limit: Option<usize>,
+    guard: Arc<dyn std::fmt::Debug + Send + Sync>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let with_addresses = projection.iter().any(|column| *column >= view.columns.fields.len());
+    let pool = &session.runtime_env().memory_pool;
+    let tasks = Tasks::plan(&view, filters, pool, with_addresses)?;
+
+    let mut schema = TableSchema::builder(Arc::clone(&view.columns.arrow));
+    if with_addresses {
+        let [file, position] = row_address_fields();
+        schema = schema.with_table_partition_cols([file]).with_virtual_columns([position]);
+    }
+    let schema = schema.build();
+    let statistics = statistics::of_scan(&view, &tasks, &projection, schema.table_schema())?;
+
+    let mut options = session.default_table_options().parquet;
+    options.global.coerce_int96 = None;
+    let parquet = ParquetSource::new(schema)
+        .with_table_parquet_options(options)
+        .with_parquet_file_reader_factory(Arc::new(open::ReaderFactory));
+    let context = view.read_context(pool);
+    let source = ViewSource::new(parquet, open::Shared { view, context, summary: tasks.summary, _guard: guard });
+
+    let mut groups = FileGroup::new(tasks.files).split_files(session.config().target_partitions());
+    if groups.is_empty() {
+        groups.push(FileGroup::default());
+    }
+    // Files are read through the table's own store, so this URL only has to resolve.
+    let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+        .with_file_groups(groups)
+        .with_statistics(statistics)
+        .with_projection_indices(Some(projection))?
+        .with_limit(limit)
+        .with_expr_adapter(Some(Arc::new(adapter::AdapterFactory)));
+    Ok(DataSourceExec::from_data_source(config.build()))
+}

@@ -1,0 +1,212 @@
+//! Runs one task of a scan.
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::internal_err;
+use datafusion::datasource::listing::{FileRange, PartitionedFile};
+use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccess};
+use datafusion::datasource::physical_plan::{ParquetFileMetrics, ParquetFileReaderFactory};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion_datasource::morsel::{Morsel, MorselPlan, MorselPlanner, Morselizer};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use parquet::arrow::async_reader::AsyncFileReader;
+use roaring::RoaringBitmap;
+
+use super::statistics;
+use super::tasks::{Hidden, OverlapTask, Summary, Task};
+use crate::error::Error;
+use crate::files::{DataFile, FileReader, Footer, PageIndex, ReadContext, blame_file, row_selection};
+use crate::merge::Retractions;
+use crate::storage::Location;
+use crate::view::View;
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// What all partitions of one scan have in common.
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub view: Arc<View>,
+    pub context: ReadContext,
+    pub summary: Summary,
+    pub _guard: Arc<dyn fmt::Debug + Send + Sync>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Opener {
+    pub parquet: Arc<dyn Morselizer>,
+    pub shared: Arc<Shared>,
+    pub projection: ProjectionExprs,
+    pub schema: SchemaRef,
+    pub filter_columns: Arc<[String]>,
+}
+
+impl Morselizer for Opener {
+    fn plan_file(&self, file: PartitionedFile) -> Result<Box<dyn MorselPlanner>> {
+        let (opener, view) = (self.clone(), Arc::clone(&self.shared.view));
+        let batches = match file.extension::<Task>().cloned() {
+            Some(Task::File(index, hidden)) => {
+                let location = view.files[index].data.location.clone();
+                let batches = stream::once(opener.open_file(file, index, hidden)).try_flatten();
+                let catch = move |batch: std::thread::Result<_>| {
+                    batch.unwrap_or_else(|_| Err(location.damaged("its pages cannot be decoded").into()))
+                };
+                AssertUnwindSafe(batches).catch_unwind().map(catch).boxed()
+            }
+            // A merge is not split, so its first byte range does all of it.
+            Some(Task::Merge(_)) if file.range().0 > 0 => stream::empty().boxed(),
+            Some(Task::Merge(task)) => stream::once(opener.open_merge(task)).try_flatten().boxed(),
+            None => return internal_err!("a file of a Paimon scan lost its task, and with it its deletion vector"),
+        };
+        let name_table = move |error| match Error::find_in(&error) {
+            Some(ours) => ours.clone().context(format_args!("table {}", view.name)).into(),
+            None => error,
+        };
+        Ok(Box::new(Ready(batches.map_err(name_table).boxed())))
+    }
+}
+
+impl Opener {
+    async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: Hidden) -> Result<Batches> {
+        let Shared { view, context, .. } = &*self.shared;
+        let data = &view.files[index].data;
+        let page_index = if self.filter_columns.is_empty() { PageIndex::Skip } else { PageIndex::Load };
+        let hidden = async {
+            match hidden {
+                Hidden::Stored => data.stored_deletes(&context.cache).await,
+                Hidden::Known(bitmap) => Ok(bitmap),
+                Hidden::Unresolved(task, place) => Ok(Arc::clone(&task.hidden().await?[place])),
+            }
+        };
+        let (footer, hidden) = futures::try_join!(context.footer(data, page_index), hidden)?;
+        if !hidden.is_empty() {
+            let plan = access_plan(data, &footer, &hidden, file.range.take());
+            file = file.with_extension(plan);
+        }
+        if !self.filter_columns.is_empty() {
+            file.statistics = Some(statistics::of_file(view, index, self.filter_columns.iter().map(String::as_str)));
+        }
+        let location = data.location.clone();
+        let planner = self.parquet.plan_file(file.with_extension(OpenFile { location: location.clone(), footer }))?;
+        let batches = stream::once(drive(planner)).try_flatten();
+        // Errors of pushed-down expressions, such as a division by zero, are not the file's fault.
+        let explain = move |error: DataFusionError| match Error::find_in(&error).is_some() || is_decoding_error(&error)
+        {
+            true => blame_file(&location, error).into(),
+            false => error,
+        };
+        Ok(batches.map_err(explain).boxed())
+    }
+
+    async fn open_merge(self, task: Arc<OverlapTask>) -> Result<Batches> {
+        let wanted: Vec<_> = self.projection.expr_iter().flat_map(|expr| collect_columns(&expr)).collect();
+        let input = task.merge.rules.input_schema(|field| wanted.iter().any(|column| column.name() == field.name));
+        let projector =
+            self.projection.try_map_exprs(|expr| reassign_expr_columns(expr, &input))?.make_projector(&input)?;
+        let project = move |batch: crate::Result<RecordBatch>| {
+            let (_, columns, rows) = projector.project_batch(&batch?)?.into_parts();
+            Ok(RecordBatch::try_new_with_options(
+                Arc::clone(&self.schema),
+                columns,
+                &RecordBatchOptions::new().with_row_count(Some(rows)),
+            )?)
+        };
+        Ok(task.merge.combine(&task.section, task.rows().await?, &input, Retractions::Drop)?.map(project).boxed())
+    }
+}
+
+fn is_decoding_error(error: &DataFusionError) -> bool {
+    use datafusion::arrow::error::ArrowError;
+    match error.find_root() {
+        DataFusionError::ArrowError(cause, _) => {
+            matches!(**cause, ArrowError::ParquetError(_) | ArrowError::InvalidArgumentError(_))
+        }
+        other => matches!(other, DataFusionError::ParquetError(_)),
+    }
+}
+
+/// Selects the visible rows of the row groups that start in the byte range.
+fn access_plan(
+    file: &DataFile,
+    footer: &Footer,
+    hidden: &RoaringBitmap,
+    range: Option<FileRange>,
+) -> ParquetAccessPlan {
+    let visible = file.all_rows() - hidden;
+    let access = footer.0.row_groups().iter().zip(footer.row_group_rows()).map(|(group, rows)| {
+        let start = group.columns().first().map_or(0, |chunk| chunk.byte_range().0 as i64);
+        match visible.range_cardinality(rows.clone()) as usize {
+            count if count == 0 || range.as_ref().is_some_and(|range| !range.contains(start)) => RowGroupAccess::Skip,
+            count if count == rows.len() => RowGroupAccess::Scan,
+            _ => RowGroupAccess::Selection(row_selection(&visible, rows)),
+        }
+    });
+    ParquetAccessPlan::new(access.collect())
+}
+
+/// Takes the Parquet source's planner through its stages to a stream.
+async fn drive(first: Box<dyn MorselPlanner>) -> Result<Batches> {
+    let (mut planners, mut streams) = (std::collections::VecDeque::from([first]), Vec::new());
+    while let Some(planner) = planners.pop_front() {
+        let Some(mut plan) = planner.plan()? else { continue };
+        streams.extend(plan.take_morsels().into_iter().map(Morsel::into_stream));
+        planners.extend(plan.take_ready_planners());
+        if let Some(pending) = plan.take_pending_planner() {
+            planners.push_back(pending.await?);
+        }
+    }
+    Ok(stream::iter(streams).flatten().boxed())
+}
+
+/// A stream that does its own I/O, as a planner and as its only morsel.
+struct Ready(Batches);
+
+impl fmt::Debug for Ready {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Ready")
+    }
+}
+
+impl MorselPlanner for Ready {
+    fn plan(self: Box<Self>) -> Result<Option<MorselPlan>> {
+        Ok(Some(MorselPlan::new().with_morsels(vec![self])))
+    }
+}
+
+impl Morsel for Ready {
+    fn into_stream(self: Box<Self>) -> Batches {
+        self.0
+    }
+}
+
+struct OpenFile {
+    location: Location,
+    footer: Arc<Footer>,
+}
+
+#[derive(Debug)]
+pub(super) struct ReaderFactory;
+
+impl ParquetFileReaderFactory for ReaderFactory {
+    fn create_reader(
+        &self,
+        partition: usize,
+        file: PartitionedFile,
+        _: Option<usize>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<Box<dyn AsyncFileReader + Send>> {
+        let Some(OpenFile { location, footer }) = file.extension() else {
+            return internal_err!("a file of a Paimon scan was not opened");
+        };
+        let mut reader = FileReader::new(location.clone(), Some(Arc::clone(footer)));
+        reader.bytes_read = ParquetFileMetrics::new(partition, file.path().as_ref(), metrics).bytes_scanned;
+        Ok(Box::new(reader))
+    }
+}

@@ -1,0 +1,168 @@
+//! Which manifests, buckets, files and pages can hold a row that the filters accept.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array};
+use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::{Column, ScalarValue};
+use datafusion::physical_expr::utils::Guarantee;
+use datafusion::physical_optimizer::pruning::PruningPredicate;
+
+use super::Filters;
+use crate::error::Result;
+use crate::merge::KeyFilter;
+use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::bucket::BucketHasher;
+use crate::paimon::datum::Datum;
+use crate::paimon::manifest_list::ManifestMeta;
+use crate::paimon::types::Field;
+use crate::view::{ColumnBounds, View};
+
+/// Beyond this many keys, nearly every bucket has one.
+const MOST_HASHED_KEYS: usize = 10_000;
+
+struct Containers<F> {
+    count: usize,
+    rows: Option<ArrayRef>,
+    bounds: F,
+}
+
+impl<F: Fn(&str) -> Option<ColumnBounds>> Containers<F> {
+    /// A predicate that fails on bounds, as a cast can, says nothing about the rows.
+    fn matching(&self, predicate: Option<&Arc<PruningPredicate>>) -> Vec<bool> {
+        predicate.and_then(|predicate| predicate.prune(self).ok()).unwrap_or_else(|| vec![true; self.count])
+    }
+}
+
+impl<F: Fn(&str) -> Option<ColumnBounds>> PruningStatistics for Containers<F> {
+    fn min_values(&self, column: &Column) -> Option<ArrayRef> {
+        Some((self.bounds)(&column.name)?.mins)
+    }
+
+    fn max_values(&self, column: &Column) -> Option<ArrayRef> {
+        Some((self.bounds)(&column.name)?.maxes)
+    }
+
+    fn num_containers(&self) -> usize {
+        self.count
+    }
+
+    fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
+        (self.bounds)(&column.name)?.nulls
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        self.rows.clone()
+    }
+
+    fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}
+
+impl Filters {
+    pub(crate) fn matching_manifests(&self, manifests: &[ManifestMeta], partition_fields: &[Field]) -> Vec<bool> {
+        let bounds = |name: &str| {
+            let (index, field) = partition_fields.iter().enumerate().find(|(_, field)| field.name == name)?;
+            let bounds: Vec<_> = manifests
+                .iter()
+                .map(|manifest| manifest.partition_stats.bounds(index, partition_fields.len(), field.kind()))
+                .collect();
+            ColumnBounds::new(field.kind(), &bounds).ok()
+        };
+        // With a row count that no null count reaches, known bounds decide alone.
+        let rows = Arc::new(UInt64Array::from_value(u64::MAX, manifests.len()));
+        Containers { count: manifests.len(), rows: Some(rows), bounds }.matching(self.partition_bounds.as_ref())
+    }
+
+    pub(super) fn matching_buckets(&self, view: &View) -> Result<Vec<bool>> {
+        let mut matching = self.matching_partitions(view)?;
+        if let Some((hasher, hashes)) =
+            view.hasher.as_ref().and_then(|hasher| Some((hasher, self.key_hashes(hasher.clone())?)))
+        {
+            for (bucket, matches) in
+                view.buckets.iter().zip(&mut matching).filter(|(bucket, matches)| **matches && bucket.total_buckets > 0)
+            {
+                *matches = hashes.iter().any(|hash| hasher.bucket(*hash, bucket.total_buckets) == bucket.number);
+            }
+        }
+        Ok(matching)
+    }
+
+    fn matching_partitions(&self, view: &View) -> Result<Vec<bool>> {
+        let Some(filter) = self.partition.as_ref().filter(|_| !view.buckets.is_empty()) else {
+            return Ok(vec![true; view.buckets.len()]);
+        };
+        let column = |(index, field): (usize, &Field)| {
+            Datum::to_array(field.kind(), view.buckets.iter().map(|bucket| &bucket.partition[index]))
+        };
+        let columns = view.partition_fields.iter().enumerate().map(column).collect::<Result<_>>()?;
+        let accepted = filter
+            .evaluate(&RecordBatch::try_new(arrow_schema(&view.partition_fields), columns)?)?
+            .into_array(view.buckets.len())?;
+        Ok(match accepted.as_boolean_opt() {
+            Some(accepted) => accepted.iter().map(|accepted| accepted == Some(true)).collect(),
+            None => vec![false; accepted.len()],
+        })
+    }
+
+    /// The hash of every bucket key that the filters allow, if they list them all.
+    fn key_hashes(&self, mut hasher: BucketHasher) -> Option<Vec<i64>> {
+        let guarantees = self.values.as_ref()?.literal_guarantees();
+        let mut keys = vec![Vec::new()];
+        for field in hasher.fields() {
+            let allowed = guarantees
+                .iter()
+                .find(|guarantee| guarantee.guarantee == Guarantee::In && guarantee.column.name == field.name)?;
+            let datum = |literal: &ScalarValue| {
+                Datum::from_array(
+                    &literal.to_array().ok().filter(|array| *array.data_type() == field.kind().column_type())?,
+                    0,
+                )
+                .ok()
+            };
+            let values = allowed
+                .literals
+                .iter()
+                .map(datum)
+                .collect::<Option<Vec<_>>>()
+                .filter(|values| values.len() * keys.len() <= MOST_HASHED_KEYS)?;
+            keys = keys
+                .iter()
+                .flat_map(|key: &Vec<Datum>| {
+                    values.iter().map(|value| [&key[..], std::slice::from_ref(value)].concat())
+                })
+                .collect();
+        }
+        Some(keys.iter().map(|key| hasher.hash(key)).collect())
+    }
+}
+
+pub(super) fn matching_files(view: &View, predicate: Option<&Arc<PruningPredicate>>) -> Vec<bool> {
+    let rows = predicate.map(|_| {
+        Arc::new(UInt64Array::from_iter_values(view.files.iter().map(|file| file.data.rows.into()))) as ArrayRef
+    });
+    let bounds = |name: &str| view.bounds(view.columns.position(name)?).ok().cloned();
+    Containers { count: view.files.len(), rows, bounds }.matching(predicate)
+}
+
+/// A key predicate, applied to bounds of the first key column.
+#[derive(Debug)]
+pub(super) struct KeyPredicate {
+    pub predicate: Arc<PruningPredicate>,
+    pub column: String,
+}
+
+impl KeyFilter for KeyPredicate {
+    fn may_match(&self, mins: &ArrayRef, maxes: &ArrayRef) -> Result<Vec<bool>> {
+        let bounds = |name: &str| {
+            (name == self.column).then(|| ColumnBounds {
+                mins: Arc::clone(mins),
+                maxes: Arc::clone(maxes),
+                nulls: None,
+            })
+        };
+        Ok(Containers { count: mins.len(), rows: None, bounds }.matching(Some(&self.predicate)))
+    }
+}

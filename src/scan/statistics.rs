@@ -1,0 +1,83 @@
+//! Statistics for the planner. DataFusion answers queries from those marked exact.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::{Schema, UInt64Type};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
+use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
+use datafusion::logical_expr::Accumulator;
+
+use super::tasks::Tasks;
+use crate::error::Result;
+use crate::paimon::types::Kind;
+use crate::view::View;
+
+fn precision<T: std::fmt::Debug + Clone + Eq + PartialOrd>(value: T, is_exact: bool) -> Precision<T> {
+    if is_exact { Precision::Exact(value) } else { Precision::Inexact(value) }
+}
+
+pub(super) fn of_scan(view: &View, tasks: &Tasks, projection: &[usize], schema: &Schema) -> Result<Statistics> {
+    let stored_rows = |file: usize| u64::from(view.files[file].data.rows);
+    let rows: u64 =
+        tasks.read.iter().map(|(file, hidden)| stored_rows(*file).saturating_sub(hidden.unwrap_or_default())).sum();
+    let mut statistics = Statistics::new_unknown(schema);
+    statistics.num_rows = precision(rows as usize, tasks.read.iter().all(|(_, hidden)| hidden.is_some()));
+    // Bounds and null counts describe stored rows, so any hidden row makes them estimates.
+    let hides_nothing = tasks.read.iter().all(|(_, hidden)| *hidden == Some(0));
+    let files = UInt32Array::from_iter_values(tasks.read.iter().map(|(file, _)| *file as u32));
+    for column in projection.iter().copied().filter(|column| *column < view.columns.fields.len() && !files.is_empty()) {
+        let (bounds, kind) = (view.bounds(column)?, view.columns.fields[column].kind());
+        let Some(nulls) = bounds.nulls.as_ref().filter(|_| kind.is_ordered()) else { continue };
+        let nulls = take(nulls, &files, None)?;
+        let nulls = nulls.as_primitive::<UInt64Type>();
+        let is_all_null =
+            |place: usize| nulls.is_valid(place) && nulls.value(place) == stored_rows(files.value(place) as usize);
+        // Text and binary bounds may be truncated, and those of floats ignore NaN.
+        let is_exact = hides_nothing
+            && !(kind.is_text()
+                || kind.is_binary()
+                || kind.is_float()
+                || matches!(kind, Kind::Timestamp(7..) | Kind::TimestampLtz(7..)));
+        let extreme = |values: &ArrayRef, accumulator: &mut dyn Accumulator| -> Result<_> {
+            let values = take(values, &files, None)?;
+            let is_complete = (0..values.len()).all(|place| values.is_valid(place) || is_all_null(place));
+            accumulator.update_batch(&[values])?;
+            Ok(Some(accumulator.evaluate()?)
+                .filter(|value| is_complete && !value.is_null())
+                .map_or(Precision::Absent, |value| precision(value, is_exact)))
+        };
+        let null_count = nulls.iter().try_fold(0_usize, |total, count| total.checked_add(count? as usize));
+        statistics.column_statistics[column] = ColumnStatistics {
+            min_value: extreme(&bounds.mins, &mut MinAccumulator::try_new(bounds.mins.data_type())?)?,
+            max_value: extreme(&bounds.maxes, &mut MaxAccumulator::try_new(bounds.maxes.data_type())?)?,
+            null_count: null_count.map_or(Precision::Absent, |count| precision(count, hides_nothing)),
+            ..ColumnStatistics::new_unknown()
+        };
+    }
+    statistics.total_byte_size = Precision::Inexact(
+        tasks.read.iter().map(|(file, _)| view.files[*file].data.size as usize).fold(0, usize::saturating_add),
+    );
+    Ok(statistics)
+}
+
+/// One file's bounds for these columns, for dynamic filters and for ordering files under a top-k.
+///
+/// Null counts are left out: with them DataFusion would replace a constant column by its bound.
+pub(super) fn of_file<'a>(view: &View, file: usize, columns: impl IntoIterator<Item = &'a str>) -> Arc<Statistics> {
+    let mut statistics = Statistics::new_unknown(&view.columns.arrow);
+    for column in columns.into_iter().filter_map(|name| view.columns.position(name)) {
+        let Ok(bounds) = view.bounds(column) else { continue };
+        let bound = |values: &ArrayRef| {
+            ScalarValue::try_from_array(values, file)
+                .ok()
+                .filter(|value| !value.is_null())
+                .map_or(Precision::Absent, Precision::Exact)
+        };
+        statistics.column_statistics[column].min_value = bound(&bounds.mins);
+        statistics.column_statistics[column].max_value = bound(&bounds.maxes);
+    }
+    Arc::new(statistics)
+}

@@ -1,0 +1,302 @@
+//! Locations in an object store, and the few operations that tables need of them.
+
+mod local;
+mod open;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::path::{Path, PathPart};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+
+use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::tasks::{blocking, concurrently};
+
+#[derive(Debug)]
+struct Store {
+    client: Arc<dyn ObjectStore>,
+    /// What precedes a path when it is printed: `s3://bucket`, or nothing for local files.
+    prefix: String,
+    /// The client is the machine's file system, so that files can be synced and folders renamed.
+    is_local: bool,
+}
+
+/// A file or folder. Its path is literal: percent signs are never encoded or decoded.
+#[derive(Clone)]
+pub(crate) struct Location {
+    store: Arc<Store>,
+    path: Path,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    pub folders: Vec<String>,
+    pub files: Vec<ObjectMeta>,
+}
+
+impl Location {
+    pub(crate) fn client(&self) -> &Arc<dyn ObjectStore> {
+        &self.store.client
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.path.filename().unwrap_or_default()
+    }
+
+    /// Another path in the same store.
+    pub(crate) fn with_path(&self, path: Path) -> Self {
+        Self { store: Arc::clone(&self.store), path }
+    }
+
+    /// The entry of this folder with the given name, which cannot lead out of it.
+    pub(crate) fn child(&self, name: &str) -> Result<Self> {
+        match PathPart::parse(name) {
+            Ok(part) if !name.is_empty() => Ok(self.with_path(self.path.clone().join(part))),
+            _ => bail!(
+                Invalid,
+                "{name:?} cannot name a file or folder in {self}: a name is not empty, \".\" or \"..\", and has no slash or control character"
+            ),
+        }
+    }
+
+    /// Follows a relative path with `/` between its names.
+    pub(crate) fn descend(&self, relative: &str) -> Result<Self> {
+        relative.split('/').filter(|name| !name.is_empty()).try_fold(self.clone(), |folder, name| folder.child(name))
+    }
+
+    pub(crate) fn parent(&self) -> Option<Self> {
+        self.path.parent().map(|path| self.with_path(path))
+    }
+
+    pub(crate) fn contains(&self, other: &Self) -> bool {
+        self.store.prefix == other.store.prefix && other.path.prefix_matches(&self.path)
+    }
+
+    pub(crate) async fn read(&self) -> Result<Bytes> {
+        let read = async { self.client().get(&self.path).await?.bytes().await };
+        read.await.map_err(|cause| self.failure("read", cause))
+    }
+
+    pub(crate) async fn read_if_exists(&self) -> Result<Option<Bytes>> {
+        if_found(self.read().await)
+    }
+
+    /// Reads a file whose size its table has recorded.
+    pub(crate) async fn read_sized(&self, size: Option<i64>) -> Result<Bytes> {
+        let bytes = self.read().await?;
+        match size {
+            Some(size) if size != bytes.len() as i64 => {
+                Err(self.damaged(format!("it has {} bytes, and the table recorded {size}", bytes.len())))
+            }
+            _ => Ok(bytes),
+        }
+    }
+
+    pub(crate) async fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
+        let bytes =
+            self.client().get_range(&self.path, range.clone()).await.map_err(|cause| self.failure("read", cause))?;
+        self.check_length(&range, &bytes)?;
+        Ok(bytes)
+    }
+
+    pub(crate) async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let parts = self.client().get_ranges(&self.path, ranges).await.map_err(|cause| self.failure("read", cause))?;
+        ranges.iter().zip(&parts).try_for_each(|(range, bytes)| self.check_length(range, bytes))?;
+        Ok(parts)
+    }
+
+    fn check_length(&self, range: &Range<u64>, bytes: &Bytes) -> Result<()> {
+        if range.start + (bytes.len() as u64) < range.end {
+            return Err(self.damaged(format!("it ends before byte {}", range.end)));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn head(&self) -> Result<Option<ObjectMeta>> {
+        if_found(self.client().head(&self.path).await.map_err(|cause| self.failure("read", cause)))
+    }
+
+    /// The direct entries of this folder. A missing folder has none.
+    pub(crate) async fn list(&self) -> Result<Listing> {
+        let listed =
+            self.client().list_with_delimiter(Some(&self.path)).await.map_err(|cause| self.failure("list", cause))?;
+        let folders = listed.common_prefixes.iter().filter_map(Path::filename).map(str::to_owned).collect();
+        Ok(Listing { folders, files: listed.objects })
+    }
+
+    /// The files named `<prefix><number><suffix>` in this folder, by rising number.
+    pub(crate) async fn list_numbered(&self, prefix: &str, suffix: &str) -> Result<Vec<(i64, ObjectMeta)>> {
+        let number = |file: &ObjectMeta| {
+            let digits = file.location.filename()?.strip_prefix(prefix)?.strip_suffix(suffix)?;
+            digits.parse::<i64>().ok().filter(|number| *number >= 0 && number.to_string() == digits)
+        };
+        let mut files: Vec<_> =
+            self.list().await?.files.into_iter().filter_map(|file| Some((number(&file)?, file))).collect();
+        files.sort_by_key(|(number, _)| *number);
+        Ok(files)
+    }
+
+    pub(crate) async fn list_recursively(&self) -> Result<Vec<ObjectMeta>> {
+        self.client().list(Some(&self.path)).try_collect().await.map_err(|cause| self.failure("list", cause))
+    }
+
+    /// Creates or replaces the file, atomically and durably.
+    pub(crate) async fn write(&self, bytes: impl Into<Bytes>) -> Result<()> {
+        self.put(bytes.into(), PutMode::Overwrite).await
+    }
+
+    /// Creates the file atomically and durably, unless it exists. Returns whether it did.
+    pub(crate) async fn create(&self, bytes: impl Into<Bytes>) -> Result<bool> {
+        match self.put(bytes.into(), PutMode::Create).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
+    async fn put(&self, bytes: Bytes, mode: PutMode) -> Result<()> {
+        if let Some(path) = self.local_path() {
+            let replace = mode == PutMode::Overwrite;
+            return blocking(move || local::put(&path, &bytes, replace))
+                .await?
+                .map_err(|cause| self.io_failure("write", &cause));
+        }
+        self.client()
+            .put_opts(&self.path, bytes.into(), mode.into())
+            .await
+            .map_err(|cause| self.failure("write", cause))?;
+        Ok(())
+    }
+
+    /// Makes a file that was streamed through the client durable.
+    pub(crate) async fn sync(&self) -> Result<()> {
+        self.locally("sync", local::sync).await
+    }
+
+    /// Deletes the file. One that is gone already is no error.
+    pub(crate) async fn delete(&self) -> Result<()> {
+        if_found(self.client().delete(&self.path).await.map_err(|cause| self.failure("delete", cause))).map(drop)
+    }
+
+    pub(crate) async fn delete_folder(&self) -> Result<()> {
+        if self.store.is_local {
+            return if_found(self.locally("delete", |path| std::fs::remove_dir_all(path)).await).map(drop);
+        }
+        let files: Vec<_> =
+            self.list_recursively().await?.into_iter().map(|file| self.with_path(file.location)).collect();
+        delete_all(&files).await
+    }
+
+    /// Makes an empty folder visible to listings. Object stores have no folders, so they get a marker file.
+    pub(crate) async fn create_folder(&self) -> Result<()> {
+        if self.store.is_local {
+            return self.locally("create", local::create_folder).await;
+        }
+        self.child(".keep")?.write(Bytes::new()).await
+    }
+
+    pub(crate) async fn rename_folder(&self, target: &Self) -> Result<()> {
+        let Some(target) = target.local_path() else {
+            bail!(
+                Unsupported,
+                "cannot rename {self}: an object store cannot move a folder atomically; copy the table with CREATE TABLE ... AS SELECT"
+            );
+        };
+        self.locally("rename", move |path| local::rename(path, &target)).await
+    }
+
+    /// Whether this is a local path that is no folder. In an object store, a missing folder is just empty.
+    pub(crate) async fn is_missing_folder(&self) -> Result<bool> {
+        match self.local_path() {
+            Some(path) => blocking(move || !path.is_dir()).await,
+            None => Ok(false),
+        }
+    }
+
+    fn local_path(&self) -> Option<PathBuf> {
+        self.store.is_local.then(|| PathBuf::from(self.to_string()))
+    }
+
+    async fn locally(
+        &self,
+        verb: &str,
+        action: impl FnOnce(&std::path::Path) -> std::io::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let Some(path) = self.local_path() else { return Ok(()) };
+        blocking(move || action(&path)).await?.map_err(|cause| self.io_failure(verb, &cause))
+    }
+
+    pub(crate) fn damaged(&self, cause: impl fmt::Display) -> Error {
+        Error::damaged_file(self, cause)
+    }
+
+    pub(crate) fn failure(&self, verb: &str, cause: object_store::Error) -> Error {
+        match cause {
+            object_store::Error::NotFound { .. } => error!(
+                NotFound,
+                "file {self} is missing; if its snapshot has just expired, try again, and otherwise restore the file"
+            ),
+            object_store::Error::AlreadyExists { .. } => error!(AlreadyExists, "file {self} exists already"),
+            object_store::Error::NotImplemented { .. } => error!(
+                Unsupported,
+                "cannot {verb} {self}: the store lacks conditional put, without which a commit could be lost"
+            ),
+            cause => error!(Storage, "cannot {verb} {self}: {cause}"),
+        }
+    }
+
+    fn io_failure(&self, verb: &str, cause: &std::io::Error) -> Error {
+        let kind = match cause.kind() {
+            std::io::ErrorKind::NotFound => ErrorKind::NotFound,
+            std::io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
+            _ => ErrorKind::Storage,
+        };
+        Error::new(kind, format!("cannot {verb} {self}: {cause}"))
+    }
+}
+
+pub(crate) async fn delete_all(files: &[Location]) -> Result<()> {
+    concurrently(files.iter().map(Location::delete)).await.map(drop)
+}
+
+/// Turns "not found" into `None`.
+pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.store.prefix, self.path)
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path && self.store.prefix == other.store.prefix
+    }
+}
+
+impl Eq for Location {}
+
+impl Hash for Location {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.store.prefix, &self.path).hash(state);
+    }
+}

@@ -1,0 +1,139 @@
+//! Turning the paths and URLs that users type, and that metadata stores, into locations.
+
+use std::collections::BTreeMap;
+use std::path::{Component, PathBuf};
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+
+use super::{Location, Store};
+use crate::error::{Result, bail, error};
+
+impl Location {
+    /// Opens a local path or a URL. Without a client, the URL's scheme and the options choose one.
+    pub(crate) fn open(
+        text: &str,
+        client: Option<Arc<dyn ObjectStore>>,
+        options: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let (prefix, path) = split(text);
+        let (path, is_local) = match prefix {
+            "" if text.starts_with("file:") => (local_path(&decode_file_url(path))?, client.is_none()),
+            "" => (local_path(path)?, client.is_none()),
+            _ => (parse(path)?, false),
+        };
+        let client = match client {
+            Some(client) => client,
+            None if is_local => Arc::new(LocalFileSystem::new()),
+            None => connect(prefix, options)?,
+        };
+        Ok(Self { store: Arc::new(Store { client, prefix: prefix.to_owned(), is_local }), path })
+    }
+
+    /// Resolves an absolute path or URI that this table's metadata holds.
+    pub(crate) fn resolve(&self, uri: &str) -> Result<Self> {
+        let (prefix, path) = split(uri);
+        let s3_alike = |prefix: &str| prefix.replacen("s3a://", "s3://", 1).replacen("s3n://", "s3://", 1);
+        if s3_alike(prefix) != s3_alike(&self.store.prefix) {
+            bail!(
+                Unsupported,
+                "{uri} is in another store than {self}; files of one table must share a bucket or file system"
+            );
+        }
+        Ok(self.with_path(parse(path)?))
+    }
+
+    /// The `scheme://authority` of a location that is not a local path.
+    pub(crate) fn store_url(text: &str) -> Option<&str> {
+        Some(split(text).0).filter(|prefix| !prefix.is_empty())
+    }
+}
+
+/// Splits off `scheme://authority`, which is empty for local files.
+fn split(text: &str) -> (&str, &str) {
+    if let Some(path) = text.strip_prefix("file:") {
+        return ("", path.strip_prefix("//").unwrap_or(path));
+    }
+    match text.split_once("://") {
+        Some((scheme, rest)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
+            text.split_at(scheme.len() + 3 + rest.find('/').unwrap_or(rest.len()))
+        }
+        _ => ("", text),
+    }
+}
+
+/// Hadoop writes `file:` paths literally, while URL libraries escape them: an existing literal path wins.
+fn decode_file_url(path: &str) -> String {
+    match Path::from_url_path(path) {
+        Ok(decoded) if path.starts_with('/') && !std::path::Path::new(path).exists() => format!("/{decoded}"),
+        _ => path.to_owned(),
+    }
+}
+
+fn parse(path: &str) -> Result<Path> {
+    Path::parse(path).map_err(|cause| error!(Invalid, "{path:?} is not a usable path: {cause}"))
+}
+
+fn local_path(text: &str) -> Result<Path> {
+    let absolute =
+        std::path::absolute(text).map_err(|cause| error!(Invalid, "{text:?} is not a usable path: {cause}"))?;
+    let mut resolved = PathBuf::new();
+    for component in absolute.components() {
+        if component == Component::ParentDir {
+            // `link/..` is the parent of the link's target.
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+            resolved.pop();
+        } else {
+            resolved.push(component);
+        }
+    }
+    parse(resolved.to_str().ok_or_else(|| error!(Invalid, "the path {text:?} is not UTF-8"))?)
+}
+
+#[cfg(feature = "cloud")]
+fn connect(prefix: &str, options: &BTreeMap<String, String>) -> Result<Arc<dyn ObjectStore>> {
+    use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+    use object_store::azure::MicrosoftAzureBuilder;
+    use object_store::gcp::GoogleCloudStorageBuilder;
+
+    let (scheme, bucket) = prefix.split_once("://").unwrap_or((prefix, ""));
+    let failed = |cause| error!(Storage, "cannot connect to {prefix}: {cause}");
+    Ok(match scheme {
+        "s3" | "s3a" | "s3n" => {
+            let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
+            for (key, value) in options {
+                let Some(key) = key.strip_prefix("s3.") else { continue };
+                builder = match key.replace('.', "-").as_str() {
+                    "access-key" => builder.with_access_key_id(value),
+                    "secret-key" => builder.with_secret_access_key(value),
+                    "session-token" => builder.with_token(value),
+                    "region" | "endpoint-region" => builder.with_region(value),
+                    "endpoint" => builder.with_allow_http(value.starts_with("http://")).with_endpoint(value),
+                    _ => builder,
+                };
+            }
+            if builder
+                .get_config_value(&AmazonS3ConfigKey::Endpoint)
+                .is_some_and(|endpoint| endpoint.starts_with("http://"))
+            {
+                builder = builder.with_allow_http(true);
+            }
+            Arc::new(builder.build().map_err(failed)?)
+        }
+        "gs" => Arc::new(GoogleCloudStorageBuilder::from_env().with_url(prefix).build().map_err(failed)?),
+        "abfs" | "abfss" | "az" => {
+            Arc::new(MicrosoftAzureBuilder::from_env().with_url(prefix).build().map_err(failed)?)
+        }
+        _ => bail!(
+            Unsupported,
+            "cannot open {prefix}: use a local path or an s3://, gs:// or abfs:// URL, or pass your own ObjectStore"
+        ),
+    })
+}
+
+#[cfg(not(feature = "cloud"))]
+fn connect(prefix: &str, _: &BTreeMap<String, String>) -> Result<Arc<dyn ObjectStore>> {
+    bail!(Unsupported, "cannot open {prefix}: enable the crate's `cloud` feature, or pass your own ObjectStore")
+}

@@ -1,0 +1,300 @@
+//! From a Paimon snapshot to a view.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use super::{Bucket, Origin, Overlap, TableState, View, ViewFile};
+use crate::cache::Fingerprint;
+use crate::error::{Result, bail, error};
+use crate::files::{Columns, DataFile, Naming};
+use crate::merge::{MergeRules, Section, SortedFile};
+use crate::paimon::binary_row;
+use crate::paimon::bucket::{BucketHasher, POSTPONED_BUCKET};
+use crate::paimon::datum::Datum;
+use crate::paimon::deletion_vector::StoredVector;
+use crate::paimon::index_manifest::{DELETION_VECTORS, IndexEntry, VectorRange};
+use crate::paimon::manifest::ManifestEntry;
+use crate::paimon::manifest_io::Entries;
+use crate::paimon::manifest_list::ManifestMeta;
+use crate::paimon::paths::Paths;
+use crate::paimon::schema::TableSchema;
+use crate::paimon::support::{check_file_format, check_readable};
+use crate::paimon::types::Field;
+use crate::storage::Location;
+use crate::tasks::concurrently;
+
+/// Which levels of a keyed table a view has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Levels {
+    /// What Paimon's readers see.
+    Readable,
+    /// The highest level alone, as in `$ro`.
+    Top,
+    /// Also the files that wait for a compaction.
+    All,
+}
+
+impl Levels {
+    pub(crate) fn test(self, schema: &TableSchema) -> Result<impl Fn(&ManifestEntry) -> bool + Send + Sync + use<>> {
+        let lowest = match self {
+            _ if !schema.is_keyed() => 0,
+            Self::Readable => schema.options.hides_level_zero()?.into(),
+            Self::Top => schema.options.top_level()?,
+            Self::All => 0,
+        };
+        Ok(move |entry: &ManifestEntry| {
+            entry.level >= lowest && (self == Self::All || entry.bucket != POSTPONED_BUCKET)
+        })
+    }
+}
+
+impl TableState {
+    pub(crate) async fn manifests(&self) -> Result<Vec<ManifestMeta>> {
+        match &self.snapshot {
+            Some(snapshot) => self.table.manifests(snapshot).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub(crate) async fn view(&self, levels: Levels) -> Result<Arc<View>> {
+        self.view_of_manifests(levels, |manifests| Ok(vec![true; manifests.len()])).await
+    }
+
+    /// A view that is complete for the partitions that lie wholly in the chosen manifests.
+    /// The caller must ignore its other partitions.
+    pub(crate) async fn view_of_manifests(
+        &self,
+        levels: Levels,
+        choose: impl FnOnce(&[ManifestMeta]) -> Result<Vec<bool>>,
+    ) -> Result<Arc<View>> {
+        let lists = self.snapshot.as_ref().map(|snapshot| {
+            (snapshot.id, &snapshot.base_manifest_list, &snapshot.delta_manifest_list, &snapshot.index_manifest)
+        });
+        let whole = Fingerprint::of((&self.table.name, &self.table.root, lists, &self.schema, levels));
+        if let Some(view) = self.table.cache.get(whole) {
+            return Ok(view);
+        }
+        let manifests = self.manifests().await?;
+        let chosen = choose(&manifests)?;
+        let key = if chosen.contains(&false) { Fingerprint::of((whole, &chosen)) } else { whole };
+        let load = async {
+            let total = manifests
+                .iter()
+                .fold(0_i64, |total, manifest| total.saturating_add(manifest.added_files - manifest.deleted_files));
+            let read: Vec<_> = manifests
+                .iter()
+                .zip(&chosen)
+                .filter(|(_, chosen)| **chosen)
+                .map(|(manifest, _)| manifest.clone())
+                .collect();
+            let mut entries = self.table.live_entries(&read).await?;
+            let is_visible = levels.test(&self.schema)?;
+            entries.retain(|entry| is_visible(entry));
+            Ok(View { total_files: total.max(0) as usize, ..self.view_of_entries(entries).await? })
+        };
+        self.table.cache.get_or_load(key, load).await
+    }
+
+    /// A view of exactly these files, with the snapshot's deletion vectors.
+    pub(crate) async fn view_of_entries(&self, entries: Entries) -> Result<View> {
+        check_readable(&self.schema)?;
+        let schema_ids: BTreeSet<_> = entries.iter().map(|entry| entry.schema_id).collect();
+        let schemas =
+            concurrently(schema_ids.into_iter().map(|id| async move { Ok((id, self.schemas.get(id).await?)) })).await?;
+        let index = self.table.index_entries(self.snapshot.as_deref()).await?;
+        let paths = self.paths()?;
+        let builder = Builder {
+            schemas: schemas.into_iter().collect(),
+            vectors: vectors_by_data_file(&index)?,
+            listed: list_if_needed(&paths).await?,
+            paths,
+            state: self,
+        };
+        let mut view = View {
+            name: Arc::clone(&self.table.name),
+            snapshot_id: self.snapshot_id(),
+            columns: Columns::new(self.schema.fields.clone()),
+            partition_fields: self.schema.partition_fields(),
+            files: Vec::with_capacity(entries.len()),
+            buckets: Vec::new(),
+            total_files: entries.len(),
+            rules: self.schema.is_keyed().then(|| MergeRules::new(&self.schema)).transpose()?,
+            hasher: builder.hasher()?,
+            cache: Arc::clone(&self.table.cache),
+            column_bounds: self.schema.fields.iter().map(|_| OnceLock::new()).collect(),
+        };
+        let mut buckets: BTreeMap<(&Bytes, i32), Vec<&Arc<ManifestEntry>>> = BTreeMap::new();
+        entries.iter().for_each(|entry| buckets.entry((&entry.partition, entry.bucket)).or_default().push(entry));
+        buckets.values().try_for_each(|entries| builder.add_bucket(&mut view, entries))?;
+        Ok(view)
+    }
+}
+
+type Vectors<'a> = HashMap<&'a str, (&'a IndexEntry, &'a VectorRange)>;
+
+fn vectors_by_data_file(index: &[IndexEntry]) -> Result<Vectors<'_>> {
+    let mut vectors = HashMap::new();
+    for entry in index.iter().filter(|entry| entry.is_add && entry.index_type == DELETION_VECTORS) {
+        if let Some(twice) =
+            entry.vectors.iter().find(|range| vectors.insert(range.data_file.as_str(), (entry, *range)).is_some())
+        {
+            bail!(
+                Damaged,
+                "the index manifest has two deletion vectors for {}; read an earlier snapshot",
+                twice.data_file
+            );
+        }
+    }
+    Ok(vectors)
+}
+
+async fn list_if_needed(paths: &Paths) -> Result<HashMap<String, Location>> {
+    let files = if paths.is_spelling_uncertain() { paths.data_root.list_recursively().await? } else { Vec::new() };
+    Ok(files
+        .into_iter()
+        .map(|file| paths.data_root.with_path(file.location))
+        .map(|file| (file.name().to_owned(), file))
+        .collect())
+}
+
+struct Builder<'a> {
+    state: &'a TableState,
+    paths: Paths,
+    schemas: HashMap<i64, Arc<TableSchema>>,
+    vectors: Vectors<'a>,
+    /// Files by name, where their folders cannot be computed.
+    listed: HashMap<String, Location>,
+}
+
+impl Builder<'_> {
+    fn hasher(&self) -> Result<Option<BucketHasher>> {
+        let schema = &self.state.schema;
+        if schema.options.bucket()? <= 0 {
+            return Ok(None);
+        }
+        let fields = schema.bucket_fields()?;
+        // Equal floats can differ in their bits, and a changed type changes the hash.
+        let hashes_alike = |key: &Field| {
+            !key.kind().is_float()
+                && self
+                    .schemas
+                    .values()
+                    .all(|written| written.fields.iter().any(|field| field.id == key.id && field.kind() == key.kind()))
+        };
+        let function = schema.options.bucket_function()?;
+        Ok(fields.iter().all(hashes_alike).then(|| BucketHasher::new(function, fields)).flatten())
+    }
+
+    fn add_bucket(&self, view: &mut View, entries: &[&Arc<ManifestEntry>]) -> Result<()> {
+        let Some(first) = entries.first() else { return Ok(()) };
+        let partition = self.paths.partition_values(&first.partition)?;
+        let folder = self.paths.bucket_folder(&partition, first.bucket)?;
+        let files = entries.iter().map(|entry| self.file(&folder, entry)).collect::<Result<Vec<_>>>()?;
+        let start = view.files.len();
+        let overlaps = if self.may_overlap(entries)? {
+            add_sections(view, files)?
+        } else {
+            view.files.extend(files);
+            Vec::new()
+        };
+        let total_buckets = if entries.iter().all(|entry| entry.total_buckets == first.total_buckets) {
+            first.total_buckets.max(0)
+        } else {
+            0
+        };
+        view.buckets.push(Bucket {
+            partition,
+            number: first.bucket,
+            total_buckets,
+            files: start..view.files.len(),
+            overlaps,
+        });
+        Ok(())
+    }
+
+    fn may_overlap(&self, entries: &[&Arc<ManifestEntry>]) -> Result<bool> {
+        let is_compacted = entries.iter().all(|entry| entry.level > 0 && !entry.has_retractions());
+        let is_one_level = entries.windows(2).all(|pair| pair[0].level == pair[1].level);
+        Ok(self.state.schema.is_keyed()
+            && !(is_compacted && (is_one_level || self.state.schema.options.levels_are_merged()?)))
+    }
+
+    fn file(&self, folder: &Location, entry: &Arc<ManifestEntry>) -> Result<ViewFile> {
+        check_file_format(&entry.file_name)?;
+        let location = match (&entry.external_path, self.listed.get(&entry.file_name)) {
+            (Some(uri), _) => folder.resolve(uri)?,
+            (None, Some(listed)) => listed.clone(),
+            (None, None) => folder.child(&entry.file_name)?,
+        };
+        let rows = u32::try_from(entry.row_count)
+            .map_err(|_| error!(Unsupported, "file {location} has more than the limit of 2^32 - 1 rows"))?;
+        let vector =
+            self.vectors.get(entry.file_name.as_str()).map(|(index, range)| self.vector(index, range)).transpose()?;
+        let naming = Naming::Schema(Arc::clone(&self.schemas[&entry.schema_id]));
+        Ok(ViewFile {
+            data: Arc::new(DataFile { location, size: entry.file_size as u64, rows, naming, vector }),
+            origin: Origin::Paimon(Arc::clone(entry)),
+        })
+    }
+
+    fn vector(&self, index: &IndexEntry, range: &VectorRange) -> Result<StoredVector> {
+        Ok(StoredVector {
+            file: self.listed.get(&index.file_name).cloned().map_or_else(|| self.paths.index_file(index), Ok)?,
+            file_size: index.file_size as u64,
+            offset: range.offset as u64,
+            length: range.length as u64,
+            cardinality: range.cardinality.map(|count| count as u64),
+        })
+    }
+}
+
+/// Adds a bucket's files to the view: first those that stand alone, then each overlapping group.
+fn add_sections(view: &mut View, files: Vec<ViewFile>) -> Result<Vec<Overlap>> {
+    let sorted = files.iter().map(|file| view.sorted(file)).collect::<Result<Vec<_>>>()?;
+    let mut files: HashMap<_, _> = files.into_iter().map(|file| (Arc::as_ptr(&file.data), file)).collect();
+    let mut sections = Section::split(sorted);
+    sections.sort_by_key(|section| !section.needs_no_merge());
+    let mut overlaps = Vec::new();
+    for section in sections {
+        let start = view.files.len();
+        view.files.extend(section.files.iter().filter_map(|file| files.remove(&Arc::as_ptr(&file.data))));
+        if !section.needs_no_merge() {
+            overlaps.push(Overlap { section: Arc::new(section), files: start..view.files.len() });
+        }
+    }
+    Ok(overlaps)
+}
+
+impl View {
+    /// A file of a keyed table, with its key range.
+    pub(crate) fn sorted(&self, file: &ViewFile) -> Result<Arc<SortedFile>> {
+        let (Origin::Paimon(entry), Naming::Schema(written), Some(rules)) =
+            (&file.origin, &file.data.naming, &self.rules)
+        else {
+            bail!(Engine, "file {} is not sorted by a key", file.data.location);
+        };
+        let stored_key = if written.id == rules.schema.id { &rules.key } else { &written.key_fields() };
+        let key = |row: &Bytes| -> Result<Vec<Datum>> {
+            let values = binary_row::decode(row, stored_key).filter(|values| values.len() == rules.key.len());
+            let values = values.ok_or_else(|| {
+                error!(
+                    Damaged,
+                    "the manifest entry of {} has no valid key range; read an earlier snapshot", file.data.location
+                )
+            })?;
+            Ok(values
+                .into_iter()
+                .zip(stored_key.iter().zip(&rules.key))
+                .map(|(value, (from, to))| value.widen(from.kind(), to.kind()))
+                .collect())
+        };
+        Ok(Arc::new(SortedFile {
+            data: Arc::clone(&file.data),
+            min_key: key(&entry.min_key)?,
+            max_key: key(&entry.max_key)?,
+            has_retractions: entry.has_retractions(),
+        }))
+    }
+}

@@ -1,0 +1,103 @@
+//! A table at one version.
+
+use std::sync::Arc;
+
+use crate::error::{Result, bail};
+use crate::paimon::paths::Paths;
+use crate::paimon::schema::TableSchema;
+use crate::paimon::snapshot::Snapshot;
+use crate::paimon::table::{Schemas, Table};
+
+/// A past version of a table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Version {
+    /// The snapshot with this id.
+    Snapshot(i64),
+    /// The snapshot that this tag keeps. A number that is no tag's name is a snapshot id.
+    Tag(String),
+    /// The newest snapshot at this instant, in milliseconds since 1970.
+    TimestampMillis(i64),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct TableState {
+    pub table: Table,
+    pub schemas: Schemas,
+    /// The schema that rows are read and written with.
+    pub schema: Arc<TableSchema>,
+    /// `None` before the first commit.
+    pub snapshot: Option<Arc<Snapshot>>,
+}
+
+impl TableState {
+    pub(crate) async fn latest(table: &Table) -> Result<Self> {
+        let (snapshot, mut schemas) = futures::try_join!(table.latest_snapshot(), table.schemas())?;
+        if snapshot.as_ref().is_some_and(|snapshot| snapshot.schema_id > schemas.latest.id) {
+            schemas = table.schemas().await?;
+        }
+        Ok(Self { table: table.clone(), schema: Arc::clone(&schemas.latest), schemas, snapshot })
+    }
+
+    pub(crate) async fn at(table: &Table, version: &Version) -> Result<Self> {
+        let snapshot = match version {
+            Version::Snapshot(id) => table.snapshots().await?.get(*id).await?,
+            Version::Tag(name) => match name.parse() {
+                Ok(id) if table.find_tag(name).await?.is_none() => table.snapshots().await?.get(id).await?,
+                _ => table.tag(name).await?,
+            },
+            Version::TimestampMillis(millis) => {
+                let Some(snapshot) = table.snapshots().await?.as_of(*millis).await? else {
+                    let instant = chrono::DateTime::from_timestamp_millis(*millis).unwrap_or_default();
+                    bail!(
+                        NotFound,
+                        "table {} keeps no snapshot from {instant} or earlier; its $snapshots table lists what it keeps",
+                        table.name
+                    );
+                };
+                snapshot
+            }
+        };
+        let schemas = table.schemas().await?;
+        let then = schemas.get(snapshot.schema_id).await?;
+        Ok(Self {
+            table: table.clone(),
+            schema: with_current_options(then, &schemas.latest),
+            schemas,
+            snapshot: Some(snapshot),
+        })
+    }
+
+    pub(crate) fn with_snapshot(&self, snapshot: Option<Arc<Snapshot>>) -> Self {
+        Self { snapshot, ..self.clone() }
+    }
+
+    pub(crate) fn snapshot_id(&self) -> Option<i64> {
+        self.snapshot.as_ref().map(|snapshot| snapshot.id)
+    }
+
+    pub(crate) fn paths(&self) -> Result<Paths> {
+        Paths::new(&self.table.root, &self.schema)
+    }
+}
+
+/// Java reads old snapshots under today's options. Options name columns, though, so after a rename
+/// or a replacement they would apply to the wrong ones, and the old options are the right ones.
+fn with_current_options(then: Arc<TableSchema>, now: &TableSchema) -> Arc<TableSchema> {
+    let keeps_its_meaning =
+        |name: &str| now.field(name).ok().map(|field| field.id) == then.field(name).ok().map(|field| field.id);
+    let mentions = |schema: &TableSchema, name: &str| {
+        schema
+            .options
+            .0
+            .iter()
+            .any(|(key, value)| key.split(['.', ',']).chain(value.split(',')).any(|word| word == name))
+    };
+    let mut names = then.fields.iter().chain(&now.fields).map(|field| field.name.as_str());
+    if then.options == now.options
+        || names.any(|name| (mentions(&then, name) || mentions(now, name)) && !keeps_its_meaning(name))
+    {
+        return then;
+    }
+    Arc::new(TableSchema { options: now.options.clone(), ..(*then).clone() })
+}
