@@ -8,8 +8,10 @@ mod cache;
 mod catalog;
 mod error;
 mod files;
+mod iceberg;
 mod merge;
 mod paimon;
+mod publish;
 mod scan;
 mod sql;
 mod storage;
@@ -18,5 +20,6 @@ mod view;
 
 pub use catalog::{OpenOptions, PaimonCatalog, PaimonTable, PaimonTableFactory};
 pub use error::{Error, ErrorKind, Result};
+pub use publish::Publication;
 pub use sql::PaimonSession;
 pub use view::Version;

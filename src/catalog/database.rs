@@ -14,7 +14,7 @@ use super::{DEFAULT_DATABASE, PaimonCatalog, PaimonTable, SystemTable};
 use crate::error::bail;
 
 /// No table can have this name. Asking for it reaches a warehouse through catalogs that wrap it.
-const PROBE: &str = "\0warehouse";
+pub(super) const PROBE: &str = "\0catalog";
 
 #[derive(Debug)]
 pub(super) struct Database {
@@ -32,7 +32,7 @@ impl SchemaProvider for Database {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         if name == PROBE {
-            return Ok(Some(Arc::new(Probe(self.catalog.clone()))));
+            return Ok(Some(Arc::new(Probe(Arc::new(self.catalog.clone())))));
         }
         if let Some(table) = self.catalog.with_temporary(&self.name, |tables| tables.get(name).cloned()) {
             return Ok(Some(table));
@@ -93,18 +93,16 @@ impl SchemaProvider for Database {
     }
 }
 
-impl PaimonCatalog {
-    /// The warehouse behind a catalog provider, also one that `enable_url_table` has wrapped.
-    pub(crate) async fn behind(provider: &Arc<dyn CatalogProvider>) -> Option<Self> {
-        if let Some(catalog) = provider.downcast_ref::<Self>() {
-            return Some(catalog.clone());
-        }
-        Some(provider.schema(DEFAULT_DATABASE)?.table(PROBE).await.ok()??.downcast_ref::<Probe>()?.0.clone())
+/// One of our catalogs behind a provider, also when `enable_url_table` has wrapped it.
+pub(crate) async fn behind<T: CatalogProvider + Clone>(provider: &Arc<dyn CatalogProvider>) -> Option<T> {
+    if let Some(catalog) = provider.downcast_ref::<T>() {
+        return Some(catalog.clone());
     }
+    provider.schema(DEFAULT_DATABASE)?.table(PROBE).await.ok()??.downcast_ref::<Probe>()?.0.downcast_ref().cloned()
 }
 
 #[derive(Debug)]
-struct Probe(PaimonCatalog);
+pub(super) struct Probe(pub Arc<dyn CatalogProvider>);
 
 #[async_trait]
 impl TableProvider for Probe {
@@ -123,6 +121,6 @@ impl TableProvider for Probe {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        internal_err!("a warehouse is not a table")
+        internal_err!("a catalog is not a table")
     }
 }

@@ -3,13 +3,16 @@
 mod database;
 mod factory;
 mod open;
+mod published;
 mod rows;
 mod system;
 mod table;
 mod warehouse;
 
+pub(crate) use database::behind;
 pub use factory::PaimonTableFactory;
 pub use open::OpenOptions;
+pub(crate) use published::{IcebergCatalog, IcebergTable};
 pub(crate) use rows::{Cell, batch};
 pub(crate) use system::SystemTable;
 pub use table::PaimonTable;

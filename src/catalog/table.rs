@@ -1,24 +1,28 @@
 //! One Paimon table as a table provider.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::memory_pool::{MemoryPool, UnboundedMemoryPool};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tokio::sync::OnceCell;
 
 use super::OpenOptions;
-use crate::cache::Fingerprint;
+use crate::cache::{Cache, Fingerprint};
 use crate::error::{Error, Result, error};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::support::check_readable;
 use crate::paimon::table::Table;
 use crate::paimon::types::Field;
+use crate::publish::{self, Publication};
 use crate::scan::{self, Filters};
+use crate::storage::Location;
 use crate::view::{Levels, TableState, Version};
 
 /// A Paimon table as a DataFusion table.
@@ -37,6 +41,18 @@ pub struct PaimonTable {
 
 /// Keeps one state of a table for all scans of one query.
 pub(crate) type Pin = Arc<OnceCell<TableState>>;
+
+/// A value that the scans of one table in one query share. A query is told by its session and start time.
+pub(super) fn shared_in_query<T: Default + Send + Sync + 'static>(
+    session: &dyn Session,
+    cache: &Cache,
+    table: &Location,
+) -> Arc<T> {
+    match session.execution_props().query_execution_start_time {
+        Some(start) => cache.shared(Fingerprint::of((table, session.session_id(), start))),
+        None => Arc::default(),
+    }
+}
 
 impl PaimonTable {
     /// Opens the table in a folder, given as a local path or a URL.
@@ -64,6 +80,14 @@ impl PaimonTable {
         })
     }
 
+    /// Brings the table's Iceberg metadata up to date, whoever wrote the table.
+    ///
+    /// `options` override the table's `metadata.iceberg.*` options without altering the table.
+    pub async fn publish_iceberg(&self, options: &BTreeMap<String, String>) -> Result<Publication> {
+        let pool: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
+        publish::publish(&self.handle, options, &pool).await.map_err(|error| self.name_in(error))
+    }
+
     fn new(handle: Table, schema: Arc<TableSchema>) -> Self {
         Self { handle, arrow: arrow_schema(&schema.fields), schema, fixed: None, levels: Levels::Readable }
     }
@@ -88,13 +112,10 @@ impl PaimonTable {
 
     /// The state that this query reads. It stays the same while the returned pin is held.
     pub(crate) async fn pin(&self, session: &dyn Session) -> Result<(TableState, Pin)> {
-        let pin: Pin = match (&self.fixed, session.execution_props().query_execution_start_time) {
-            (Some(state), _) => return Ok((state.clone(), Pin::default())),
-            (None, None) => Pin::default(),
-            (None, Some(start)) => {
-                self.handle.cache.shared(Fingerprint::of((&self.handle.branch_root, session.session_id(), start)))
-            }
-        };
+        if let Some(state) = &self.fixed {
+            return Ok((state.clone(), Pin::default()));
+        }
+        let pin: Pin = shared_in_query(session, &self.handle.cache, &self.handle.branch_root);
         let state = pin.get_or_try_init(|| TableState::latest(&self.handle)).await?.clone();
         Ok((state, pin))
     }

@@ -9,7 +9,7 @@ use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use parquet::variant::{VariantArray, unshred_variant};
 
-use crate::error::{Result, error};
+use crate::error::{Result, bail, error};
 use crate::paimon::arrow_types::{VARIANT_EXTENSION, nanos_per};
 
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
@@ -56,6 +56,9 @@ pub(crate) fn convert(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
         // Writers disagree on which timestamps are marked as UTC. The table's type decides.
         (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
             strict_cast(&relabel(array, &DataType::Timestamp(*unit, zone.clone()))?, wanted)?
+        }
+        (DataType::Time64(_), DataType::Time32(_)) => {
+            bail!(Unsupported, "it holds times in microseconds, which a Paimon table never has")
         }
         _ => strict_cast(array, wanted)?,
     })

@@ -50,19 +50,22 @@ impl Merge {
 
     /// Resolves the whole section, reusing and filling the cache.
     pub(crate) async fn resolve(&self, section: &Section) -> Result<Arc<Resolution>> {
-        self.resolve_from(section, async |files| Ok(self.recall(section, files))).await
+        match self.cached(section) {
+            Some(resolution) => Ok(resolution),
+            None => self.resolve_from(section, self.recall(section, &self.identities(section))).await,
+        }
     }
 
-    /// Like [`Self::resolve`], for a caller that may know the result from before some files were added.
+    /// Like [`Self::resolve`], for a caller that knows some files' bitmaps from before the others were added.
     pub(crate) async fn resolve_from(
         &self,
         section: &Section,
-        known: impl AsyncFnOnce(&[Fingerprint]) -> Result<Vec<Option<Arc<RoaringBitmap>>>>,
+        known: Vec<Option<Arc<RoaringBitmap>>>,
     ) -> Result<Arc<Resolution>> {
         let (files, cache) = (self.identities(section), &self.context.cache);
         let key = Fingerprint::of(&files);
         let load = async {
-            let hidden = self.extend(section, known(&files).await?).await?;
+            let hidden = self.extend(section, known).await?;
             files.iter().for_each(|file| cache.insert(*file, Arc::new(LastResolution(key))));
             Ok(Resolution { files: files.clone(), hidden })
         };

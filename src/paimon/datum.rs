@@ -151,3 +151,8 @@ pub(crate) fn minimal_be_bytes(value: i128) -> Vec<u8> {
     let sign_bits = if value < 0 { value.leading_ones() } else { value.leading_zeros() };
     value.to_be_bytes()[(sign_bits as usize - 1) / 8..].to_vec()
 }
+
+/// The fewest bytes that hold every decimal of this precision.
+pub(crate) fn decimal_bytes(precision: u8) -> usize {
+    minimal_be_bytes(10_i128.pow(precision.into()) - 1).len()
+}

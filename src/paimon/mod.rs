@@ -18,3 +18,6 @@ pub(crate) mod support;
 pub(crate) mod table;
 pub(crate) mod type_grammar;
 pub(crate) mod types;
+
+/// How this crate signs the files that it writes.
+pub(crate) const WRITER: &str = concat!("datafusion-paimon-", env!("CARGO_PKG_VERSION"));

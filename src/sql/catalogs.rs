@@ -8,7 +8,7 @@ use datafusion::catalog::CatalogProvider;
 use datafusion::error::Result;
 
 use super::statement::{Answer, Statement};
-use crate::catalog::{DEFAULT_DATABASE, OpenOptions, PaimonCatalog};
+use crate::catalog::{DEFAULT_DATABASE, IcebergCatalog, OpenOptions, PaimonCatalog};
 use crate::error::bail;
 use crate::paimon::options::Options;
 
@@ -51,6 +51,10 @@ impl Statement<'_> {
             "paimon" => {
                 given.choice("metastore", &[("filesystem", ())])?;
                 Arc::new(PaimonCatalog::open_with(warehouse, open).await?)
+            }
+            "iceberg" => {
+                given.choice("catalog-type", &[("hadoop", ())])?;
+                Arc::new(IcebergCatalog::open(warehouse, &open).await?)
             }
             _ => return Err(given.invalid("type", "paimon or iceberg").into()),
         };

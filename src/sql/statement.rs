@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::tokenizer::{TokenWithSpan, Tokenizer};
 use super::PaimonSession;
 use super::syntax::Syntax;
 use super::time_travel;
-use crate::catalog::{Cell, PaimonCatalog, batch};
+use crate::catalog::{Cell, IcebergCatalog, PaimonCatalog, batch, behind};
 use crate::error::{Suggestion, bail, error};
 use crate::paimon::types::Kind;
 
@@ -83,7 +83,7 @@ impl<'a> Statement<'a> {
 
     /// `None` when the catalog is of another kind.
     pub(super) async fn warehouse(&self, catalog: &str) -> Result<Option<PaimonCatalog>> {
-        Ok(PaimonCatalog::behind(&self.catalog(catalog)?).await)
+        Ok(behind(&self.catalog(catalog)?).await)
     }
 
     pub(super) async fn find_table(&self, name: &ResolvedTableReference) -> Result<Option<Arc<dyn TableProvider>>> {
@@ -106,6 +106,8 @@ impl<'a> Statement<'a> {
         for name in self.state.catalog_list().catalog_names() {
             if let Some(warehouse) = self.warehouse(&name).await? {
                 warehouse.refresh().await?;
+            } else if let Some(published) = behind::<IcebergCatalog>(&self.catalog(&name)?).await {
+                published.refresh().await?;
             }
         }
         Ok(())

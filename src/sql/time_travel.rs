@@ -23,7 +23,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::statement::Statement;
 use super::syntax::is_word;
-use crate::catalog::{PaimonTable, SystemTable};
+use crate::catalog::{IcebergTable, PaimonTable, SystemTable};
 use crate::error::bail;
 use crate::view::Version;
 
@@ -120,6 +120,8 @@ impl Statement<'_> {
             let past: Arc<dyn TableProvider> = if let Some(table) = table.downcast_ref::<PaimonTable>() {
                 Arc::new(table.at(version).await?)
             } else if let Some(table) = table.downcast_ref::<SystemTable>() {
+                Arc::new(table.at(version).await?)
+            } else if let Some(table) = table.downcast_ref::<IcebergTable>() {
                 Arc::new(table.at(version).await?)
             } else {
                 bail!(Invalid, "{name} is not a Paimon table, so it has no past versions");

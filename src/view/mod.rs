@@ -5,6 +5,8 @@
 
 mod bounds;
 mod build;
+mod delta;
+mod published;
 mod state;
 
 use std::collections::HashMap;
@@ -14,6 +16,8 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use bounds::ColumnBounds;
 pub(crate) use build::Levels;
 use datafusion::execution::memory_pool::MemoryPool;
+pub(crate) use delta::BucketId;
+pub(crate) use published::Published;
 pub(crate) use state::TableState;
 pub use state::Version;
 

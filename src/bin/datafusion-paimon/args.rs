@@ -15,6 +15,9 @@ use datafusion_cli::print_options::MaxRows;
 #[derive(Debug, Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
 pub struct Args {
+    #[command(subcommand)]
+    pub subcommand: Option<Subcommand>,
+
     /// The warehouse folder or URL. It becomes catalog `paimon`, the default catalog
     #[arg(short, long, value_name = "PATH_OR_URL")]
     pub warehouse: Option<String>,
@@ -78,6 +81,11 @@ pub struct Args {
     /// Print the requests made for CSV, JSON and Parquet tables: disabled, summary or trace
     #[arg(long, default_value_t = InstrumentedObjectStoreMode::Disabled, value_name = "MODE")]
     pub object_store_profiling: InstrumentedObjectStoreMode,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Subcommand {
+    Publish(crate::publish::PublishArgs),
 }
 
 impl Args {

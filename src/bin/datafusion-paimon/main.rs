@@ -3,6 +3,7 @@
 mod args;
 mod context;
 mod prompt;
+mod publish;
 mod script;
 mod shell;
 
@@ -12,7 +13,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use datafusion::error::Result;
 
-use crate::args::Args;
+use crate::args::{Args, Subcommand};
 use crate::shell::{Shell, is_closed_pipe, report};
 
 #[global_allocator]
@@ -35,6 +36,9 @@ fn main() -> ExitCode {
 }
 
 async fn run(args: Args) -> Result<ExitCode> {
+    if let Some(Subcommand::Publish(publish)) = &args.subcommand {
+        return publish::run(publish).await;
+    }
     let mut shell = Shell::new(&args).await?;
     if args.file.is_empty() && args.command.is_empty() {
         for file in args.startup_files() {

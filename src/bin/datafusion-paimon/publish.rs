@@ -1,0 +1,109 @@
+//! The `publish` subcommand.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use datafusion::common::exec_err;
+use datafusion::error::Result;
+use datafusion_paimon::{PaimonCatalog, Publication};
+
+/// Publish a warehouse's tables as Iceberg metadata.
+///
+/// Prints one line a table, with tabs between: the table; published, up-to-date, empty or failed; the
+/// snapshot id; how many files Iceberg readers cannot see yet; and the metadata file or the error.
+#[derive(Debug, clap::Args)]
+pub struct PublishArgs {
+    /// The warehouse folder or URL
+    #[arg(short, long, value_name = "PATH_OR_URL")]
+    warehouse: String,
+
+    /// Publish only this table. Can be repeated
+    #[arg(short, long, value_name = "DB.TABLE")]
+    table: Vec<String>,
+
+    /// Override a metadata.iceberg.* option without altering the table. Can be repeated
+    #[arg(short, long, value_name = "KEY=VALUE", value_parser = parse_option)]
+    option: Vec<(String, String)>,
+
+    /// Keep running, and look for changes at this interval, such as 10s. Later rounds print only changes
+    #[arg(long, value_name = "INTERVAL", value_parser = humantime::parse_duration)]
+    watch: Option<Duration>,
+}
+
+fn parse_option(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write key=value")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+pub async fn run(args: &PublishArgs) -> Result<ExitCode> {
+    let catalog = PaimonCatalog::open(&args.warehouse).await?;
+    let mut errors = HashMap::new();
+    let count = round(args, &catalog, true, &mut errors).await?;
+    let Some(interval) = args.watch else {
+        return match (count, errors.len()) {
+            (0, _) => {
+                exec_err!("there is no table in {}; a warehouse holds <database>.db/<table> folders", args.warehouse)
+            }
+            (_, 0) => Ok(ExitCode::SUCCESS),
+            (_, failed) => exec_err!("{failed} of {count} tables could not be published"),
+        };
+    };
+    let watch = async {
+        loop {
+            tokio::time::sleep(interval).await;
+            match round(args, &catalog, false, &mut errors).await {
+                Err(error) if crate::shell::is_closed_pipe(&error) => return,
+                Err(error) => crate::shell::report(&error),
+                Ok(_) => {}
+            }
+        }
+    };
+    tokio::select! { () = watch => {}, _ = tokio::signal::ctrl_c() => {} }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Publishes every table once, and returns how many there are. `errors` holds each table's last error.
+async fn round(
+    args: &PublishArgs,
+    catalog: &PaimonCatalog,
+    is_first: bool,
+    errors: &mut HashMap<String, String>,
+) -> Result<usize> {
+    let named = args
+        .table
+        .iter()
+        .map(|name| name.split_once('.').unwrap_or(("default", name)))
+        .map(|(database, table)| (database.to_owned(), table.to_owned()));
+    let tables = if args.table.is_empty() { catalog.list_tables().await? } else { named.collect() };
+    let options: BTreeMap<_, _> = args.option.iter().cloned().collect();
+    for (database, table) in &tables {
+        let name = format!("{database}.{table}");
+        match async { catalog.table(database, table).await?.publish_iceberg(&options).await }.await {
+            Ok(publication) => {
+                if errors.remove(&name).is_some() || publication.changed || is_first {
+                    writeln!(io::stdout(), "{name}\t{}", describe(&publication))?;
+                }
+            }
+            Err(error) => {
+                let message = error.to_string().replace(['\n', '\t'], " ");
+                if errors.insert(name.clone(), message.clone()).is_none_or(|last| last != message) {
+                    writeln!(io::stdout(), "{name}\tfailed\t\t\t{message}")?;
+                }
+            }
+        }
+    }
+    Ok(tables.len())
+}
+
+fn describe(publication: &Publication) -> String {
+    let Some((location, snapshot)) = publication.metadata_location.as_ref().zip(publication.snapshot_id) else {
+        return "empty\t\t0\t".to_owned();
+    };
+    format!(
+        "{}\t{snapshot}\t{}\t{location}",
+        if publication.changed { "published" } else { "up-to-date" },
+        publication.hidden_files
+    )
+}

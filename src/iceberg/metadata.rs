@@ -1,0 +1,157 @@
+//! `v<N>.metadata.json`, and the folder that holds such files.
+
+use std::collections::BTreeMap;
+
+use object_store::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::error::Result;
+use crate::storage::Location;
+
+pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
+pub(crate) const MAIN_REF: &str = "main";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default)]
+pub(crate) struct TableMetadata {
+    pub format_version: u8,
+    pub table_uuid: String,
+    pub location: String,
+    pub last_sequence_number: i64,
+    pub last_updated_ms: i64,
+    pub last_column_id: i32,
+    pub schemas: Vec<Json>,
+    pub current_schema_id: i64,
+    pub partition_specs: Vec<PartitionSpec>,
+    pub default_spec_id: i32,
+    pub last_partition_id: i32,
+    pub sort_orders: Vec<Json>,
+    pub default_sort_order_id: i32,
+    pub properties: BTreeMap<String, String>,
+    pub current_snapshot_id: Option<i64>,
+    pub snapshots: Vec<Snapshot>,
+    pub refs: BTreeMap<String, Reference>,
+    pub snapshot_log: Vec<SnapshotLogEntry>,
+    pub metadata_log: Vec<MetadataLogEntry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_row_id: Option<i64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct PartitionSpec {
+    pub spec_id: i32,
+    pub fields: Vec<PartitionField>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct PartitionField {
+    pub name: String,
+    pub transform: String,
+    pub source_id: i32,
+    pub field_id: i32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Snapshot {
+    #[serde(default)]
+    pub sequence_number: i64,
+    pub snapshot_id: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_snapshot_id: Option<i64>,
+    pub timestamp_ms: i64,
+    #[serde(default)]
+    pub summary: BTreeMap<String, String>,
+    pub manifest_list: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema_id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_row_id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub added_rows: Option<i64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Reference {
+    pub snapshot_id: i64,
+    #[serde(rename = "type")]
+    pub kind: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct SnapshotLogEntry {
+    pub snapshot_id: i64,
+    pub timestamp_ms: i64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct MetadataLogEntry {
+    pub metadata_file: String,
+    pub timestamp_ms: i64,
+}
+
+impl TableMetadata {
+    pub(crate) async fn read(file: &Location) -> Result<Self> {
+        let damaged = |cause: &dyn std::fmt::Display| {
+            crate::error::error!(
+                Damaged,
+                "file {file} is damaged ({cause}); publish the table again with CALL sys.publish_iceberg"
+            )
+        };
+        let metadata: Self = serde_json::from_slice(&file.read().await?).map_err(|cause| damaged(&cause))?;
+        if metadata.format_version == 0 || metadata.location.is_empty() || metadata.schemas.is_empty() {
+            return Err(damaged(&"it is not Iceberg table metadata"));
+        }
+        if metadata.current_snapshot_id.is_some_and(|id| id >= 0) && metadata.current_snapshot().is_none() {
+            return Err(damaged(&"it lacks its current snapshot"));
+        }
+        Ok(metadata)
+    }
+
+    pub(crate) fn snapshot(&self, id: i64) -> Option<&Snapshot> {
+        self.snapshots.iter().rfind(|snapshot| snapshot.snapshot_id == id)
+    }
+
+    pub(crate) fn current_snapshot(&self) -> Option<&Snapshot> {
+        self.snapshot(self.current_snapshot_id?)
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn count(&self, key: &str) -> i64 {
+        self.summary.get(key).and_then(|count| count.parse().ok()).unwrap_or_default()
+    }
+}
+
+/// A `metadata` folder in the layout of Iceberg's Hadoop catalog.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct MetadataFolder(pub Location);
+
+impl MetadataFolder {
+    pub(crate) fn version_file(&self, version: i64) -> Result<Location> {
+        self.0.child(&format!("v{version}.metadata.json"))
+    }
+
+    pub(crate) fn hint_file(&self) -> Result<Location> {
+        self.0.child("version-hint.text")
+    }
+
+    /// In rising order.
+    pub(crate) async fn versions(&self) -> Result<Vec<(i64, ObjectMeta)>> {
+        self.0.list_numbered("v", ".metadata.json").await
+    }
+
+    pub(crate) async fn newest_version(&self) -> Result<Option<i64>> {
+        Ok(self.versions().await?.last().map(|(version, _)| *version))
+    }
+
+    pub(crate) async fn read(&self, version: i64) -> Result<TableMetadata> {
+        TableMetadata::read(&self.version_file(version)?).await
+    }
+}

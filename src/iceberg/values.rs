@@ -1,0 +1,85 @@
+//! Single values in bounds and in partition tuples.
+
+use bytes::Bytes;
+use serde_json::{Value as Json, json};
+
+use crate::avro::Encoder;
+use crate::paimon::datum::{Datum, decimal_bytes, minimal_be_bytes};
+use crate::paimon::types::Kind;
+
+/// Iceberg counts times and timestamps in microseconds.
+fn to_iceberg_unit(value: i128, kind: &Kind) -> i64 {
+    (match kind {
+        Kind::Time(_) => value * 1000,
+        Kind::Timestamp(_) | Kind::TimestampLtz(_) => value.div_euclid(1000),
+        _ => value,
+    }) as i64
+}
+
+/// The single-value serialization. NULL, NaN and broken text are no bounds.
+pub(crate) fn to_bound(value: &Datum, kind: &Kind) -> Option<Bytes> {
+    Some(match (value, kind) {
+        (Datum::Null, _) => return None,
+        (Datum::Float(value), _) if value.is_nan() => return None,
+        (Datum::Float(value), Kind::Float) => (*value as f32).to_le_bytes().to_vec().into(),
+        (Datum::Float(value), _) => value.to_le_bytes().to_vec().into(),
+        (Datum::Bytes(bytes), _) => {
+            Some(bytes.clone()).filter(|bytes| !kind.is_text() || str::from_utf8(bytes).is_ok())?
+        }
+        (Datum::Integer(value), Kind::Boolean) => vec![*value as u8].into(),
+        (Datum::Integer(value), Kind::Decimal { .. }) => minimal_be_bytes(*value).into(),
+        (Datum::Integer(value), Kind::TinyInt | Kind::SmallInt | Kind::Int | Kind::Date) => {
+            (*value as i32).to_le_bytes().to_vec().into()
+        }
+        (Datum::Integer(value), _) => to_iceberg_unit(*value, kind).to_le_bytes().to_vec().into(),
+    })
+}
+
+/// Numbers may be narrower than their type, in files from before a promotion. Anything unreadable is NULL.
+pub(crate) fn from_bound(bytes: &Bytes, kind: &Kind) -> Datum {
+    let (narrow, wide) = (<[u8; 4]>::try_from(&bytes[..]).ok(), <[u8; 8]>::try_from(&bytes[..]).ok());
+    let integer = narrow
+        .map(|bytes| i32::from_le_bytes(bytes).into())
+        .or(wide.map(|bytes| i128::from(i64::from_le_bytes(bytes))));
+    let value = match kind {
+        _ if kind.is_text() || kind.is_binary() => Some(Datum::Bytes(bytes.clone())),
+        Kind::Boolean => bytes.first().map(|byte| Datum::Integer((*byte != 0).into())),
+        Kind::Float | Kind::Double => {
+            narrow.map(|bytes| f32::from_le_bytes(bytes).into()).or(wide.map(f64::from_le_bytes)).map(Datum::Float)
+        }
+        Kind::Decimal { .. } => Datum::from_be_bytes(bytes),
+        Kind::Time(_) => integer.map(|micros| Datum::Integer(micros / 1000)),
+        Kind::Timestamp(_) | Kind::TimestampLtz(_) => integer.map(|micros| Datum::Integer(micros * 1000)),
+        _ => integer.filter(|_| kind.is_ordered()).map(Datum::Integer),
+    };
+    value.unwrap_or(Datum::Null)
+}
+
+pub(super) fn avro_type(kind: &Kind, field_id: i32) -> Json {
+    let timestamp = |is_utc: bool| json!({"type": "long", "logicalType": "timestamp-micros", "adjust-to-utc": is_utc});
+    match kind {
+        Kind::Date => json!({"type": "int", "logicalType": "date"}),
+        Kind::Time(_) => json!({"type": "long", "logicalType": "time-micros"}),
+        Kind::Timestamp(_) => timestamp(false),
+        Kind::TimestampLtz(_) => timestamp(true),
+        Kind::Decimal { precision, scale } => {
+            json!({"type": "fixed", "name": format!("decimal_{field_id}"), "size": decimal_bytes(*precision), "logicalType": "decimal", "precision": precision, "scale": scale})
+        }
+        Kind::Binary(_) | Kind::VarBinary(_) => "bytes".into(),
+        same_name => super::schema::primitive_name(same_name).into(),
+    }
+}
+
+pub(super) fn encode_partition_value(out: &mut Encoder, value: &Datum, kind: &Kind) {
+    out.optional(Some(value).filter(|value| !value.is_null()), |out, value| match (value, kind) {
+        (Datum::Null, _) => {}
+        (Datum::Float(value), Kind::Float) => out.raw(&(*value as f32).to_le_bytes()),
+        (Datum::Float(value), _) => out.raw(&value.to_le_bytes()),
+        (Datum::Bytes(bytes), _) => out.bytes(bytes),
+        (Datum::Integer(value), Kind::Boolean) => out.raw(&[*value as u8]),
+        (Datum::Integer(value), Kind::Decimal { precision, .. }) => {
+            out.raw(&value.to_be_bytes()[16 - decimal_bytes(*precision)..])
+        }
+        (Datum::Integer(value), _) => out.long(to_iceberg_unit(*value, kind)),
+    });
+}

@@ -1,0 +1,242 @@
+//! What one Paimon snapshot changes for Iceberg readers.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::MemoryPool;
+use roaring::RoaringBitmap;
+
+use super::entries::data_file;
+use super::head::{Found, Head, Located, Reader};
+use super::name_mapping::NameMapping;
+use super::settings::{FORMAT_VERSION, Settings};
+use crate::error::{Result, bail};
+use crate::iceberg::manifest::ContentFile;
+use crate::merge::Merge;
+use crate::paimon::datum::Datum;
+use crate::paimon::manifest::ManifestEntry;
+use crate::paimon::manifest_io::Entries;
+use crate::paimon::snapshot::Snapshot;
+use crate::tasks::concurrently;
+use crate::view::{Bucket, BucketId, Levels, Overlap, TableState, View, ViewFile};
+
+pub(super) const HIDDEN_FILES: &str = "paimon-hidden-files";
+
+pub(super) struct NewVector {
+    pub data_path: String,
+    pub partition: Vec<Datum>,
+    pub positions: Arc<RoaringBitmap>,
+}
+
+#[derive(Default)]
+pub(super) struct Changes {
+    pub added_files: Vec<ContentFile>,
+    pub added_vectors: Vec<NewVector>,
+    pub removed: Vec<Located>,
+    /// How many files Paimon's readers see and Iceberg's do not, afterwards.
+    pub hidden_files: i64,
+}
+
+/// The part of the table that has to be compared.
+#[derive(Default)]
+struct Scope {
+    /// Live files that Paimon's readers see, and whose publication may change.
+    candidates: Entries,
+    /// `None` compares the whole table.
+    delta: Option<Delta>,
+}
+
+struct Delta {
+    added: HashSet<String>,
+    /// Files that Paimon's readers saw and that the commit removed.
+    removed: View,
+    /// Buckets where a stored vector changed.
+    revised: HashSet<BucketId>,
+}
+
+pub(super) struct Comparison<'a> {
+    pub state: &'a TableState,
+    pub settings: &'a Settings,
+    pub mapping: &'a NameMapping,
+    pub head: &'a Head,
+    pub reader: Reader<'a>,
+    pub pool: &'a Arc<dyn MemoryPool>,
+}
+
+impl Comparison<'_> {
+    /// `previous` is the Paimon snapshot just before this one, if the head is its publication.
+    pub(super) async fn changes(&self, previous: Option<&Snapshot>) -> Result<Changes> {
+        let scope = match previous {
+            Some(previous) => self.scope_of_commit(previous).await?,
+            None => Scope {
+                candidates: self.readable(self.state.table.live_entries(&self.state.manifests().await?).await?)?,
+                delta: None,
+            },
+        };
+        let delta = scope.delta.as_ref();
+        let view = self.state.view_of_entries(scope.candidates).await?;
+        let is_added = |file: &ViewFile| delta.is_some_and(|delta| delta.added.contains(file.data.location.name()));
+        let wanted = delta.map(|delta| {
+            let old = files_of(&view).filter(|(file, _)| !is_added(file)).chain(files_of(&delta.removed));
+            old.map(|(file, bucket)| (file.data.location.to_string(), &bucket.partition[..])).collect::<Vec<_>>()
+        });
+        let mut found = self.reader.find(self.head, wanted.as_deref()).await?;
+
+        let lowest = self.lowest_published_level()?;
+        let is_shown = |file: &ViewFile, bucket: &Bucket| match delta {
+            _ if file.entry().is_some_and(|entry| entry.level >= lowest) => true,
+            None => needs_no_merge(&view, bucket),
+            Some(_) => !is_added(file) && found.data.contains_key(&file.data.location.to_string()),
+        };
+        let (shown, unshown): (Vec<_>, Vec<_>) = files_of(&view).partition(|(file, bucket)| is_shown(file, bucket));
+        let hidden_files = match delta {
+            None => unshown.len() as i64,
+            Some(delta) => {
+                let gone = files_of(&delta.removed)
+                    .filter(|(file, _)| !found.data.contains_key(&file.data.location.to_string()))
+                    .count();
+                let before = self.head.snapshot.as_ref().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES));
+                before + unshown.iter().filter(|(file, _)| is_added(file)).count() as i64 - gone as i64
+            }
+        };
+        let narrowed;
+        let shown = if unshown.is_empty() {
+            &view
+        } else {
+            narrowed = self
+                .state
+                .view_of_entries(shown.iter().filter_map(|(file, _)| file.entry().cloned()).collect())
+                .await?;
+            &narrowed
+        };
+
+        let mut changes = Changes { hidden_files, ..Changes::default() };
+        for bucket in &shown.buckets {
+            self.compare_bucket(shown, bucket, delta, &mut found, &mut changes).await?;
+        }
+        changes.removed.extend(found.data.into_values().chain(found.vectors.into_values()));
+        Ok(changes)
+    }
+
+    fn readable(&self, mut entries: Entries) -> Result<Entries> {
+        let is_readable = Levels::Readable.test(&self.state.schema)?;
+        entries.retain(|entry| is_readable(entry));
+        Ok(entries)
+    }
+
+    fn lowest_published_level(&self) -> Result<i32> {
+        let schema = &self.state.schema;
+        match schema.options.levels_are_merged()? {
+            _ if self.settings.shows_latest || !schema.is_keyed() => Ok(0),
+            true => Ok(1),
+            false => schema.options.top_level(),
+        }
+    }
+
+    async fn scope_of_commit(&self, previous: &Snapshot) -> Result<Scope> {
+        let (added, removed) = self.state.committed_changes().await?;
+        let (added, removed) = (self.readable(added)?, self.readable(removed)?);
+        let revised_files = self.state.files_with_new_vectors(previous).await?;
+        let revised: HashSet<_> = revised_files.values().cloned().collect();
+        let names: HashSet<_> = added.iter().map(|entry| entry.file_name.clone()).collect();
+
+        // Where files can overlap, a commit changes the vectors of its neighbours.
+        let has_neighbours = self.settings.shows_latest && !self.state.schema.options.hides_level_zero()?;
+        let mut buckets = revised.clone();
+        buckets.extend(added.iter().chain(&removed).filter(|_| has_neighbours).map(|entry| BucketId::of(entry)));
+        let is_candidate = |entry: &ManifestEntry| {
+            !names.contains(&entry.file_name) && (has_neighbours || revised_files.contains_key(&entry.file_name))
+        };
+        let mut candidates = self.readable(self.state.live_entries_in(&buckets, is_candidate).await?)?;
+        candidates.extend(added);
+        Ok(Scope {
+            candidates,
+            delta: Some(Delta { added: names, removed: self.state.view_of_entries(removed).await?, revised }),
+        })
+    }
+
+    /// Takes what stays out of `found`, so that what remains there is to be removed.
+    async fn compare_bucket(
+        &self,
+        view: &View,
+        bucket: &Bucket,
+        delta: Option<&Delta>,
+        found: &mut Found,
+        changes: &mut Changes,
+    ) -> Result<()> {
+        let cache = &view.cache;
+        let mut hidden =
+            concurrently(view.files[bucket.plain_files()].iter().map(|file| file.data.stored_deletes(cache))).await?;
+        for (overlap, merge) in bucket.overlaps.iter().zip(view.merge(self.pool).iter().cycle()) {
+            hidden.extend(self.resolve(merge, &view.files[overlap.files.clone()], overlap, delta, found).await?);
+        }
+        for (file, positions) in view.files[bucket.files.clone()].iter().zip(hidden) {
+            let path = file.data.location.to_string();
+            if found.data.remove(&path).is_none() {
+                self.mapping.check(&file.data, file.entry().map_or(0, |entry| entry.schema_id)).await?;
+                changes.added_files.push(data_file(file, &bucket.partition));
+            }
+            if positions == self.published_vector(file, found).await? {
+                found.vectors.remove(&path);
+            } else if self.settings.format_version < 3 {
+                bail!(
+                    Invalid,
+                    "file {path} holds deleted rows, which Iceberg format 2 cannot hide; set '{FORMAT_VERSION}' = '3'"
+                );
+            } else if !positions.is_empty() {
+                changes.added_vectors.push(NewVector {
+                    data_path: path,
+                    partition: bucket.partition.clone(),
+                    positions,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts from the published vectors where the commit only added files to the bucket.
+    async fn resolve(
+        &self,
+        merge: &Merge,
+        files: &[ViewFile],
+        overlap: &Overlap,
+        delta: Option<&Delta>,
+        found: &Found,
+    ) -> Result<Vec<Arc<RoaringBitmap>>> {
+        let bucket = files.first().and_then(ViewFile::entry).map(|entry| BucketId::of(entry));
+        let only_added = delta.filter(|delta| {
+            let lost_a_file =
+                delta.removed.files.iter().filter_map(ViewFile::entry).any(|entry| Some(BucketId::of(entry)) == bucket);
+            !lost_a_file && bucket.as_ref().is_some_and(|bucket| !delta.revised.contains(bucket))
+        });
+        let Some(delta) = only_added else { return Ok(merge.resolve(&overlap.section).await?.hidden.clone()) };
+        let published = |file| async move {
+            self.published_vector(file, found)
+                .await
+                .map(|vector| (!delta.added.contains(file.data.location.name())).then_some(vector))
+        };
+        let known = concurrently(files.iter().map(published)).await?;
+        Ok(merge.resolve_from(&overlap.section, known).await?.hidden.clone())
+    }
+
+    async fn published_vector(&self, file: &ViewFile, found: &Found) -> Result<Arc<RoaringBitmap>> {
+        let vectors: &HashMap<_, _> = &found.vectors;
+        let entry = if vectors.is_empty() { None } else { vectors.get(&file.data.location.to_string()) };
+        match entry.map(|(_, entry)| entry.file.vector(self.reader.store)).transpose()?.flatten() {
+            Some(vector) => vector.load(file.data.rows.into(), self.reader.cache).await,
+            None => Ok(Arc::default()),
+        }
+    }
+}
+
+fn files_of(view: &View) -> impl Iterator<Item = (&ViewFile, &Bucket)> {
+    view.buckets.iter().flat_map(|bucket| view.files[bucket.files.clone()].iter().map(move |file| (file, bucket)))
+}
+
+/// Java's rule for what a publication without a base may take from below the highest level.
+fn needs_no_merge(view: &View, bucket: &Bucket) -> bool {
+    let files = &view.files[bucket.files.clone()];
+    let level = |file: &ViewFile| file.entry().map_or(0, |entry| entry.level);
+    bucket.overlaps.is_empty()
+        && (files.len() == 1 || files.iter().all(|file| level(file) > 0 && level(file) == level(&files[0])))
+}

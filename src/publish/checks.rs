@@ -1,0 +1,137 @@
+//! Refuses what Iceberg cannot express, instead of publishing it wrongly.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::settings::{FORMAT_VERSION, STORAGE, Settings, VISIBILITY};
+use crate::error::{Result, bail};
+use crate::iceberg::schema::{field_ids, primitive_name, to_iceberg};
+use crate::paimon::schema::TableSchema;
+use crate::paimon::support::check_readable;
+use crate::paimon::types::{Field, Kind};
+
+const COPY_ADVICE: &str = "the table can still be queried, or copied with CREATE TABLE ... AS SELECT and a cast";
+
+/// `schemas` is the table's whole history, because snapshots keep their own schemas. The last is the current one.
+pub(crate) fn check_publishable(schemas: &[Arc<TableSchema>], settings: &Settings) -> Result<()> {
+    let Some(current) = schemas.last() else { return Ok(()) };
+    check_readable(current)?;
+    for schema in schemas {
+        check_types(schema, settings.format_version)
+            .map_err(|error| error.context(format_args!("schema {} cannot be published to Iceberg", schema.id)))?;
+    }
+    for pair in schemas.windows(2) {
+        check_fields(&pair[0].fields, &pair[1].fields, "")
+            .map_err(|error| error.context(format_args!("schema {} cannot be published to Iceberg", pair[1].id)))?;
+    }
+    let options = &current.options;
+    let has_vectors = options.deletion_vectors()?;
+    if has_vectors && settings.format_version < 3 {
+        bail!(
+            Invalid,
+            "Iceberg format 2 has no deletion vectors, so deleted rows would return; set '{FORMAT_VERSION}' = '3'"
+        );
+    }
+    if !settings.shows_latest {
+        return Ok(());
+    }
+    if settings.format_version < 3 {
+        bail!(
+            Invalid,
+            "'{VISIBILITY}' = 'latest' hides superseded rows with deletion vectors; set '{FORMAT_VERSION}' = '3'"
+        );
+    }
+    if !options.merge_engine()?.picks_a_stored_row() && !options.hides_level_zero()? {
+        let engine = options.get("merge-engine").unwrap_or_default();
+        bail!(
+            Invalid,
+            "'{VISIBILITY}' = 'latest' needs each row to be stored whole, and merge engine '{engine}' computes rows; use the default visibility, or deletion vectors without merge-on-read"
+        );
+    }
+    if settings.is_shared_with_java(current) {
+        bail!(
+            Invalid,
+            "option '{STORAGE}' makes Java writers publish here too, and they would turn 'latest' metadata into wrong rows; run ALTER TABLE ... SET ('{VISIBILITY}' = 'latest') here, which hides the option from Java"
+        );
+    }
+    Ok(())
+}
+
+fn type_fault(kind: &Kind, format_version: u8) -> Option<String> {
+    let reason = match kind {
+        Kind::Time(4..) => "Paimon's files hold milliseconds, so only TIME(0) to TIME(3) are published",
+        Kind::Timestamp(..=2) | Kind::TimestampLtz(..=2) => "only precisions 3 to 6 are published, as in Java Paimon",
+        Kind::Timestamp(7..) | Kind::TimestampLtz(7..) => {
+            "above precision 6 the files hold INT96, which Iceberg does not have"
+        }
+        Kind::Unknown(_) => "Iceberg has no such type",
+        Kind::Geography { crs, .. } if crs.contains(',') => {
+            "an Iceberg geography cannot have a comma in its coordinate system"
+        }
+        Kind::Variant | Kind::Geometry { .. } | Kind::Geography { .. } if format_version < 3 => {
+            return Some(format!("it needs '{FORMAT_VERSION}' = '3'"));
+        }
+        _ => return None,
+    };
+    Some(format!("{reason}; {COPY_ADVICE}"))
+}
+
+fn check_types(schema: &TableSchema, format_version: u8) -> Result<()> {
+    for field in &schema.fields {
+        if let Some((column, kind)) = field.find(&|kind| type_fault(kind, format_version).is_some()) {
+            bail!(
+                Unsupported,
+                "column \"{column}\" has type {kind}: {}",
+                type_fault(kind, format_version).unwrap_or_default()
+            );
+        }
+    }
+    let mut seen = HashSet::new();
+    let json = to_iceberg(schema);
+    for (field, json) in schema.fields.iter().zip(json["fields"].as_array().into_iter().flatten()) {
+        if !field_ids(json).into_iter().all(|id| seen.insert(id)) {
+            bail!(
+                Unsupported,
+                "column \"{}\" has a map whose key and value are both collections, and Paimon gives their parts the same field ids",
+                field.name
+            );
+        }
+    }
+    Ok(())
+}
+
+fn check_fields(before: &[Field], after: &[Field], parent: &str) -> Result<()> {
+    for (index, field) in after.iter().enumerate() {
+        let same = |old: &&Field| old.id == field.id;
+        if let Some(old) = before.get(index).filter(same).or_else(|| before.iter().find(same)) {
+            check_change(old.kind(), field.kind(), &format!("{parent}{}", field.name))?;
+        }
+    }
+    Ok(())
+}
+
+fn check_change(before: &Kind, after: &Kind, column: &str) -> Result<()> {
+    let is_promotion = match (before, after) {
+        (Kind::Row(before), Kind::Row(after)) => return check_fields(before, after, &format!("{column}.")),
+        (Kind::Array(before), Kind::Array(after)) | (Kind::Multiset(before), Kind::Multiset(after)) => {
+            return check_change(&before.kind, &after.kind, column);
+        }
+        (Kind::Map(key, value), Kind::Map(new_key, new_value)) => {
+            return check_change(&key.kind, &new_key.kind, column).and(check_change(
+                &value.kind,
+                &new_value.kind,
+                column,
+            ));
+        }
+        (Kind::Decimal { scale, .. }, Kind::Decimal { scale: new_scale, .. }) => scale == new_scale,
+        (Kind::Float, Kind::Double) | (_, Kind::BigInt) => true,
+        _ => primitive_name(before) == primitive_name(after),
+    };
+    if !is_promotion || !before.widens_to(after) {
+        bail!(
+            Unsupported,
+            "column \"{column}\" changed from {before} to {after}, a type change that Iceberg forbids; {COPY_ADVICE}"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! Removes old metadata files, and the manifests and Puffin files that only they needed.
+
+use std::collections::{HashMap, HashSet};
+
+use chrono::{DateTime, Utc};
+
+use super::head::Reader;
+use crate::error::{ErrorKind, Result};
+use crate::iceberg::manifest_list::{Content, ManifestFile};
+use crate::iceberg::metadata::{MetadataFolder, Snapshot, TableMetadata};
+use crate::storage::{delete_all, if_found};
+use crate::tasks::concurrently;
+
+pub(super) struct Cleanup<'a> {
+    pub folder: &'a MetadataFolder,
+    pub reader: Reader<'a>,
+}
+
+/// Snapshots by the path of their manifest list.
+type Lists = HashMap<String, Snapshot>;
+
+impl Cleanup<'_> {
+    /// Deletes the `dropped` versions. With `sweep_before`, it also deletes files of that age that
+    /// nothing refers to, which rebuilds and crashes leave. `also_kept` is metadata that is in use
+    /// though it may have no file of its own any more.
+    pub(super) async fn run(
+        &self,
+        kept: &[i64],
+        also_kept: &[&TableMetadata],
+        dropped: &[i64],
+        sweep_before: Option<DateTime<Utc>>,
+    ) -> Result<()> {
+        let mut unused = self.lists(dropped).await?;
+        let mut used: Lists = also_kept.iter().flat_map(|metadata| by_list(&metadata.snapshots)).collect();
+        unused.retain(|list, _| !used.contains_key(list));
+        delete_all(&dropped.iter().map(|version| self.folder.version_file(*version)).collect::<Result<Vec<_>>>()?)
+            .await?;
+        if unused.is_empty() && sweep_before.is_none() {
+            return Ok(());
+        }
+        used.extend(self.lists(kept).await?);
+        unused.retain(|list, _| !used.contains_key(list));
+
+        let (used_manifests, mut unused_manifests) = (self.manifests(&used).await?, self.manifests(&unused).await?);
+        unused_manifests.retain(|path, _| !used_manifests.contains_key(path));
+        let mut garbage: HashSet<_> = self.puffin_files(&unused_manifests).await?;
+        garbage.extend(unused.into_keys().chain(unused_manifests.into_keys()));
+        let mut garbage: HashSet<_> = garbage.iter().map(|path| file_name(path).to_owned()).collect();
+        if let Some(cutoff) = sweep_before {
+            let old = self.folder.0.list().await?.files.into_iter().filter(|file| file.last_modified < cutoff);
+            garbage.extend(old.filter_map(|file| file.location.filename().map(str::to_owned)));
+        }
+        // A path can also be one of Paimon's index files, in what Java published.
+        garbage.retain(|name| name.ends_with(".avro") || name.ends_with(".puffin"));
+        let used_puffin = if garbage.iter().any(|name| name.ends_with(".puffin")) {
+            self.puffin_files(&used_manifests).await?
+        } else {
+            HashSet::new()
+        };
+        for path in used.keys().chain(used_manifests.keys()).chain(&used_puffin) {
+            garbage.remove(file_name(path));
+        }
+        delete_all(&garbage.iter().map(|name| self.folder.0.child(name)).collect::<Result<Vec<_>>>()?).await
+    }
+
+    async fn lists(&self, versions: &[i64]) -> Result<Lists> {
+        let read = concurrently(versions.iter().map(|version| async { if_readable(self.folder.read(*version).await) }))
+            .await?;
+        Ok(read.iter().flatten().flat_map(|metadata| by_list(&metadata.snapshots)).collect())
+    }
+
+    async fn manifests(&self, lists: &Lists) -> Result<HashMap<String, ManifestFile>> {
+        let own = lists.iter().filter(|(path, _)| self.is_here(path));
+        let read = concurrently(own.map(|(_, snapshot)| async {
+            if_readable(snapshot.manifests(self.reader.store, self.reader.cache).await)
+        }))
+        .await?;
+        let mut manifests = HashMap::new();
+        for manifest in read.iter().flatten().flat_map(|manifests| manifests.iter()) {
+            if !manifests.contains_key(&manifest.path) {
+                manifests.insert(manifest.path.clone(), manifest.clone());
+            }
+        }
+        Ok(manifests)
+    }
+
+    async fn puffin_files(&self, manifests: &HashMap<String, ManifestFile>) -> Result<HashSet<String>> {
+        let of_vectors =
+            manifests.values().filter(|manifest| manifest.content == Content::Deletes && self.is_here(&manifest.path));
+        let read =
+            concurrently(of_vectors.map(|manifest| async { if_readable(self.reader.entries(manifest).await) })).await?;
+        Ok(read.iter().flatten().flat_map(|entries| entries.iter()).map(|entry| entry.file.path.clone()).collect())
+    }
+
+    /// Metadata that was copied with its warehouse still points at the original.
+    fn is_here(&self, path: &str) -> bool {
+        self.folder.0.resolve(path).is_ok_and(|file| self.folder.0.contains(&file))
+    }
+}
+
+fn by_list(snapshots: &[Snapshot]) -> impl Iterator<Item = (String, Snapshot)> {
+    snapshots.iter().map(|snapshot| (snapshot.manifest_list.clone(), snapshot.clone()))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// No reader gets past a missing or damaged file, so it keeps nothing alive.
+pub(super) fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
+        other => if_found(other),
+    }
+}

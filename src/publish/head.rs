@@ -1,0 +1,105 @@
+//! The newest published snapshot, and finding files in it without reading all of it.
+//!
+//! A manifest holds few files, sorted by partition and by a hash of the data file's name. Its own
+//! name ends in the range of those hashes, and its list entry has the range of partitions.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use crate::cache::Cache;
+use crate::error::Result;
+use crate::iceberg::manifest::Entry;
+use crate::iceberg::manifest_list::{Content, ManifestFile};
+use crate::iceberg::metadata::Snapshot;
+use crate::paimon::datum::Datum;
+use crate::paimon::types::Field;
+use crate::storage::Location;
+use crate::tasks::concurrently;
+
+pub(super) fn name_hash(data_path: &str) -> u32 {
+    crc32fast::hash(data_path.rsplit('/').next().unwrap_or_default().as_bytes())
+}
+
+pub(super) fn manifest_name(entries: &[Entry]) -> String {
+    let hashes = entries.iter().map(|entry| name_hash(entry.file.data_path()));
+    format!(
+        "{}-m.{:08x}.{:08x}.avro",
+        uuid::Uuid::new_v4(),
+        hashes.clone().min().unwrap_or_default(),
+        hashes.max().unwrap_or_default()
+    )
+}
+
+fn hash_range(manifest: &ManifestFile) -> RangeInclusive<u32> {
+    let mut parts = manifest.path.rsplit('.').skip(1).map(|part| u32::from_str_radix(part, 16).ok());
+    match (parts.next().flatten(), parts.next().flatten()) {
+        (Some(high), Some(low)) => low..=high,
+        _ => 0..=u32::MAX,
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Head {
+    /// `None` before the first snapshot.
+    pub snapshot: Option<Snapshot>,
+    pub manifests: Arc<Vec<ManifestFile>>,
+}
+
+/// A published entry, and the index of its manifest.
+pub(super) type Located = (usize, Entry);
+
+/// Entries by the path of their data file.
+#[derive(Default)]
+pub(super) struct Found {
+    pub data: HashMap<String, Located>,
+    pub vectors: HashMap<String, Located>,
+}
+
+/// Reads the manifests of one publication.
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'a> {
+    pub store: &'a Location,
+    pub partition_fields: &'a [Field],
+    pub cache: &'a Cache,
+}
+
+impl Reader<'_> {
+    pub(super) async fn entries(self, manifest: &ManifestFile) -> Result<Arc<Vec<Entry>>> {
+        manifest.live_entries(self.store, self.partition_fields, self.cache).await
+    }
+
+    /// The entries of the wanted data files, given with their partitions, or else all entries.
+    pub(super) async fn find(self, head: &Head, wanted: Option<&[(String, &[Datum])]>) -> Result<Found> {
+        let hashed: Option<Vec<_>> =
+            wanted.map(|wanted| wanted.iter().map(|(path, partition)| (name_hash(path), *partition)).collect());
+        let may_hold_one = |manifest: &ManifestFile| {
+            let range = hash_range(manifest);
+            hashed.as_ref().is_none_or(|wanted| {
+                wanted.iter().any(|(hash, partition)| {
+                    range.contains(hash) && manifest.may_hold_partition(partition, self.partition_fields)
+                })
+            })
+        };
+        let candidates = head
+            .manifests
+            .iter()
+            .enumerate()
+            .filter(|(_, manifest)| manifest.live_files() > 0 && may_hold_one(manifest));
+        let read = concurrently(
+            candidates
+                .map(|(index, manifest)| async move { Ok((index, manifest.content, self.entries(manifest).await?)) }),
+        )
+        .await?;
+        let paths: Option<HashSet<&str>> = wanted.map(|wanted| wanted.iter().map(|(path, _)| path.as_str()).collect());
+        let mut found = Found::default();
+        for (index, content, entries) in read {
+            let by_path = if content == Content::Data { &mut found.data } else { &mut found.vectors };
+            let matching = entries
+                .iter()
+                .filter(|entry| paths.as_ref().is_none_or(|paths| paths.contains(entry.file.data_path())));
+            by_path.extend(matching.map(|entry| (entry.file.data_path().to_owned(), (index, entry.clone()))));
+        }
+        Ok(found)
+    }
+}

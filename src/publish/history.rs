@@ -1,0 +1,190 @@
+//! Which published snapshots stay, and publishing those that are missing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::MemoryPool;
+
+use super::changes::Comparison;
+use super::head::{Head, Reader};
+use super::manifests::{COMMIT_IDENTITY, SnapshotWriter};
+use super::name_mapping::NameMapping;
+use super::settings::Settings;
+use super::table_metadata::BASIS;
+use crate::error::{ErrorKind, Result};
+use crate::iceberg::manifest::ManifestFormat;
+use crate::iceberg::metadata::{MAIN_REF, MetadataFolder, Snapshot, TableMetadata};
+use crate::paimon::snapshot::Snapshot as PaimonSnapshot;
+use crate::paimon::table::Snapshots;
+use crate::storage::if_found;
+use crate::view::TableState;
+
+pub(super) struct History<'a> {
+    pub state: &'a TableState,
+    pub settings: &'a Settings,
+    pub mapping: &'a NameMapping,
+    pub folder: &'a MetadataFolder,
+    pub reader: Reader<'a>,
+    pub pool: &'a Arc<dyn MemoryPool>,
+}
+
+pub(super) struct Published {
+    /// One for each snapshot that Paimon retains or tags, in rising order.
+    pub snapshots: Vec<Snapshot>,
+    pub tags: BTreeMap<String, Arc<PaimonSnapshot>>,
+    /// The oldest snapshot that Paimon retains without a tag.
+    pub earliest: i64,
+    pub next_row_id: Option<i64>,
+    pub is_rebuilt: bool,
+}
+
+/// The snapshots that Paimon still has.
+struct Retained {
+    listed: Snapshots,
+    tags: BTreeMap<String, Arc<PaimonSnapshot>>,
+    ids: BTreeSet<i64>,
+}
+
+impl Retained {
+    fn tagged(&self, id: i64) -> Option<Arc<PaimonSnapshot>> {
+        self.tags.values().find(|tag| tag.id == id).cloned()
+    }
+
+    async fn get(&self, id: i64) -> Result<Option<Arc<PaimonSnapshot>>> {
+        Ok(if_found(self.listed.get(id).await)?.or_else(|| self.tagged(id)))
+    }
+
+    async fn is_source_of(&self, published: &Snapshot) -> Result<bool> {
+        Ok(self
+            .get(published.snapshot_id)
+            .await?
+            .is_some_and(|source| published.summary.get(COMMIT_IDENTITY) == Some(&source.identity())))
+    }
+}
+
+impl History<'_> {
+    pub(super) async fn publish(
+        &self,
+        base: Option<&TableMetadata>,
+        skeleton: &TableMetadata,
+        distrusts_base: bool,
+    ) -> Result<Published> {
+        let latest = self.state.snapshot_id().unwrap_or_default();
+        let retained = self.retained(latest).await?;
+        let is_extensible = |base: &&TableMetadata| {
+            let same_schemas = skeleton.schemas.starts_with(&base.schemas);
+            same_schemas
+                && (base.format_version, &base.location, base.properties.get(BASIS))
+                    == (skeleton.format_version, &skeleton.location, skeleton.properties.get(BASIS))
+        };
+        let (mut snapshots, parent) = match base.filter(|_| !distrusts_base).filter(is_extensible) {
+            Some(base) => surviving(base, &retained).await?,
+            None => Default::default(),
+        };
+        let is_rebuilt = parent.is_none();
+        let mut next_row_id =
+            (self.settings.format_version >= 3).then(|| base.and_then(|base| base.next_row_id).unwrap_or_default());
+        let missing: Vec<_> = retained
+            .ids
+            .iter()
+            .copied()
+            .filter(|id| parent.as_ref().is_none_or(|parent| *id > parent.snapshot_id))
+            .collect();
+        let mut head = Head::default();
+        if let Some(parent) = parent {
+            head = Head {
+                manifests: parent.manifests(self.reader.store, self.reader.cache).await?,
+                snapshot: Some(parent),
+            };
+        }
+        let format =
+            Arc::new(ManifestFormat::new(&self.state.schema, self.settings.format_version, self.settings.codec));
+        for id in missing {
+            let source = if id == latest { self.state.snapshot.clone() } else { retained.get(id).await? };
+            let Some(source) = source else { continue };
+            match self.step(&head, source, &retained, &format, &mut next_row_id).await {
+                Ok(next) => head = next,
+                // Expiry deletes a snapshot's manifests before its file.
+                Err(error) if error.kind() == ErrorKind::NotFound && id != latest && retained.tagged(id).is_none() => {
+                    continue;
+                }
+                Err(error) => return Err(error),
+            }
+            snapshots.extend(head.snapshot.clone());
+        }
+        let earliest = retained.listed.ids().next().unwrap_or(latest).min(latest);
+        Ok(Published { snapshots, tags: retained.tags, earliest, next_row_id, is_rebuilt })
+    }
+
+    async fn retained(&self, latest: i64) -> Result<Retained> {
+        let table = &self.state.table;
+        let (listed, mut tags) = futures::try_join!(table.snapshots(), table.tags())?;
+        // Iceberg keeps that name for its branch.
+        tags.retain(|name, tag| name != MAIN_REF && tag.id <= latest);
+        let ids =
+            listed.ids().filter(|id| *id < latest).chain([latest]).chain(tags.values().map(|tag| tag.id)).collect();
+        Ok(Retained { listed, tags, ids })
+    }
+
+    async fn step(
+        &self,
+        head: &Head,
+        source: Arc<PaimonSnapshot>,
+        retained: &Retained,
+        format: &Arc<ManifestFormat>,
+        next_row_id: &mut Option<i64>,
+    ) -> Result<Head> {
+        let state = self.state.with_snapshot(Some(Arc::clone(&source)));
+        let previous = match &head.snapshot {
+            Some(parent) if parent.snapshot_id + 1 == source.id && retained.is_source_of(parent).await? => {
+                retained.get(parent.snapshot_id).await?
+            }
+            _ => None,
+        };
+        let comparison = Comparison {
+            state: &state,
+            settings: self.settings,
+            mapping: self.mapping,
+            head,
+            reader: self.reader,
+            pool: self.pool,
+        };
+        let changes = comparison.changes(previous.as_deref()).await?;
+        let shows_every_row =
+            !state.schema.is_keyed() || (self.settings.shows_latest && !state.schema.options.hides_level_zero()?);
+        let writer = SnapshotWriter {
+            folder: self.folder,
+            settings: self.settings,
+            format,
+            reader: self.reader,
+            paimon: &source,
+            shows_every_row,
+        };
+        writer.write(head, changes, next_row_id).await
+    }
+}
+
+/// The base's snapshots that are still Paimon's, and the one to continue from. Nothing survives when
+/// a tag needs an old snapshot that the base lacks.
+async fn surviving(base: &TableMetadata, retained: &Retained) -> Result<(Vec<Snapshot>, Option<Snapshot>)> {
+    let mut snapshots: Vec<_> =
+        base.snapshots.iter().filter(|snapshot| retained.ids.contains(&snapshot.snapshot_id)).cloned().collect();
+    // After a rollback ids are used again. Once one commit matches, so do all before it.
+    while let Some(newest) = snapshots.last()
+        && !retained.is_source_of(newest).await?
+    {
+        snapshots.pop();
+    }
+    // A head that has expired meanwhile is still the closest state, and its files keep their row ids.
+    let survivor = snapshots.last().map_or(i64::MIN, |snapshot| snapshot.snapshot_id);
+    let next = retained.ids.iter().copied().find(|id| *id > survivor);
+    let expired_head = base
+        .current_snapshot()
+        .filter(|head| head.snapshot_id > survivor && next.is_some_and(|next| head.snapshot_id < next));
+    let lacks_a_tag = retained
+        .tags
+        .values()
+        .any(|tag| tag.id <= survivor && snapshots.iter().all(|snapshot| snapshot.snapshot_id != tag.id));
+    let parent = expired_head.or(snapshots.last()).cloned();
+    Ok(if lacks_a_tag { Default::default() } else { (snapshots, parent) })
+}

@@ -1,0 +1,246 @@
+//! Applies changes to the head: writes Puffin files, manifests and the manifest list of one snapshot.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::changes::{Changes, HIDDEN_FILES, NewVector};
+use super::head::{Head, Reader, manifest_name, name_hash};
+use super::settings::Settings;
+use crate::error::Result;
+use crate::iceberg::manifest::{ContentFile, Entry, ManifestFormat, Status};
+use crate::iceberg::manifest_list::{Content, ManifestFile};
+use crate::iceberg::metadata::{MetadataFolder, Snapshot};
+use crate::iceberg::puffin;
+use crate::paimon::datum::compare_rows;
+use crate::paimon::snapshot::{CommitKind, Snapshot as PaimonSnapshot};
+use crate::tasks::{concurrently, cores, in_parallel};
+
+pub(super) const COMMIT_IDENTITY: &str = "paimon-commit-identity";
+/// Removing a file rewrites its manifest, so this bounds the cost of that.
+const MOST_ENTRIES: usize = 1000;
+const PUFFIN_TARGET_BYTES: usize = 64 << 20;
+
+pub(super) struct SnapshotWriter<'a> {
+    pub folder: &'a MetadataFolder,
+    pub settings: &'a Settings,
+    pub format: &'a Arc<ManifestFormat>,
+    pub reader: Reader<'a>,
+    pub paimon: &'a PaimonSnapshot,
+    /// Whether a compaction leaves the rows that Iceberg's readers see unchanged.
+    pub shows_every_row: bool,
+}
+
+impl SnapshotWriter<'_> {
+    /// `next_row_id` is `None` in format 2, which has no row lineage.
+    pub(super) async fn write(&self, head: &Head, mut changes: Changes, next_row_id: &mut Option<i64>) -> Result<Head> {
+        let id = self.paimon.id;
+        let added = |file| Entry {
+            status: Status::Added,
+            snapshot_id: id,
+            sequence_number: id,
+            first_row_id: None,
+            file: Arc::new(file),
+        };
+        let vectors: Vec<_> =
+            self.write_vectors(std::mem::take(&mut changes.added_vectors)).await?.into_iter().map(added).collect();
+        let files: Vec<_> = std::mem::take(&mut changes.added_files).into_iter().map(added).collect();
+        let mut summary = self.summary(head, &files, &vectors, &changes);
+
+        let (mut manifests, mut batches) = (Vec::new(), Vec::new());
+        for (content, added) in [(Content::Data, files), (Content::Deletes, vectors)] {
+            let (kept, rewritten) = self.carry_over(head, content, &changes).await?;
+            manifests.extend(kept);
+            batches
+                .extend(rewritten.into_iter().chain([added]).flat_map(into_batches).map(|entries| (content, entries)));
+        }
+        let first_row_id = *next_row_id;
+        let mut written = in_parallel(
+            cores(),
+            batches.into_iter().map(|(content, entries)| {
+                write_manifest(self.folder.clone(), Arc::clone(self.format), content, entries, id)
+            }),
+        )
+        .await?;
+        for manifest in written.iter_mut().filter(|manifest| manifest.content == Content::Data) {
+            manifest.first_row_id = *next_row_id;
+            *next_row_id = next_row_id.map(|next| next + manifest.rows[0]);
+        }
+        manifests.splice(..0, written);
+
+        let total = |content, amount: fn(&ManifestFile) -> i64| {
+            manifests.iter().filter(|manifest| manifest.content == content).map(amount).sum::<i64>().to_string()
+        };
+        summary.extend([
+            ("total-records", total(Content::Data, ManifestFile::live_rows)),
+            ("total-data-files", total(Content::Data, ManifestFile::live_files)),
+            ("total-position-deletes", total(Content::Deletes, ManifestFile::live_rows)),
+            ("total-delete-files", total(Content::Deletes, ManifestFile::live_files)),
+        ]);
+        let list = self.folder.0.child(&format!("snap-{id}-{}.avro", uuid::Uuid::new_v4()))?;
+        let parent = head.snapshot.as_ref();
+        let snapshot = Snapshot {
+            sequence_number: id,
+            snapshot_id: id,
+            parent_snapshot_id: parent.map(|parent| parent.snapshot_id),
+            // Iceberg rejects a snapshot log that runs backwards, as it can when writers' clocks differ.
+            timestamp_ms: self.paimon.time_millis.max(parent.map_or(0, |parent| parent.timestamp_ms)),
+            summary: summary.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+            manifest_list: list.to_string(),
+            schema_id: Some(self.paimon.schema_id),
+            first_row_id,
+            added_rows: next_row_id.zip(first_row_id).map(|(next, first)| next - first),
+        };
+        list.write(snapshot.encode_list(&manifests, self.format, self.settings.legacy_names)?).await?;
+        Ok(Head { snapshot: Some(snapshot), manifests: Arc::new(manifests) })
+    }
+
+    async fn write_vectors(&self, vectors: Vec<NewVector>) -> Result<Vec<ContentFile>> {
+        let (mut entries, mut rest) = (Vec::new(), &vectors[..]);
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fits = |vector: &&NewVector| {
+                bytes += vector.positions.serialized_size();
+                bytes < PUFFIN_TARGET_BYTES
+            };
+            let (batch, later) = rest.split_at(rest.iter().take(MOST_ENTRIES).take_while(fits).count().max(1));
+            let (bytes, ranges) =
+                puffin::encode(batch.iter().map(|vector| (vector.data_path.as_str(), &*vector.positions)));
+            let file = self.folder.0.child(&format!("{}-deletes.puffin", uuid::Uuid::new_v4()))?;
+            entries.extend(batch.iter().zip(ranges).map(|(vector, range)| ContentFile {
+                content: 1,
+                path: file.to_string(),
+                format: "PUFFIN".to_owned(),
+                partition: vector.partition.clone(),
+                record_count: vector.positions.len() as i64,
+                file_size: bytes.len() as i64,
+                referenced_data_file: Some(vector.data_path.clone()),
+                content_offset: Some(range.start as i64),
+                content_size: Some(range.len() as i64),
+                ..ContentFile::default()
+            }));
+            file.write(bytes).await?;
+            rest = later;
+        }
+        Ok(entries)
+    }
+
+    /// The head's manifests that stay as they are, and the entries of those that lose a file or are merged.
+    async fn carry_over(
+        &self,
+        head: &Head,
+        content: Content,
+        changes: &Changes,
+    ) -> Result<(Vec<ManifestFile>, Vec<Vec<Entry>>)> {
+        let removed: HashSet<_> =
+            changes.removed.iter().map(|(manifest, entry)| (*manifest, entry.file.data_path())).collect();
+        let losing: HashSet<_> = removed.iter().map(|(manifest, _)| *manifest).collect();
+        let live: Vec<_> = head
+            .manifests
+            .iter()
+            .enumerate()
+            .filter(|(_, manifest)| manifest.content == content && manifest.live_files() > 0)
+            .collect();
+        let is_small = |manifest: &ManifestFile| {
+            3 * (manifest.live_files() as usize) < 2 * MOST_ENTRIES
+                && 3 * (manifest.length as usize) < 2 * self.settings.manifest_target_bytes
+        };
+        let small: Vec<_> = live.iter().map(|(_, manifest)| *manifest).filter(|manifest| is_small(manifest)).collect();
+        let fills_one = small.iter().map(|manifest| manifest.live_files() as usize).sum::<usize>() >= MOST_ENTRIES
+            || small.iter().map(|manifest| manifest.length as usize).sum::<usize>()
+                >= self.settings.manifest_target_bytes;
+        let merges = small.len() >= self.settings.merge_max_manifests.max(2)
+            || (small.len() >= self.settings.merge_min_manifests.max(2) && fills_one);
+
+        let (rewritten, kept): (Vec<_>, Vec<_>) =
+            live.into_iter().partition(|(index, manifest)| losing.contains(index) || (merges && is_small(manifest)));
+        let entries = concurrently(rewritten.iter().map(|(_, manifest)| self.reader.entries(manifest))).await?;
+        let (mut groups, mut merged) = (Vec::new(), Vec::new());
+        for ((index, manifest), entries) in rewritten.into_iter().zip(entries) {
+            let entries =
+                entries.iter().cloned().map(|entry| match removed.contains(&(index, entry.file.data_path())) {
+                    true => Entry { status: Status::Deleted, snapshot_id: self.paimon.id, ..entry },
+                    false => Entry { status: Status::Existing, ..entry },
+                });
+            if is_small(manifest) { merged.extend(entries) } else { groups.push(entries.collect()) }
+        }
+        groups.push(merged);
+        Ok((kept.into_iter().map(|(_, manifest)| manifest.clone()).collect(), groups))
+    }
+
+    fn summary(
+        &self,
+        head: &Head,
+        files: &[Entry],
+        vectors: &[Entry],
+        changes: &Changes,
+    ) -> BTreeMap<&'static str, String> {
+        let (removed_files, removed_vectors): (Vec<_>, Vec<_>) =
+            changes.removed.iter().map(|(_, entry)| entry).partition(|entry| entry.file.content == 0);
+        let (files, vectors): (Vec<_>, Vec<_>) = (files.iter().collect(), vectors.iter().collect());
+        let rows = |entries: &[&Entry]| entries.iter().map(|entry| entry.file.record_count).sum::<i64>();
+        let size = |entries: [&[&Entry]; 2]| entries.concat().iter().map(|entry| entry.file.size()).sum::<i64>();
+        let (added_size, removed_size) = (size([&files, &vectors]), size([&removed_files, &removed_vectors]));
+        let counts = [
+            ("added-data-files", files.len() as i64),
+            ("added-records", rows(&files)),
+            ("deleted-data-files", removed_files.len() as i64),
+            ("deleted-records", rows(&removed_files)),
+            ("added-delete-files", vectors.len() as i64),
+            ("added-dvs", vectors.len() as i64),
+            ("added-position-deletes", rows(&vectors)),
+            ("removed-delete-files", removed_vectors.len() as i64),
+            ("removed-dvs", removed_vectors.len() as i64),
+            ("removed-position-deletes", rows(&removed_vectors)),
+            ("added-files-size", added_size),
+            ("removed-files-size", removed_size),
+        ];
+        let follows_head = head.snapshot.as_ref().is_some_and(|parent| parent.snapshot_id + 1 == self.paimon.id);
+        let operation = match (files.is_empty(), vectors.is_empty() && changes.removed.is_empty()) {
+            _ if self.paimon.commit_kind == CommitKind::Compact && self.shows_every_row && follows_head => "replace",
+            (_, true) => "append",
+            (true, false) => "delete",
+            (false, false) => "overwrite",
+        };
+        let total_size =
+            head.snapshot.as_ref().map_or(0, |parent| parent.count("total-files-size")) + added_size - removed_size;
+        let always = [
+            ("operation", operation.to_owned()),
+            ("total-files-size", total_size.to_string()),
+            ("total-equality-deletes", "0".to_owned()),
+            (COMMIT_IDENTITY, self.paimon.identity()),
+            (HIDDEN_FILES, changes.hidden_files.to_string()),
+        ];
+        counts
+            .into_iter()
+            .filter(|(_, count)| *count > 0)
+            .map(|(key, count)| (key, count.to_string()))
+            .chain(always)
+            .collect()
+    }
+}
+
+fn into_batches(entries: Vec<Entry>) -> Vec<Vec<Entry>> {
+    let mut hashed: Vec<_> = entries.into_iter().map(|entry| (name_hash(entry.file.data_path()), entry)).collect();
+    hashed.sort_unstable_by(|(left_hash, left), (right_hash, right)| {
+        compare_rows(&left.file.partition, &right.file.partition).then(left_hash.cmp(right_hash))
+    });
+    let size = hashed.len().div_ceil(hashed.len().div_ceil(MOST_ENTRIES).max(1)).max(1);
+    hashed.chunks(size).map(|batch| batch.iter().map(|(_, entry)| entry.clone()).collect()).collect()
+}
+
+async fn write_manifest(
+    folder: MetadataFolder,
+    format: Arc<ManifestFormat>,
+    content: Content,
+    entries: Vec<Entry>,
+    snapshot_id: i64,
+) -> Result<ManifestFile> {
+    let (file, bytes) = (folder.0.child(&manifest_name(&entries))?, format.encode(content, &entries)?);
+    let manifest = ManifestFile {
+        path: file.to_string(),
+        length: bytes.len() as i64,
+        ..ManifestFile::of(&entries, content, snapshot_id, &format.partition_fields)
+    };
+    file.write(bytes).await?;
+    Ok(manifest)
+}

@@ -1,0 +1,101 @@
+//! The name mapping, through which Iceberg reads files that have no field ids.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parquet::schema::types::Type as Node;
+
+use crate::error::{Result, bail};
+use crate::files::{DataFile, MappedField};
+use crate::paimon::schema::{TableSchema, key_copy_field, sequence_number_field, value_kind_field};
+use crate::paimon::types::{Child, Field, Kind, child_id};
+
+#[derive(Debug)]
+pub(super) struct NameMapping {
+    pub fields: Vec<MappedField>,
+    /// For each schema with a name that a later schema gave to another field: that name.
+    pub reused: BTreeMap<i64, String>,
+}
+
+impl NameMapping {
+    /// Each name leads to its newest owner. Dropped and system columns are mapped too, because
+    /// DuckDB and PyIceberg fail on a column that the mapping lacks.
+    pub(super) fn new(schemas: &[Arc<TableSchema>]) -> Self {
+        let mut mapping = Self { fields: Vec::new(), reused: BTreeMap::new() };
+        for schema in schemas.iter().rev() {
+            if let Some(name) = add(&mut mapping.fields, &schema.fields.iter().map(of_field).collect::<Vec<_>>()) {
+                mapping.reused.insert(schema.id, name);
+            }
+            if schema.is_keyed() {
+                let system = schema
+                    .key_fields()
+                    .iter()
+                    .map(key_copy_field)
+                    .chain([sequence_number_field(), value_kind_field()])
+                    .collect::<Vec<_>>();
+                add(&mut mapping.fields, &system.iter().map(of_field).collect::<Vec<_>>());
+            }
+        }
+        mapping
+    }
+
+    /// Refuses a file that the mapping would misread.
+    pub(super) async fn check(&self, file: &DataFile, schema_id: i64) -> Result<()> {
+        let Some(name) = self.reused.get(&schema_id) else { return Ok(()) };
+        // One column without an id makes some readers use the mapping for all.
+        if !file
+            .stored_footer()
+            .await?
+            .file_metadata()
+            .schema()
+            .get_fields()
+            .iter()
+            .all(|column: &Arc<Node>| column.get_basic_info().has_id())
+        {
+            bail!(
+                Unsupported,
+                "the name of column \"{name}\" of schema {schema_id} was reused, and file {} has no field ids, so Iceberg would read the old column as the new one; rewrite the table with INSERT OVERWRITE and expire the older snapshots",
+                file.location
+            );
+        }
+        Ok(())
+    }
+}
+
+fn of_field(field: &Field) -> MappedField {
+    mapped(field.id, &field.name, field.kind(), field.id, 1)
+}
+
+fn mapped(id: i32, name: &str, kind: &Kind, owner: i32, depth: i32) -> MappedField {
+    let part = |child, name, kind| mapped(child_id(owner, depth, child), name, kind, owner, depth + 1);
+    let fields = match kind {
+        Kind::Row(fields) => fields.iter().map(of_field).collect(),
+        Kind::Array(element) => vec![part(Child::Value, "element", &element.kind)],
+        Kind::Map(key, value) => vec![part(Child::Key, "key", &key.kind), part(Child::Value, "value", &value.kind)],
+        Kind::Multiset(element) => {
+            vec![part(Child::Key, "key", &element.kind), part(Child::Value, "value", &Kind::Int)]
+        }
+        _ => Vec::new(),
+    };
+    MappedField { field_id: Some(id), names: vec![name.to_owned()], fields }
+}
+
+/// Adds an older schema's names, and returns one that has another owner by now.
+fn add(mapping: &mut Vec<MappedField>, older: &[MappedField]) -> Option<String> {
+    let mut reused = None;
+    for (position, field) in
+        older.iter().enumerate().filter(|(position, field)| mapping.get(*position) != Some(field)).collect::<Vec<_>>()
+    {
+        let name = &older[position].names[0];
+        let owner = mapping.iter().find(|known| known.names.contains(name)).map(|known| known.field_id);
+        match (mapping.iter_mut().find(|known| known.field_id == field.field_id), owner) {
+            (_, Some(owner)) if owner != field.field_id => reused = Some(name.clone()),
+            (Some(known), _) => {
+                known.names.extend(owner.is_none().then(|| name.clone()));
+                reused = add(&mut known.fields, &field.fields).map(|inner| format!("{name}.{inner}")).or(reused);
+            }
+            (None, _) => mapping.push(field.clone()),
+        }
+    }
+    reused
+}

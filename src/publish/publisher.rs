@@ -1,0 +1,284 @@
+//! Brings a table's Iceberg metadata up to date.
+//!
+//! As in Java, the metadata version, the Iceberg snapshot id and its sequence number all equal the
+//! Paimon snapshot id. A change that makes no snapshot replaces the newest version.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::{TimeDelta, Utc};
+use datafusion::execution::memory_pool::MemoryPool;
+
+use super::changes::HIDDEN_FILES;
+use super::checks::check_publishable;
+use super::cleanup::{Cleanup, if_readable};
+use super::head::Reader;
+use super::history::History;
+use super::name_mapping::NameMapping;
+use super::settings::{Place, STORAGE, Settings};
+use super::table_metadata::{skeleton, with_snapshots};
+use crate::cache::Fingerprint;
+use crate::error::{ErrorKind, Result, bail, error};
+use crate::iceberg::metadata::{MetadataFolder, MetadataLogEntry, TableMetadata};
+use crate::paimon::table::Table;
+use crate::view::TableState;
+
+/// How often a publication starts over because the table or the folder changed under it.
+const ATTEMPTS: usize = 20;
+/// Files of a publication in progress are younger than this.
+const SWEEP_AGE: TimeDelta = TimeDelta::hours(1);
+
+type Overrides = BTreeMap<String, String>;
+
+/// What Iceberg readers of a table see now.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Publication {
+    /// The newest metadata file. `None` for a table that has no snapshot yet.
+    pub metadata_location: Option<String>,
+    /// The id of the current snapshot, in Paimon and in Iceberg alike.
+    pub snapshot_id: Option<i64>,
+    /// How many files Paimon's readers see that Iceberg's cannot see until a compaction.
+    pub hidden_files: u64,
+    /// Whether anything had to be written.
+    pub changed: bool,
+}
+
+/// Publishes on request. Where neither the table nor the overrides name a storage, an existing
+/// publication is continued, or else one is made in the table's folder.
+pub(crate) async fn publish(table: &Table, overrides: &Overrides, pool: &Arc<dyn MemoryPool>) -> Result<Publication> {
+    Settings::check_keys(overrides.keys())?;
+    if !table.is_main() {
+        bail!(Invalid, "only the main branch is published; leave out $branch_...");
+    }
+    let schema = table.schemas().await?.latest;
+    let mut options = Overrides::new();
+    if Settings::new(&schema, overrides)?.is_none() && !overrides.contains_key(STORAGE) {
+        let existing = existing_publications(table).await?.into_iter().next();
+        options = existing
+            .map_or_else(|| [(STORAGE.to_owned(), "table-location".to_owned())].into(), |(_, recorded)| recorded);
+    }
+    options.extend(overrides.clone());
+    Publisher { table, overrides: &options, pool }.run().await
+}
+
+/// Publishes after a change, if the table's options ask for that.
+pub(crate) async fn publish_commit(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
+    if table.is_main() && Settings::of_table(&*table.schemas().await?.latest)?.is_some() {
+        Publisher { table, overrides: &Overrides::new(), pool }.run().await?;
+    }
+    Ok(())
+}
+
+/// Updates every publication, also one made with overrides. Called before files are deleted.
+pub(crate) async fn catch_up(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
+    let main = table.on_branch(crate::paimon::table::MAIN_BRANCH)?;
+    publish_commit(&main, pool).await?;
+    let own = Settings::of_table(&*main.schemas().await?.latest)?.map(|settings| settings.place);
+    for (_, recorded) in existing_publications(&main).await?.iter().filter(|(place, _)| Some(*place) != own) {
+        Publisher { table: &main, overrides: recorded, pool }.run().await?;
+    }
+    Ok(())
+}
+
+/// Deletes the publication that lies outside the table's folder, and returns the options that it had.
+pub(crate) async fn withdraw(table: &Table) -> Result<Option<Overrides>> {
+    let Some((place, recorded)) =
+        existing_publications(table).await?.into_iter().find(|(place, _)| *place == Place::Catalog)
+    else {
+        return Ok(None);
+    };
+    let folder = place.folder(&table.root)?.0;
+    folder.delete_folder().await?;
+    Ok(Some(recorded))
+}
+
+async fn existing_publications(table: &Table) -> Result<Vec<(Place, Overrides)>> {
+    let mut found = Vec::new();
+    for (place, folder) in
+        [Place::Catalog, Place::Table].into_iter().filter_map(|place| Some((place, place.folder(&table.root).ok()?)))
+    {
+        if let Some((version, metadata)) = newest_readable(&folder, &versions(&folder).await?).await?
+            && is_from_paimon(version, &metadata)
+        {
+            found.push((place, Settings::recorded(&metadata, place)));
+        }
+    }
+    Ok(found)
+}
+
+async fn versions(folder: &MetadataFolder) -> Result<Vec<i64>> {
+    Ok(folder.versions().await?.into_iter().map(|(version, _)| version).collect())
+}
+
+async fn newest_readable(folder: &MetadataFolder, versions: &[i64]) -> Result<Option<(i64, TableMetadata)>> {
+    for version in versions.iter().rev() {
+        if let Some(metadata) = if_readable(folder.read(*version).await)? {
+            return Ok(Some((*version, metadata)));
+        }
+    }
+    Ok(None)
+}
+
+fn is_from_paimon(version: i64, metadata: &TableMetadata) -> bool {
+    metadata.current_snapshot_id == Some(version)
+}
+
+struct Publisher<'a> {
+    table: &'a Table,
+    overrides: &'a Overrides,
+    pool: &'a Arc<dyn MemoryPool>,
+}
+
+enum Attempt {
+    Done(Publication),
+    /// A version was replaced. Another publisher may have replaced it too, from an older state, so look again.
+    Replaced,
+    Outrun,
+}
+
+impl Publisher<'_> {
+    async fn run(&self) -> Result<Publication> {
+        let turn = self.table.cache.shared::<tokio::sync::Mutex<()>>(Fingerprint::of(("publish", &self.table.root)));
+        let _turn = turn.lock().await;
+        let (mut changed, mut distrusts_base) = (false, false);
+        for _ in 0..ATTEMPTS {
+            match Box::pin(self.attempt(distrusts_base)).await {
+                Ok(Attempt::Done(publication)) => {
+                    return Ok(Publication { changed: changed || publication.changed, ..publication });
+                }
+                Ok(Attempt::Replaced) => (changed, distrusts_base) = (true, false),
+                Ok(Attempt::Outrun) => {}
+                // The snapshot may have expired, or a file of the base may be lost. A fresh start tells.
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) && !distrusts_base => {
+                    distrusts_base = true
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        bail!(Conflict, "other publishers kept changing its Iceberg metadata; publish again")
+    }
+
+    async fn attempt(&self, distrusts_base: bool) -> Result<Attempt> {
+        let disabled = || error!(Invalid, "'{STORAGE}' is 'disabled'; set it to 'table-location' or 'hadoop-catalog'");
+        let place = Settings::new(&*self.table.schemas().await?.latest, self.overrides)?.ok_or_else(disabled)?.place;
+        let folder = place.folder(&self.table.root)?;
+        // The folder is read before the table, so that a version above the newest snapshot proves a rollback.
+        let versions = versions(&folder).await?;
+        let base = newest_readable(&folder, &versions).await?;
+        if base.as_ref().is_some_and(|(version, metadata)| !is_from_paimon(*version, metadata)) {
+            bail!(
+                Conflict,
+                "{} holds Iceberg metadata that no Paimon publisher wrote; move it away, or publish to another storage",
+                folder.0
+            );
+        }
+        let base = base.map(|(_, metadata)| metadata);
+
+        let state = TableState::latest(self.table).await?;
+        let settings = Settings::new(&state.schema, self.overrides)?
+            .ok_or_else(disabled)?
+            .continuing(base.as_ref().map(|base| base.format_version))?;
+        let schemas = state.schemas.all().await?;
+        check_publishable(&schemas, &settings)?;
+        let Some(version) = state.snapshot_id() else { return Ok(Attempt::Done(Publication::default())) };
+        if settings.place != place {
+            return Ok(Attempt::Outrun);
+        }
+
+        let (mapping, partition_fields) = (NameMapping::new(&schemas), state.schema.partition_fields());
+        let reader = Reader { store: &self.table.root, partition_fields: &partition_fields, cache: &self.table.cache };
+        let skeleton = skeleton(&state, &schemas, &settings, &mapping)?;
+        let history =
+            History { state: &state, settings: &settings, mapping: &mapping, folder: &folder, reader, pool: self.pool };
+        let published = history.publish(base.as_ref(), &skeleton, distrusts_base).await?;
+        let mut metadata = with_snapshots(skeleton, published.snapshots, &published.tags, published.earliest);
+        metadata.next_row_id = published.next_row_id;
+        metadata.table_uuid =
+            base.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), |base| base.table_uuid.clone());
+
+        let older: Vec<_> = versions.iter().copied().filter(|other| *other < version).collect();
+        let (expired, kept) =
+            older.split_at(settings.previous_versions.map_or(0, |count| older.len().saturating_sub(count)));
+        let rolled_back: Vec<_> = versions.iter().copied().filter(|other| *other > version).collect();
+        let file = folder.version_file(version)?;
+        let changed = base.as_ref().is_none_or(|base| {
+            TableMetadata { last_updated_ms: 0, metadata_log: Vec::new(), ..base.clone() } != metadata
+        });
+        let replaces = changed && versions.contains(&version);
+        if changed {
+            stamp(&mut metadata, base.as_ref(), kept, &folder)?;
+            let json = serde_json::to_vec(&metadata)
+                .map_err(|cause| error!(Engine, "cannot encode Iceberg metadata: {cause}"))?;
+            if replaces {
+                file.write(json).await?;
+            } else if !file.create(json).await? {
+                return Ok(Attempt::Outrun);
+            }
+        }
+        let cleanup = Cleanup { folder: &folder, reader };
+        if !rolled_back.is_empty() {
+            // Readers walk up from the hint, so it must not name a version that is about to go.
+            folder.hint_file()?.write(version.to_string()).await?;
+            cleanup.run(&older, &[&metadata], &rolled_back, None).await?;
+        }
+        point_hint_at_newest(&folder).await?;
+        if changed {
+            let in_use: Vec<_> = base.iter().filter(|_| replaces).chain([&metadata]).collect();
+            cleanup.run(kept, &in_use, expired, published.is_rebuilt.then(|| Utc::now() - SWEEP_AGE)).await?;
+        }
+        let hidden_files = metadata.current_snapshot().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES)) as u64;
+        Ok(if replaces {
+            Attempt::Replaced
+        } else {
+            Attempt::Done(Publication {
+                metadata_location: Some(file.to_string()),
+                snapshot_id: Some(version),
+                hidden_files,
+                changed,
+            })
+        })
+    }
+}
+
+/// Sets the time of the update, and the log of the earlier versions that are kept.
+fn stamp(
+    metadata: &mut TableMetadata,
+    base: Option<&TableMetadata>,
+    kept: &[i64],
+    folder: &MetadataFolder,
+) -> Result<()> {
+    let newest_snapshot = metadata.current_snapshot().map_or(0, |snapshot| snapshot.timestamp_ms);
+    metadata.last_updated_ms =
+        Utc::now().timestamp_millis().max(newest_snapshot).max(base.map_or(0, |base| base.last_updated_ms));
+    let Some(base) = base else { return Ok(()) };
+    let of_base = MetadataLogEntry {
+        metadata_file: folder.version_file(base.current_snapshot_id.unwrap_or_default())?.to_string(),
+        timestamp_ms: base.last_updated_ms,
+    };
+    let kept = kept
+        .iter()
+        .map(|version| Ok(folder.version_file(*version)?.to_string()))
+        .collect::<Result<std::collections::HashSet<_>>>()?;
+    metadata.metadata_log = base
+        .metadata_log
+        .iter()
+        .cloned()
+        .chain([of_base])
+        .filter(|entry| kept.contains(&entry.metadata_file))
+        .collect();
+    Ok(())
+}
+
+/// A slower publisher can overwrite the hint, so each one checks again after writing it.
+async fn point_hint_at_newest(folder: &MetadataFolder) -> Result<()> {
+    let hint = folder.hint_file()?;
+    for _ in 0..ATTEMPTS {
+        let current = hint.read_if_exists().await?;
+        match folder.newest_version().await?.map(|newest| newest.to_string()) {
+            Some(newest) if current.is_none_or(|current| current != newest) => hint.write(newest).await?,
+            _ => break,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! From published Iceberg metadata back to a view.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use super::{Bucket, Origin, View, ViewFile};
+use crate::cache::{Cache, Fingerprint};
+use crate::error::{Result, bail, error};
+use crate::files::{Columns, DataFile, MappedField, Naming};
+use crate::iceberg::manifest::{ContentFile, Entry};
+use crate::iceberg::metadata::{NAME_MAPPING, Snapshot, TableMetadata};
+use crate::iceberg::values::from_bound;
+use crate::paimon::datum::Datum;
+use crate::paimon::manifest::Bounds;
+use crate::paimon::types::Field;
+use crate::storage::Location;
+use crate::tasks::concurrently;
+
+const ADVICE: &str = "which a published Paimon table never has; use an Iceberg engine for this table";
+
+/// What an Iceberg reader has in hand for one version of a table.
+pub(crate) struct Published<'a> {
+    pub name: &'a Arc<str>,
+    pub metadata: &'a TableMetadata,
+    pub snapshot: Option<&'a Snapshot>,
+    pub fields: &'a [Field],
+    /// Any location in the table's store.
+    pub store: &'a Location,
+    pub cache: &'a Arc<Cache>,
+}
+
+impl Published<'_> {
+    pub(crate) async fn view(&self) -> Result<Arc<View>> {
+        if !(2..=3).contains(&self.metadata.format_version) {
+            bail!(Unsupported, "it has Iceberg format version {}, {ADVICE}", self.metadata.format_version);
+        }
+        if let Some(field) = self
+            .metadata
+            .partition_specs
+            .iter()
+            .flat_map(|spec| &spec.fields)
+            .find(|field| field.transform != "identity")
+        {
+            bail!(Unsupported, "it has the partition transform {}, {ADVICE}", field.transform);
+        }
+        let mapping = self.metadata.properties.get(NAME_MAPPING).map_or("[]", String::as_str);
+        let key =
+            Fingerprint::of((self.name, self.snapshot.map(|snapshot| &snapshot.manifest_list), self.fields, mapping));
+        self.cache.get_or_load(key, self.build(mapping)).await
+    }
+
+    /// Partition values are left out: the files hold those columns, and their bounds prune as well.
+    async fn build(&self, mapping: &str) -> Result<View> {
+        let mapping: Vec<MappedField> =
+            serde_json::from_str(mapping).map_err(|cause| error!(Damaged, "its name mapping is not valid: {cause}"))?;
+        let naming = Naming::Ids(mapping.into());
+        let manifests = match self.snapshot {
+            Some(snapshot) => snapshot.manifests(self.store, self.cache).await?,
+            None => Arc::default(),
+        };
+        let entries =
+            concurrently(manifests.iter().map(|manifest| manifest.live_entries(self.store, &[], self.cache))).await?;
+        let (data, deletes): (Vec<&Entry>, Vec<_>) =
+            entries.iter().flat_map(|entries| entries.iter()).partition(|entry| entry.file.content == 0);
+        let mut vectors = HashMap::new();
+        for entry in deletes {
+            let Some(vector) = entry.file.vector(self.store)? else {
+                bail!(
+                    Unsupported,
+                    "it has {} delete files, {ADVICE}",
+                    if entry.file.content == 2 { "equality" } else { "position" }
+                );
+            };
+            if vectors.insert(entry.file.data_path(), (vector, entry.sequence_number)).is_some() {
+                bail!(
+                    Damaged,
+                    "its metadata has two deletion vectors for {}; publish it again",
+                    entry.file.data_path()
+                );
+            }
+        }
+        let file = |entry: &Entry| {
+            let file = &entry.file;
+            if !file.format.eq_ignore_ascii_case("parquet") {
+                bail!(Unsupported, "data file {} is {}, and only Parquet is supported", file.path, file.format);
+            }
+            let vector = vectors
+                .remove(file.path.as_str())
+                .filter(|(_, sequence_number)| *sequence_number >= entry.sequence_number)
+                .map(|(vector, _)| vector);
+            let rows = file
+                .record_count
+                .try_into()
+                .map_err(|_| error!(Unsupported, "file {} has more than the limit of 2^32 - 1 rows", file.path))?;
+            let data = DataFile {
+                location: self.store.resolve(&file.path)?,
+                size: file.file_size.max(0) as u64,
+                rows,
+                naming: naming.clone(),
+                vector,
+            };
+            Ok(ViewFile {
+                data: Arc::new(data),
+                origin: Origin::Iceberg(self.fields.iter().map(|field| (field.id, bounds(file, field))).collect()),
+            })
+        };
+        let files = data.into_iter().map(file).collect::<Result<Vec<_>>>()?;
+        Ok(View {
+            name: Arc::clone(self.name),
+            snapshot_id: self.snapshot.map(|snapshot| snapshot.snapshot_id),
+            columns: Columns::new(self.fields.to_vec()),
+            partition_fields: Vec::new(),
+            buckets: vec![Bucket {
+                partition: Vec::new(),
+                number: 0,
+                total_buckets: 0,
+                files: 0..files.len(),
+                overlaps: Vec::new(),
+            }],
+            total_files: files.len(),
+            files,
+            rules: None,
+            hasher: None,
+            cache: Arc::clone(self.cache),
+            column_bounds: self.fields.iter().map(|_| OnceLock::new()).collect(),
+        })
+    }
+}
+
+fn bounds(file: &ContentFile, field: &Field) -> Bounds {
+    fn find<T>(pairs: &[(i32, T)], id: i32) -> Option<&T> {
+        pairs.iter().find(|(key, _)| *key == id).map(|(_, value)| value)
+    }
+    let bound = |bounds| find(bounds, field.id).map_or(Datum::Null, |bytes| from_bound(bytes, field.kind()));
+    let nulls = find(&file.null_counts, field.id).copied().filter(|count| *count >= 0 && field.kind().is_ordered());
+    Bounds { min: bound(&file.lower_bounds), max: bound(&file.upper_bounds), nulls }
+}
