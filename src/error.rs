@@ -24,8 +24,8 @@ pub enum ErrorKind {
     Damaged,
     /// Another writer changed the same data first. Nothing was committed: run the statement again.
     Conflict,
-    /// The change is committed, but its Iceberg metadata is not written. Do not repeat the change.
-    Unpublished,
+    /// The change is committed, but a step after that failed, such as publishing it. Do not repeat the change.
+    Committed,
     /// The storage failed or refused a request.
     Storage,
     /// The memory pool is too small.

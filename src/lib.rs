@@ -8,6 +8,7 @@ mod cache;
 mod catalog;
 mod error;
 mod files;
+mod geo;
 mod iceberg;
 mod merge;
 mod paimon;
@@ -17,6 +18,7 @@ mod sql;
 mod storage;
 mod tasks;
 mod view;
+mod write;
 
 pub use catalog::{OpenOptions, PaimonCatalog, PaimonTable, PaimonTableFactory};
 pub use error::{Error, ErrorKind, Result};

@@ -1,5 +1,6 @@
 //! DataFusion's catalog, schema and table providers.
 
+mod changes;
 mod database;
 mod factory;
 mod open;
@@ -9,6 +10,7 @@ mod system;
 mod table;
 mod warehouse;
 
+pub(crate) use changes::ChangedTable;
 pub(crate) use database::behind;
 pub use factory::PaimonTableFactory;
 pub use open::OpenOptions;
@@ -16,5 +18,6 @@ pub(crate) use published::{IcebergCatalog, IcebergTable};
 pub(crate) use rows::{Cell, batch};
 pub(crate) use system::SystemTable;
 pub use table::PaimonTable;
+pub(crate) use table::Pin;
 pub(crate) use warehouse::DEFAULT_DATABASE;
 pub use warehouse::PaimonCatalog;

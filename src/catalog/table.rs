@@ -6,15 +6,19 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::error::Result as DataFusionResult;
+use datafusion::common::DFSchemaRef;
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::error::{DataFusionError, Result as DataFusionResult};
 use datafusion::execution::memory_pool::{MemoryPool, UnboundedMemoryPool};
+use datafusion::logical_expr::dml::{InsertOp, MergeIntoClause};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tokio::sync::OnceCell;
 
 use super::OpenOptions;
+use super::changes::Sink;
 use crate::cache::{Cache, Fingerprint};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, bail, error};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::support::check_readable;
@@ -24,6 +28,7 @@ use crate::publish::{self, Publication};
 use crate::scan::{self, Filters};
 use crate::storage::Location;
 use crate::view::{Levels, TableState, Version};
+use crate::write::{Change, CommitId, Operation, Overwrite, check_source, check_writable};
 
 /// A Paimon table as a DataFusion table.
 ///
@@ -35,8 +40,9 @@ pub struct PaimonTable {
     pub(crate) schema: Arc<TableSchema>,
     arrow: SchemaRef,
     /// Set for a past version.
-    pub(crate) fixed: Option<TableState>,
-    pub(crate) levels: Levels,
+    fixed: Option<TableState>,
+    levels: Levels,
+    pub(crate) commit_id: Option<CommitId>,
 }
 
 /// Keeps one state of a table for all scans of one query.
@@ -68,8 +74,7 @@ impl PaimonTable {
 
     /// The table as it was at a past version, with the columns that it had then. It is read-only.
     pub async fn at(&self, version: Version) -> Result<Self> {
-        let state = TableState::at(&self.handle, &version).await?;
-        Ok(Self { levels: self.levels, fixed: Some(state.clone()), ..Self::new(self.handle.clone(), state.schema) })
+        Ok(Self::fixed_at(TableState::at(&self.handle, &version).await?, self.levels))
     }
 
     /// One of the table's branches.
@@ -88,8 +93,42 @@ impl PaimonTable {
         publish::publish(&self.handle, options, &pool).await.map_err(|error| self.name_in(error))
     }
 
+    /// Makes writes through the returned table idempotent. One whose `user` has a retained commit with
+    /// this `identifier` or a higher one changes nothing and reports zero rows.
+    #[must_use]
+    pub fn with_commit_id(self, user: impl Into<String>, identifier: i64) -> Self {
+        Self { commit_id: Some(CommitId { user: user.into(), identifier }), ..self }
+    }
+
+    pub(super) fn fixed_at(state: TableState, levels: Levels) -> Self {
+        Self { levels, fixed: Some(state.clone()), ..Self::new(state.table, state.schema) }
+    }
+
+    pub(crate) fn writable(&self) -> Result<&Self> {
+        if self.fixed.is_some() || self.levels != Levels::Readable {
+            bail!(
+                Invalid,
+                "a past version or the $ro view of table {} is read-only; change the table itself",
+                self.handle.name
+            );
+        }
+        Ok(self)
+    }
+
+    fn needs_session(&self, statement: &str) -> DataFusionError {
+        let name = &self.handle.name;
+        error!(Unsupported, "{statement} on table {name} must run through PaimonSession::sql, because DataFusion alone can lose part of its condition; wrap the context with PaimonSession::new").into()
+    }
+
     fn new(handle: Table, schema: Arc<TableSchema>) -> Self {
-        Self { handle, arrow: arrow_schema(&schema.fields), schema, fixed: None, levels: Levels::Readable }
+        Self {
+            handle,
+            arrow: arrow_schema(&schema.fields),
+            schema,
+            fixed: None,
+            levels: Levels::Readable,
+            commit_id: None,
+        }
     }
 
     pub(crate) async fn load(handle: Table) -> Result<Self> {
@@ -188,5 +227,70 @@ impl TableProvider for PaimonTable {
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields.len()).collect());
         Ok(self.plan_scan(session, &projection, filters, limit).await.map_err(|error| self.name_in(error))?)
+    }
+
+    async fn insert_into(
+        &self,
+        session: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        op: InsertOp,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let (state, _) = self.writable()?.pin(session).await?;
+        check_writable(&state.schema).map_err(|error| self.name_in(error))?;
+        if state.schema.fields != self.schema.fields {
+            bail!(
+                Conflict,
+                "the columns of table {} have changed since it was opened; open or register it again",
+                self.handle.name
+            );
+        }
+        input
+            .schema()
+            .fields()
+            .iter()
+            .zip(&self.schema.fields)
+            .try_for_each(|(source, field)| check_source(source, field))?;
+        let operation = match op {
+            InsertOp::Append => Operation::Insert,
+            InsertOp::Overwrite => Operation::Overwrite(Overwrite::Written),
+            InsertOp::Replace => bail!(
+                Unsupported,
+                "REPLACE is not supported; INSERT replaces rows by itself in a table with a primary key"
+            ),
+        };
+        let sink = Sink {
+            table: self.clone(),
+            change: Change { state, operation, commit_id: self.commit_id.clone() },
+            schema: input.schema(),
+        };
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
+    }
+
+    async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        Err(self.needs_session("DELETE"))
+    }
+
+    async fn update(
+        &self,
+        _: &dyn Session,
+        _: Vec<(String, Expr)>,
+        _: Vec<Expr>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        Err(self.needs_session("UPDATE"))
+    }
+
+    async fn truncate(&self, _: &dyn Session) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        Err(self.needs_session("TRUNCATE"))
+    }
+
+    async fn merge_into(
+        &self,
+        _: &dyn Session,
+        _: Arc<dyn ExecutionPlan>,
+        _: DFSchemaRef,
+        _: Expr,
+        _: Vec<MergeIntoClause>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        Err(self.needs_session("MERGE"))
     }
 }

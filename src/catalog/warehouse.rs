@@ -97,10 +97,6 @@ impl PaimonCatalog {
         }
     }
 
-    pub(crate) fn root(&self) -> &Location {
-        &self.0.root
-    }
-
     pub(crate) fn database_folder(&self, database: &str) -> Result<Location> {
         self.0.root.child(&format!("{database}{DATABASE_SUFFIX}"))
     }
@@ -165,7 +161,7 @@ impl PaimonCatalog {
     }
 
     /// Keeps the listing in step with what a look-up has just seen.
-    pub(super) fn note_table(&self, database: &str, name: &str, exists: bool) {
+    pub(crate) fn note_table(&self, database: &str, name: &str, exists: bool) {
         let mut listing = self.0.listing.lock();
         if exists {
             listing.entry(database.to_owned()).or_default().insert(name.to_owned());

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Int64Array, ListArray, MapArray, StructArray, make_array, new_null_array,
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, Int64Array, ListArray, MapArray, StructArray, make_array,
+    new_null_array,
 };
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit, TimestampNanosecondType};
 use parquet::variant::{VariantArray, unshred_variant};
 
 use crate::error::{Result, bail, error};
 use crate::paimon::arrow_types::{VARIANT_EXTENSION, nanos_per};
 
+const NANOS_A_DAY: i64 = 86_400_000_000_000;
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 
 /// Struct fields match by name, and missing ones are NULL. A value that does not fit is an error.
@@ -53,6 +55,10 @@ pub(crate) fn convert(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
                 .map(|value| value.map(|bytes| from_int96(bytes, *unit)).transpose());
             relabel(&values.collect::<Result<Int64Array>>()?, wanted)?
         }
+        (DataType::Timestamp(TimeUnit::Nanosecond, _), DataType::FixedSizeBinary(12)) => {
+            let values = array.as_primitive::<TimestampNanosecondType>().iter().map(|nanos| nanos.map(to_int96));
+            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(values, 12)?)
+        }
         // Writers disagree on which timestamps are marked as UTC. The table's type decides.
         (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
             strict_cast(&relabel(array, &DataType::Timestamp(*unit, zone.clone()))?, wanted)?
@@ -77,11 +83,11 @@ fn convert_struct(array: &StructArray, fields: &Fields) -> Result<StructArray> {
     )?)
 }
 
-fn relabel(array: &dyn Array, data_type: &DataType) -> Result<ArrayRef> {
+pub(crate) fn relabel(array: &dyn Array, data_type: &DataType) -> Result<ArrayRef> {
     Ok(make_array(array.to_data().into_builder().data_type(data_type.clone()).build()?))
 }
 
-fn strict_cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+pub(crate) fn strict_cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
@@ -89,8 +95,13 @@ fn strict_cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
 fn from_int96(bytes: &[u8], unit: TimeUnit) -> Result<i64> {
     let nanos = bytes.first_chunk().map_or(0, |nanos| i64::from_le_bytes(*nanos));
     let day = bytes.last_chunk().map_or(0, |day| i32::from_le_bytes(*day));
-    let nanos = (i128::from(day) - JULIAN_DAY_OF_1970) * 86_400_000_000_000 + i128::from(nanos);
+    let nanos = (i128::from(day) - JULIAN_DAY_OF_1970) * i128::from(NANOS_A_DAY) + i128::from(nanos);
     i64::try_from(nanos.div_euclid(nanos_per(unit).into())).map_err(|_| {
         error!(Unsupported, "a timestamp with a precision above 6 lies outside the years 1677 to 2262, which Arrow cannot hold; leave the column out of the query")
     })
+}
+
+fn to_int96(nanos: i64) -> Vec<u8> {
+    let day = (i128::from(nanos.div_euclid(NANOS_A_DAY)) + JULIAN_DAY_OF_1970) as i32;
+    [&nanos.rem_euclid(NANOS_A_DAY).to_le_bytes()[..], &day.to_le_bytes()].concat()
 }

@@ -116,7 +116,7 @@ fn adapt(stored: &ParquetMetaData, naming: &Naming, columns: &Columns) -> Result
     ))
 }
 
-fn adapt_chunk(chunk: &ColumnChunkMetaData, column: &ColumnDescPtr) -> ParquetResult<ColumnChunkMetaData> {
+pub(super) fn adapt_chunk(chunk: &ColumnChunkMetaData, column: &ColumnDescPtr) -> ParquetResult<ColumnChunkMetaData> {
     let mut builder = ColumnChunkMetaData::builder(Arc::clone(column))
         .set_encodings_mask(*chunk.encodings_mask())
         .set_compression_codec(chunk.compression_codec())

@@ -3,16 +3,19 @@
 mod column_mapping;
 mod convert;
 mod footer;
+mod layout;
 mod read;
+mod write;
 
 use std::sync::Arc;
 
 pub(crate) use column_mapping::{MappedField, Naming};
-pub(crate) use convert::convert;
+pub(crate) use convert::{convert, relabel, strict_cast};
 use datafusion::arrow::datatypes::SchemaRef;
 pub(crate) use footer::{Footer, PageIndex};
 pub(crate) use read::{BatchStream, FileReader, ReadContext, blame_file, row_selection};
 use roaring::RoaringBitmap;
+pub(crate) use write::{FileFormat, FileWriter, WrittenFile};
 
 use crate::cache::{Cache, Fingerprint};
 use crate::error::Result;

@@ -111,13 +111,19 @@ impl Chunk {
         Self { pieces, records, ends }
     }
 
-    /// The range of `records` that each key has.
-    pub(super) fn group_ranges(&self) -> impl Iterator<Item = Range<usize>> {
-        self.ends.iter().scan(0, |start, end| Some(std::mem::replace(start, *end as usize)..*end as usize))
+    pub(super) fn key_count(&self) -> usize {
+        self.ends.len()
     }
 
     pub(super) fn groups(&self) -> impl Iterator<Item = &[Record]> {
-        self.group_ranges().map(|range| &self.records[range])
+        self.groups_in(0..self.ends.len())
+    }
+
+    pub(super) fn groups_in(&self, keys: Range<usize>) -> impl Iterator<Item = &[Record]> {
+        let first = keys.start.checked_sub(1).map_or(0, |previous| self.ends[previous] as usize);
+        self.ends[keys]
+            .iter()
+            .scan(first, |start, end| Some(&self.records[std::mem::replace(start, *end as usize)..*end as usize]))
     }
 
     pub(super) fn kind(&self, record: &Record) -> i8 {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int8Array, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{interleave, take};
 use datafusion::arrow::datatypes::{Int8Type, SchemaRef};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::aggregate::{Aggregator, Function};
-use super::chunk::{Chunk, Record};
+use super::chunk::{Chunk, PieceMaker, Record};
 use super::rules::MergeRules;
 use super::runs::{Merge, Rows};
 use super::section::Section;
@@ -24,6 +25,9 @@ pub(crate) enum Retractions {
     Drop,
 }
 
+/// Merged rows, and the rows of other files that went into them, each as a file and a position.
+pub(crate) type Absorbed = (RecordBatch, Vec<(usize, u32)>);
+
 impl Merge {
     /// One row a key, by rising key. `schema` comes from [`MergeRules::input_schema`].
     pub(crate) fn combine(
@@ -33,12 +37,57 @@ impl Merge {
         schema: &SchemaRef,
         retractions: Retractions,
     ) -> Result<BatchStream> {
-        let combiner = Combiner::new(&self.rules, schema, retractions)?;
         let batches = self
-            .chunks(section, rows, schema)?
-            .map(move |chunk| chunk.and_then(|chunk| combiner.combine(&chunk, chunk.groups())));
+            .absorb(section, rows, vec![true; section.files.len()], schema, retractions)?
+            .map_ok(|(batch, _)| batch);
         Ok(batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed())
     }
+
+    /// Like [`Self::combine`], but only for the keys that one of the chosen files has.
+    pub(crate) fn absorb(
+        &self,
+        section: &Section,
+        rows: Rows,
+        chosen: Vec<bool>,
+        schema: &SchemaRef,
+        retractions: Retractions,
+    ) -> Result<BoxStream<'static, Result<Absorbed>>> {
+        let combiner = Combiner::new(&self.rules, schema, retractions)?;
+        let absorb = move |chunk: Chunk| {
+            if !chosen.contains(&false) {
+                return Ok((combiner.combine(&chunk, chunk.groups())?, Vec::new()));
+            }
+            let groups: Vec<_> =
+                chunk.groups().filter(|group| group.iter().any(|record| chosen[chunk.origin(record).0])).collect();
+            let absorbed = groups
+                .iter()
+                .copied()
+                .flatten()
+                .map(|record| chunk.origin(record))
+                .filter(|(file, _)| !chosen[*file])
+                .collect();
+            Ok((combiner.combine(&chunk, groups.into_iter())?, absorbed))
+        };
+        Ok(self.chunks(section, rows, schema)?.map(move |chunk| absorb(chunk?)).boxed())
+    }
+}
+
+/// Sorts unsorted records that are all in memory, and leaves one for each key.
+pub(crate) fn sort_and_combine(
+    rules: &Arc<MergeRules>,
+    batches: Vec<RecordBatch>,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+    const KEYS_A_BATCH: usize = 32_768;
+    let combiner = Combiner::new(rules, &rules.input_schema(|_| true), Retractions::Keep)?;
+    let maker = PieceMaker::new(rules)?;
+    let whole = |batch: RecordBatch| Ok((0..batch.num_rows(), Arc::new(maker.make(batch)?)));
+    let chunk = Chunk::new(
+        batches.into_iter().map(|batch| whole(batch).map(|(rows, piece)| (piece, rows))).collect::<Result<_>>()?,
+    );
+    let keys = chunk.key_count();
+    Ok((0..keys)
+        .step_by(KEYS_A_BATCH)
+        .map(move |start| combiner.combine(&chunk, chunk.groups_in(start..keys.min(start + KEYS_A_BATCH)))))
 }
 
 /// How a column folds, and the sequence group that tells it when.
@@ -47,7 +96,7 @@ struct ColumnRule {
     group: Option<usize>,
 }
 
-pub(super) struct Combiner {
+struct Combiner {
     rules: Arc<MergeRules>,
     schema: SchemaRef,
     columns: Vec<ColumnRule>,
@@ -55,7 +104,7 @@ pub(super) struct Combiner {
 }
 
 impl Combiner {
-    pub(super) fn new(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
+    fn new(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
         let rule = |name: &String| {
             let field = rules.schema.field(name)?;
             let group =
@@ -80,7 +129,7 @@ impl Combiner {
         self.retractions == Retractions::Keep || !is_retraction(kind)
     }
 
-    pub(super) fn combine<'a>(&self, chunk: &Chunk, groups: impl Iterator<Item = &'a [Record]>) -> Result<RecordBatch> {
+    fn combine<'a>(&self, chunk: &Chunk, groups: impl Iterator<Item = &'a [Record]>) -> Result<RecordBatch> {
         let mut sources: Vec<_> = chunk.pieces.iter().map(|piece| piece.batch.clone()).collect();
         let place = |record: &Record| (record.piece as usize, record.row as usize);
         // Keys with one record keep it as it is, as in Java. The others get a computed row.

@@ -17,7 +17,7 @@ mod runs;
 mod section;
 mod steps;
 
-pub(crate) use combine::Retractions;
+pub(crate) use combine::{Retractions, sort_and_combine};
 pub(crate) use narrow::KeyFilter;
 pub(crate) use rules::MergeRules;
 pub(crate) use runs::Merge;

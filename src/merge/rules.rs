@@ -74,6 +74,42 @@ impl MergeRules {
                 || self.groups.iter().any(|group| group.delete_removes_row))
     }
 
+    /// Refuses aggregate functions that cannot be applied.
+    pub(crate) fn check_functions(&self) -> Result<()> {
+        for field in self.schema.fields.iter().filter(|_| !self.engine.picks_a_stored_row()) {
+            self.aggregator(field)?;
+            let chosen = self.schema.options.get(&format!("fields.{}.aggregate-function", field.name));
+            let is_grouped = self.groups.iter().any(|group| group.protected.contains(&field.name));
+            if self.engine == MergeEngine::PartialUpdate
+                && !is_grouped
+                && chosen.is_some_and(|function| function != "last_non_null_value")
+            {
+                bail!(
+                    Invalid,
+                    "column \"{}\" has an aggregate function, which in a partial-update table needs a sequence group",
+                    field.name
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether writing a row again with some values changed gives that row.
+    pub(crate) fn can_update(&self) -> bool {
+        let aggregates = self
+            .schema
+            .options
+            .0
+            .iter()
+            .any(|(key, function)| key.ends_with("aggregate-function") && !function.starts_with("last_"));
+        self.engine == MergeEngine::Deduplicate || (self.engine == MergeEngine::PartialUpdate && !aggregates)
+    }
+
+    /// The sequence columns of which a delete record needs one to be set, if deletes go by sequence groups.
+    pub(crate) fn removing_sequences(&self) -> Vec<&String> {
+        self.groups.iter().filter(|group| group.delete_removes_row).flat_map(|group| &group.sequence).collect()
+    }
+
     /// What a merge must read to produce the wanted columns. The sequence number and kind come last.
     pub(crate) fn input_schema(&self, wanted: impl Fn(&Field) -> bool) -> SchemaRef {
         let orders_rows = |field: &Field| {

@@ -56,6 +56,10 @@ impl Section {
         matches!(&self.files[..], [only] if !only.has_retractions)
     }
 
+    pub(crate) fn run_count(&self) -> usize {
+        self.runs(0..self.files.len()).len()
+    }
+
     /// Chains the given files into few sorted runs.
     pub(super) fn runs(&self, files: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
         let mut runs: Vec<Vec<usize>> = Vec::new();

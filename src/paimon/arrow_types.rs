@@ -6,7 +6,9 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field as ArrowField, Fields, Schema, SchemaRef, TimeUnit};
 use serde_json::json;
 
-use super::types::{Field, Kind, Type};
+use super::type_grammar::atomic;
+use super::types::{DEFAULT_CRS, Field, Kind, Type};
+use crate::error::{Result, bail};
 
 pub(crate) const EXTENSION_NAME: &str = "ARROW:extension:name";
 pub(crate) const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
@@ -95,5 +97,72 @@ impl Type {
             HashMap::from([(EXTENSION_NAME.to_owned(), name.to_owned()), (EXTENSION_METADATA.to_owned(), metadata)])
         });
         ArrowField::new(name, self.kind.nested_type(), self.nullable).with_metadata(metadata)
+    }
+}
+
+/// The column that holds all values of an Arrow field. It and its parts are nullable, and have no ids yet.
+pub(crate) fn field_from_arrow(field: &ArrowField) -> Result<Field> {
+    let kind = kind_from_arrow(field, field.data_type())
+        .map_err(|error| error.context(format_args!("column \"{}\"", field.name())))?;
+    Ok(Field::new(0, field.name(), kind.nullable()))
+}
+
+fn kind_from_arrow(field: &ArrowField, data_type: &DataType) -> Result<Kind> {
+    let part = |part: &ArrowField| kind_from_arrow(part, part.data_type()).map(|kind| Box::new(kind.nullable()));
+    let digits = |unit: &TimeUnit| (9 - nanos_per(*unit).ilog10() as u8).max(3);
+    Ok(match data_type {
+        _ if field.extension_type_name() == Some(VARIANT_EXTENSION) => Kind::Variant,
+        _ if field.extension_type_name().is_some_and(|name| name.starts_with("geoarrow.")) => spatial_kind(field)?,
+        DataType::Boolean => Kind::Boolean,
+        DataType::Int8 => Kind::TinyInt,
+        DataType::Int16 | DataType::UInt8 => Kind::SmallInt,
+        DataType::Int32 | DataType::UInt16 => Kind::Int,
+        DataType::Int64 | DataType::UInt32 => Kind::BigInt,
+        DataType::UInt64 => Kind::Decimal { precision: 20, scale: 0 },
+        DataType::Float16 | DataType::Float32 => Kind::Float,
+        DataType::Float64 => Kind::Double,
+        DataType::Decimal32(precision, scale)
+        | DataType::Decimal64(precision, scale)
+        | DataType::Decimal128(precision, scale)
+        | DataType::Decimal256(precision, scale) => atomic("DECIMAL", &[precision.to_string(), scale.to_string()])?,
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Kind::STRING,
+        DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => Kind::BYTES,
+        DataType::Date32 | DataType::Date64 => Kind::Date,
+        DataType::Time32(_) | DataType::Time64(_) => Kind::Time(3),
+        DataType::Timestamp(unit, None) => Kind::Timestamp(digits(unit)),
+        DataType::Timestamp(unit, Some(_)) => Kind::TimestampLtz(digits(unit)),
+        DataType::Dictionary(_, values) => kind_from_arrow(field, values)?,
+        DataType::List(element)
+        | DataType::LargeList(element)
+        | DataType::FixedSizeList(element, _)
+        | DataType::ListView(element) => Kind::Array(part(element)?),
+        DataType::Map(entry, _)
+            if let DataType::Struct(parts) = entry.data_type()
+                && let [key, value] = &parts[..] =>
+        {
+            Kind::Map(part(key)?, part(value)?)
+        }
+        DataType::Struct(fields) => {
+            Kind::Row(fields.iter().map(|field| field_from_arrow(field)).collect::<Result<_>>()?)
+        }
+        other => bail!(Unsupported, "Paimon has no type for {other}; cast the value to another type"),
+    })
+}
+
+/// The type that GeoArrow metadata describes. A value without a coordinate system has the default one.
+pub(crate) fn spatial_kind(field: &ArrowField) -> Result<Kind> {
+    let metadata: serde_json::Value =
+        serde_json::from_str(field.extension_type_metadata().unwrap_or_default()).unwrap_or_default();
+    let crs = match &metadata["crs"] {
+        serde_json::Value::Null => DEFAULT_CRS.to_owned(),
+        serde_json::Value::String(crs) => crs.clone(),
+        projjson => match (projjson["id"]["authority"].as_str(), &projjson["id"]["code"]) {
+            (Some(authority), code) => format!("{authority}:{}", code.to_string().trim_matches('"')),
+            _ => projjson.to_string(),
+        },
+    };
+    match metadata["edges"].as_str().filter(|edges| *edges != "planar") {
+        Some(edges) => atomic("GEOGRAPHY", &[crs, edges.to_owned()]),
+        None => atomic("GEOMETRY", &[crs]),
     }
 }

@@ -4,6 +4,7 @@
 
 use roaring::RoaringBitmap;
 
+use super::index_manifest::{IndexEntry, VectorRange};
 use crate::cache::{Cache, Fingerprint, Weigh};
 use crate::error::Result;
 use crate::storage::Location;
@@ -31,6 +32,17 @@ pub(crate) struct StoredVector {
 }
 
 impl StoredVector {
+    pub(crate) fn in_index(file: Location, index: &IndexEntry, range: &VectorRange) -> Self {
+        let cardinality = range.cardinality.map(|count| count as u64);
+        Self {
+            file,
+            file_size: index.file_size as u64,
+            offset: range.offset as u64,
+            length: range.length as u64,
+            cardinality,
+        }
+    }
+
     /// Reads the vector of a data file with `rows` rows.
     pub(crate) async fn load(&self, rows: u64, cache: &Cache) -> Result<std::sync::Arc<RoaringBitmap>> {
         let load = async {

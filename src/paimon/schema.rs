@@ -45,6 +45,10 @@ impl TableSchema {
         Ok(schema)
     }
 
+    pub(crate) fn to_json(&self) -> Result<Vec<u8>> {
+        super::to_json(self)
+    }
+
     pub(crate) fn is_keyed(&self) -> bool {
         !self.primary_keys.is_empty()
     }

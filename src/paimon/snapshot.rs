@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use crate::cache::Weigh;
+use crate::error::Result;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
@@ -60,6 +61,10 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     pub(crate) const VERSION: i32 = 3;
+
+    pub(crate) fn to_json(&self) -> Result<Vec<u8>> {
+        super::to_json(self)
+    }
 
     /// Tells this commit from another with the same id, as after a rollback.
     pub(crate) fn identity(&self) -> String {

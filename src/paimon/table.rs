@@ -64,6 +64,11 @@ impl Table {
         self.branch_root.child("tag")?.child(&format!("tag-{name}"))
     }
 
+    /// Java starts its search for snapshots at the `LATEST` and `EARLIEST` hints, and parses them untrimmed.
+    pub(crate) async fn write_hint(&self, name: &str, snapshot_id: i64) -> Result<()> {
+        self.branch_root.child("snapshot")?.child(name)?.write(snapshot_id.to_string()).await
+    }
+
     pub(crate) async fn exists(&self) -> Result<bool> {
         Ok(!self.schema_files().await?.is_empty())
     }

@@ -61,6 +61,8 @@ pub(super) struct Comparison<'a> {
     pub head: &'a Head,
     pub reader: Reader<'a>,
     pub pool: &'a Arc<dyn MemoryPool>,
+    /// A publication without a base also shows the buckets that need no merge, whatever their level.
+    pub is_rebuilding: bool,
 }
 
 impl Comparison<'_> {
@@ -83,22 +85,18 @@ impl Comparison<'_> {
         let mut found = self.reader.find(self.head, wanted.as_deref()).await?;
 
         let lowest = self.lowest_published_level()?;
+        let is_published = |file: &ViewFile| found.data.contains_key(&file.data.location.to_string());
         let is_shown = |file: &ViewFile, bucket: &Bucket| match delta {
             _ if file.entry().is_some_and(|entry| entry.level >= lowest) => true,
-            None => needs_no_merge(&view, bucket),
-            Some(_) => !is_added(file) && found.data.contains_key(&file.data.location.to_string()),
+            Some(_) if !self.is_rebuilding => !is_added(file) && is_published(file),
+            _ => needs_no_merge(&view, bucket),
         };
         let (shown, unshown): (Vec<_>, Vec<_>) = files_of(&view).partition(|(file, bucket)| is_shown(file, bucket));
-        let hidden_files = match delta {
-            None => unshown.len() as i64,
-            Some(delta) => {
-                let gone = files_of(&delta.removed)
-                    .filter(|(file, _)| !found.data.contains_key(&file.data.location.to_string()))
-                    .count();
-                let before = self.head.snapshot.as_ref().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES));
-                before + unshown.iter().filter(|(file, _)| is_added(file)).count() as i64 - gone as i64
-            }
-        };
+        let hidden_outside_scope = delta.zip(self.head.snapshot.as_ref()).map_or(0, |(delta, head)| {
+            let before = files_of(&view).filter(|(file, _)| !is_added(file)).chain(files_of(&delta.removed));
+            head.count(HIDDEN_FILES) - before.filter(|(file, _)| !is_published(file)).count() as i64
+        });
+        let hidden_files = hidden_outside_scope + unshown.len() as i64;
         let narrowed;
         let shown = if unshown.is_empty() {
             &view
@@ -140,8 +138,9 @@ impl Comparison<'_> {
         let revised: HashSet<_> = revised_files.values().cloned().collect();
         let names: HashSet<_> = added.iter().map(|entry| entry.file_name.clone()).collect();
 
-        // Where files can overlap, a commit changes the vectors of its neighbours.
-        let has_neighbours = self.settings.shows_latest && !self.state.schema.options.hides_level_zero()?;
+        // A commit can change its neighbours' vectors, or whether they need a merge.
+        let may_overlap = self.state.schema.is_keyed() && !self.state.schema.options.hides_level_zero()?;
+        let has_neighbours = may_overlap && (self.settings.shows_latest || self.is_rebuilding);
         let mut buckets = revised.clone();
         buckets.extend(added.iter().chain(&removed).filter(|_| has_neighbours).map(|entry| BucketId::of(entry)));
         let is_candidate = |entry: &ManifestEntry| {
@@ -204,7 +203,7 @@ impl Comparison<'_> {
         found: &Found,
     ) -> Result<Vec<Arc<RoaringBitmap>>> {
         let bucket = files.first().and_then(ViewFile::entry).map(|entry| BucketId::of(entry));
-        let only_added = delta.filter(|delta| {
+        let only_added = delta.filter(|_| self.settings.shows_latest).filter(|delta| {
             let lost_a_file =
                 delta.removed.files.iter().filter_map(ViewFile::entry).any(|entry| Some(BucketId::of(entry)) == bucket);
             !lost_a_file && bucket.as_ref().is_some_and(|bucket| !delta.revised.contains(bucket))

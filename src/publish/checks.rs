@@ -3,12 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::cleanup::if_readable;
+use super::name_mapping::NameMapping;
 use super::settings::{FORMAT_VERSION, STORAGE, Settings, VISIBILITY};
 use crate::error::{Result, bail};
 use crate::iceberg::schema::{field_ids, primitive_name, to_iceberg};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::support::check_readable;
 use crate::paimon::types::{Field, Kind};
+use crate::tasks::concurrently;
+use crate::view::TableState;
 
 const COPY_ADVICE: &str = "the table can still be queried, or copied with CREATE TABLE ... AS SELECT and a cast";
 
@@ -55,6 +59,32 @@ pub(crate) fn check_publishable(schemas: &[Arc<TableSchema>], settings: &Setting
         );
     }
     Ok(())
+}
+
+/// Refuses a new schema, the last of `schemas`, that the table's files or its publication rule out.
+pub(crate) async fn check_transition(state: &TableState, schemas: &[Arc<TableSchema>]) -> Result<()> {
+    let Some(settings) = schemas
+        .last()
+        .map(|schema| Settings::of_table(schema))
+        .transpose()?
+        .flatten()
+        .filter(|_| state.table.is_main())
+    else {
+        return Ok(());
+    };
+    let folder = settings.place.folder(&state.table.root)?;
+    if let Some(version) = folder.newest_version().await? {
+        settings.continuing(if_readable(folder.read(version).await)?.map(|metadata| metadata.format_version))?;
+    }
+    let (mapping, mut entries) =
+        (NameMapping::new(schemas), state.table.live_entries(&state.manifests().await?).await?);
+    entries.retain(|entry| {
+        entry.bucket >= 0 && (mapping.reused.contains_key(&entry.schema_id) || !entry.file_name.ends_with(".parquet"))
+    });
+    let (view, mapping) = (state.view_of_entries(entries).await?, &mapping);
+    concurrently(view.files.iter().filter_map(|file| Some(mapping.check(&file.data, file.entry()?.schema_id))))
+        .await
+        .map(drop)
 }
 
 fn type_fault(kind: &Kind, format_version: u8) -> Option<String> {

@@ -102,7 +102,7 @@ impl History<'_> {
         for id in missing {
             let source = if id == latest { self.state.snapshot.clone() } else { retained.get(id).await? };
             let Some(source) = source else { continue };
-            match self.step(&head, source, &retained, &format, &mut next_row_id).await {
+            match self.step(&head, source, &retained, &format, &mut next_row_id, is_rebuilt).await {
                 Ok(next) => head = next,
                 // Expiry deletes a snapshot's manifests before its file.
                 Err(error) if error.kind() == ErrorKind::NotFound && id != latest && retained.tagged(id).is_none() => {
@@ -133,6 +133,7 @@ impl History<'_> {
         retained: &Retained,
         format: &Arc<ManifestFormat>,
         next_row_id: &mut Option<i64>,
+        is_rebuilding: bool,
     ) -> Result<Head> {
         let state = self.state.with_snapshot(Some(Arc::clone(&source)));
         let previous = match &head.snapshot {
@@ -148,6 +149,7 @@ impl History<'_> {
             head,
             reader: self.reader,
             pool: self.pool,
+            is_rebuilding,
         };
         let changes = comparison.changes(previous.as_deref()).await?;
         let shows_every_row =

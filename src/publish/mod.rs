@@ -19,7 +19,7 @@ mod publisher;
 mod settings;
 mod table_metadata;
 
-pub(crate) use checks::check_publishable;
+pub(crate) use checks::{check_publishable, check_transition};
 pub use publisher::Publication;
 pub(crate) use publisher::{catch_up, publish, publish_commit, withdraw};
 pub(crate) use settings::{Settings, hide_storage_from_java};

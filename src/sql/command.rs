@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::ast::{Expr, ObjectName, Statement as Tree};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::ddl::{AlterAction, NewTable};
 use super::statement::{Answer, Statement};
 use super::syntax::Syntax;
+use crate::error::error;
 
 pub(super) enum Command {
     CreateCatalog {
@@ -24,6 +26,38 @@ pub(super) enum Command {
     ShowTables(Option<Vec<String>>),
     ShowCreateTable(ObjectName),
     Describe(ObjectName),
+    CreateDatabase {
+        name: Vec<String>,
+        if_absent: bool,
+    },
+    DropDatabase {
+        name: Vec<String>,
+        if_exists: bool,
+        cascades: bool,
+    },
+    CreateTable {
+        name: ObjectName,
+        if_absent: bool,
+        table: Box<Result<NewTable>>,
+    },
+    DropTable {
+        name: ObjectName,
+        if_exists: bool,
+    },
+    AlterTable {
+        name: ObjectName,
+        if_exists: bool,
+        action: AlterAction,
+    },
+    Truncate {
+        name: ObjectName,
+        partition: Vec<(String, Option<Expr>)>,
+    },
+    ChangeRows(Box<Tree>),
+    Call {
+        name: Vec<String>,
+        arguments: Vec<(Option<String>, Expr)>,
+    },
 }
 
 impl Command {
@@ -56,11 +90,66 @@ impl Command {
             // DataFusion describes queries too.
             return Ok(syntax.table_name().ok().filter(|_| syntax.is_at_end()).map(Self::Describe));
         } else {
+            return Self::parse_change(syntax);
+        };
+        syntax.end().map(|()| Some(command))
+    }
+
+    fn parse_change(syntax: &mut Syntax) -> Result<Option<Self>> {
+        let replaces = syntax.sees("CREATE OR REPLACE TABLE");
+        let command = if syntax.take_any(&["CREATE DATABASE", "CREATE SCHEMA"]) {
+            Self::CreateDatabase { if_absent: syntax.take("IF NOT EXISTS"), name: syntax.dotted_name()? }
+        } else if syntax.take_any(&["DROP DATABASE", "DROP SCHEMA"]) {
+            Self::DropDatabase {
+                if_exists: syntax.take("IF EXISTS"),
+                name: syntax.dotted_name()?,
+                cascades: !syntax.take("RESTRICT") && syntax.take("CASCADE"),
+            }
+        } else if syntax.take_any(&["CREATE TABLE", "CREATE OR REPLACE TABLE"]) {
+            let (if_absent, name) = (syntax.take("IF NOT EXISTS"), syntax.table_name()?);
+            let refusal = || {
+                error!(
+                    Unsupported,
+                    "CREATE OR REPLACE TABLE is not supported, because it cannot be atomic; use INSERT OVERWRITE, or DROP TABLE first"
+                )
+            };
+            return Ok(Some(Self::CreateTable {
+                name,
+                if_absent,
+                table: Box::new(if replaces { Err(refusal().into()) } else { syntax.new_table() }),
+            }));
+        } else if syntax.take("DROP TABLE") {
+            let command = Self::DropTable { if_exists: syntax.take("IF EXISTS"), name: syntax.table_name()? };
+            syntax.take("PURGE");
+            command
+        } else if syntax.take("ALTER TABLE") {
+            Self::AlterTable {
+                if_exists: syntax.take("IF EXISTS"),
+                name: syntax.table_name()?,
+                action: syntax.alter_action()?,
+            }
+        } else if syntax.take_any(&["TRUNCATE TABLE", "TRUNCATE"]) {
+            Self::Truncate {
+                name: syntax.table_name()?,
+                partition: if syntax.take("PARTITION") { syntax.partition_values()? } else { Vec::new() },
+            }
+        } else if ["INSERT", "UPDATE", "DELETE", "MERGE"].iter().any(|verb| syntax.sees(verb)) {
+            Self::ChangeRows(Box::new(syntax.parser.parse_statement()?))
+        } else if syntax.take("CALL") {
+            Self::Call { name: syntax.dotted_name()?, arguments: syntax.in_parentheses(argument)? }
+        } else {
             return Ok(None);
         };
-        syntax.end()?;
-        Ok(Some(command))
+        syntax.end().map(|()| Some(command))
     }
+}
+
+/// `value` or `name => value`.
+fn argument(syntax: &mut Syntax) -> Result<(Option<String>, Expr)> {
+    let is_named = syntax.parser.peek_nth_token_ref(1).token == Token::RArrow;
+    let name = is_named.then(|| syntax.name()).transpose()?;
+    syntax.take_token(&Token::RArrow);
+    Ok((name.map(|name| name.to_ascii_lowercase()), syntax.parser.parse_expr()?))
 }
 
 impl Statement<'_> {
@@ -77,6 +166,21 @@ impl Statement<'_> {
             Command::ShowTables(database) => self.show_tables(database).await,
             Command::ShowCreateTable(name) => self.show_create_table(&name).await,
             Command::Describe(name) => self.describe(&name).await,
+            Command::CreateDatabase { name, if_absent } => self.create_database(&name, if_absent).await,
+            Command::DropDatabase { name, if_exists, cascades } => self.drop_database(&name, if_exists, cascades).await,
+            Command::CreateTable { name, if_absent, table } => {
+                Box::pin(self.create_table(&name, if_absent, *table)).await
+            }
+            Command::DropTable { name, if_exists } => self.drop_table(&name, if_exists).await,
+            Command::AlterTable { name, if_exists, action } => {
+                Box::pin(self.alter_table(&name, if_exists, action)).await
+            }
+            Command::Truncate { name, partition } => match self.table_to_change(&self.resolve(&name)?).await? {
+                Some(table) => Box::pin(self.truncate(&table, partition)).await,
+                None => Ok(None),
+            },
+            Command::ChangeRows(tree) => Box::pin(self.change_rows(&tree)).await,
+            Command::Call { name, arguments } => Box::pin(self.call(&name, arguments)).await,
         }
     }
 }

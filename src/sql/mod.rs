@@ -3,13 +3,21 @@
 //! DataFusion has no hook for statements, so a statement is tokenized here. Ours are parsed into a
 //! [`command::Command`]; all others go to DataFusion's planner, after time travel is resolved.
 
+mod arguments;
 mod catalogs;
 mod command;
+mod ddl;
+mod dml;
+mod literals;
+mod procedures;
 mod query;
 mod session;
 mod show;
 mod statement;
 mod syntax;
 mod time_travel;
+mod tokens;
+mod type_planner;
+mod variant;
 
 pub use session::PaimonSession;

@@ -1,14 +1,17 @@
 //! Statements that DataFusion plans.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement as Parsed};
-use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, Query, VisitMut, VisitorMut};
 
 use super::statement::Statement;
+use super::time_travel::Constant;
 use crate::catalog::PaimonTable;
 use crate::error::bail;
 use crate::paimon::support::check_readable;
@@ -47,12 +50,22 @@ impl Statement<'_> {
     }
 
     pub(super) async fn run_in_datafusion(&self) -> Result<DataFrame> {
-        let plan = self.plan(self.parse_with_datafusion()?).await?;
+        let plan = self.plan(self.parse_with_datafusion()?, &[]).await?;
         self.session.context().execute_logical_plan(plan).await
     }
 
-    pub(super) async fn plan(&self, mut parsed: Parsed) -> Result<LogicalPlan> {
-        let state = self.resolve_time_travel(&mut Tree(&mut parsed)).await?;
+    /// Plans a query in which each of `tables` is a table function without arguments.
+    pub(super) async fn plan_query(
+        &self,
+        query: Query,
+        tables: &[(&str, Arc<dyn TableProvider>)],
+    ) -> Result<LogicalPlan> {
+        self.plan(Parsed::Statement(Box::new(ast::Statement::Query(Box::new(query)))), tables).await
+    }
+
+    async fn plan(&self, mut parsed: Parsed, tables: &[(&str, Arc<dyn TableProvider>)]) -> Result<LogicalPlan> {
+        let mut state = self.resolve_time_travel(&mut Tree(&mut parsed)).await?;
+        tables.iter().for_each(|(name, table)| state.register_udtf(name, Arc::new(Constant(Arc::clone(table)))));
         let references = state.resolve_table_references(&parsed)?;
         if references.iter().any(|reference| reference.schema() == Some("information_schema")) {
             self.refresh_catalogs().await?;

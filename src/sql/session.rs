@@ -2,14 +2,19 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{DataFrame, SessionContext};
 
 use super::command::Command;
+use super::literals::TimeLiterals;
 use super::statement::Statement;
+use super::type_planner::PaimonTypes;
+use super::variant;
 use crate::catalog::PaimonTableFactory;
+use crate::write::RowsWritten;
 
 /// A `SessionContext` with Paimon's statements added.
 ///
@@ -20,13 +25,33 @@ pub struct PaimonSession {
     context: SessionContext,
     /// Set by `USE`, after which `SHOW TABLES` lists one database instead of all.
     pub(super) has_chosen_database: Arc<AtomicBool>,
+    progress: Arc<RowsWritten>,
 }
 
 impl PaimonSession {
-    /// Wraps the context, and registers `STORED AS PAIMON` on it.
+    /// Wraps the context, and teaches it `STORED AS PAIMON`, Paimon's type names and functions, and
+    /// exact comparison of timestamps with literals.
     pub fn new(context: SessionContext) -> Self {
-        context.state_ref().write().table_factories_mut().insert("PAIMON".to_owned(), Arc::new(PaimonTableFactory));
-        Self { context, has_chosen_database: Arc::default() }
+        let shared = context.state_ref();
+        let mut state = shared.write();
+        let progress: Arc<RowsWritten> = state.config().get_extension().unwrap_or_default();
+        state.config_mut().set_extension(Arc::clone(&progress));
+        let mut builder =
+            SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned());
+        let types = Arc::new(PaimonTypes { fallback: builder.type_planner().take() });
+        builder.scalar_functions().get_or_insert_default().extend(variant::functions().map(Arc::new));
+        builder.analyzer().get_or_insert_default().add_function_rewrite(Arc::new(TimeLiterals));
+        *state = builder
+            .with_type_planner(types)
+            .with_table_factory("PAIMON".to_owned(), Arc::new(PaimonTableFactory))
+            .build();
+        Self { context, has_chosen_database: Arc::default(), progress }
+    }
+
+    /// How many rows this session has put into files so far, by writes and compactions. It rises while
+    /// a statement runs, so it can drive a progress display.
+    pub fn rows_written(&self) -> u64 {
+        self.progress.0.load(Ordering::Relaxed)
     }
 
     /// The wrapped context, for the DataFrame API and for registering catalogs and functions.

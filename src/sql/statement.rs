@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use datafusion::catalog::{CatalogProvider, TableProvider};
 use datafusion::common::{ResolvedTableReference, TableReference};
 use datafusion::error::Result;
@@ -17,9 +18,11 @@ use datafusion::sql::sqlparser::tokenizer::{TokenWithSpan, Tokenizer};
 use super::PaimonSession;
 use super::syntax::Syntax;
 use super::time_travel;
-use crate::catalog::{Cell, IcebergCatalog, PaimonCatalog, batch, behind};
+use super::tokens::respell;
+use crate::catalog::{Cell, IcebergCatalog, PaimonCatalog, PaimonTable, batch, behind};
 use crate::error::{Suggestion, bail, error};
 use crate::paimon::types::Kind;
+use crate::write::WriteContext;
 
 pub(super) struct Statement<'a> {
     pub session: &'a PaimonSession,
@@ -35,7 +38,7 @@ impl<'a> Statement<'a> {
         let mut statement = Self { session, state: session.context().state(), tokens: Vec::new() };
         let dialect = statement.dialect();
         let tokens = Tokenizer::new(&*dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
-        statement.tokens = time_travel::as_table_arguments(&*dialect, tokens)?;
+        statement.tokens = time_travel::as_table_arguments(&*dialect, respell(tokens)?)?;
         Ok(statement)
     }
 
@@ -86,6 +89,22 @@ impl<'a> Statement<'a> {
         Ok(behind(&self.catalog(catalog)?).await)
     }
 
+    /// The same, after refusing a read-only catalog.
+    pub(super) async fn warehouse_to_change(&self, catalog: &str) -> Result<Option<PaimonCatalog>> {
+        match behind::<IcebergCatalog>(&self.catalog(catalog)?).await {
+            Some(_) => Err(IcebergCatalog::read_only().into()),
+            None => self.warehouse(catalog).await,
+        }
+    }
+
+    pub(super) async fn paimon_table(&self, name: &ResolvedTableReference) -> Result<PaimonTable> {
+        self.table_to_change(name).await?.ok_or_else(|| error!(Invalid, "{name} is not a Paimon table").into())
+    }
+
+    pub(super) fn write_context(&self) -> WriteContext {
+        WriteContext::new(self.state.runtime_env(), self.state.config())
+    }
+
     pub(super) async fn find_table(&self, name: &ResolvedTableReference) -> Result<Option<Arc<dyn TableProvider>>> {
         match self.state.schema_for_ref(name.clone()) {
             Ok(database) => database.table(&name.table).await,
@@ -115,6 +134,15 @@ impl<'a> Statement<'a> {
 
     pub(super) fn answer(&self, columns: &[(&str, Kind)], rows: &[Vec<Cell>]) -> Answer {
         self.session.context().read_batch(batch(columns, rows)?).map(Some)
+    }
+
+    /// In the form of DataFusion's own `INSERT`.
+    pub(super) fn count(&self, rows: u64) -> Answer {
+        let count: ArrayRef = Arc::new(UInt64Array::from(vec![rows]));
+        self.session
+            .context()
+            .read_batch(RecordBatch::try_from_iter_with_nullable([("count", count, false)])?)
+            .map(Some)
     }
 
     pub(super) fn done(&self) -> Answer {

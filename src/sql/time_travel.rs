@@ -24,7 +24,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::statement::Statement;
 use super::syntax::is_word;
 use crate::catalog::{IcebergTable, PaimonTable, SystemTable};
-use crate::error::bail;
+use crate::error::{bail, error};
 use crate::view::Version;
 
 const BY_VERSION: &str = "__version_as_of";
@@ -39,7 +39,7 @@ pub(super) fn as_table_arguments(dialect: &dyn Dialect, mut tokens: Vec<TokenWit
         ("TIMESTAMP AS OF", BY_TIMESTAMP),
         ("VERSION AS OF", BY_VERSION),
     ];
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+
     for start in 1.. {
         let Some(rest) = tokens.get(start..) else { break };
         let starts_with = |words: &str| {
@@ -134,18 +134,12 @@ impl Statement<'_> {
     async fn version(&self, request: Request) -> Result<Version> {
         let text = request.value.to_string();
         let value = self.constant(request.value).await?;
-        let is_text = value.try_as_str().is_some();
         if request.is_by_timestamp {
-            // Through microseconds, because casting text to milliseconds would round.
-            let instant = value.cast_to(&DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())));
-            return match instant {
-                Ok(ScalarValue::TimestampMicrosecond(Some(micros), _))
-                    if is_text || value.data_type().is_temporal() =>
-                {
-                    Ok(Version::TimestampMillis(micros.div_euclid(1000)))
-                }
-                _ => bail!(Invalid, "TIMESTAMP AS OF needs a timestamp such as '2026-01-31 12:00:00', not {text}"),
+            let millis = instant_millis(&value, self.state.config_options().execution.time_zone.as_deref());
+            let invalid = || {
+                error!(Invalid, "TIMESTAMP AS OF needs a timestamp such as '2026-01-31 12:00:00', not {text}").into()
             };
+            return millis.map(Version::TimestampMillis).ok_or_else(invalid);
         }
         match (value.try_as_str(), value.cast_to(&DataType::Int64)) {
             (Some(Some(tag)), _) => Ok(Version::Tag(tag.to_owned())),
@@ -169,5 +163,16 @@ impl Statement<'_> {
             Some(batch) => ScalarValue::try_from_array(batch.column(0), 0),
             None => Ok(ScalarValue::Null),
         }
+    }
+}
+
+/// Milliseconds since 1970. A value without an offset is in the session's time zone, which is UTC by default.
+pub(super) fn instant_millis(value: &ScalarValue, time_zone: Option<&str>) -> Option<i64> {
+    // Through microseconds, because casting text to milliseconds would round.
+    match value.cast_to(&DataType::Timestamp(TimeUnit::Microsecond, Some(time_zone.unwrap_or("UTC").into()))) {
+        Ok(ScalarValue::TimestampMicrosecond(micros, _)) if !value.data_type().is_numeric() => {
+            Some(micros?.div_euclid(1000))
+        }
+        _ => None,
     }
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
+use object_store::buffered::BufWriter;
 use object_store::path::{Path, PathPart};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
@@ -176,6 +177,14 @@ impl Location {
         Ok(())
     }
 
+    /// Starts a file that is too large to hold in memory. Follow it with [`Self::sync`].
+    pub(crate) async fn start_upload(&self) -> Result<BufWriter> {
+        if let Some(folder) = self.parent() {
+            folder.locally("create", local::create_folder).await?;
+        }
+        Ok(BufWriter::new(Arc::clone(self.client()), self.path.clone()).with_max_concurrency(2))
+    }
+
     /// Makes a file that was streamed through the client durable.
     pub(crate) async fn sync(&self) -> Result<()> {
         self.locally("sync", local::sync).await
@@ -253,7 +262,7 @@ impl Location {
         }
     }
 
-    fn io_failure(&self, verb: &str, cause: &std::io::Error) -> Error {
+    pub(crate) fn io_failure(&self, verb: &str, cause: &std::io::Error) -> Error {
         let kind = match cause.kind() {
             std::io::ErrorKind::NotFound => ErrorKind::NotFound,
             std::io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,

@@ -240,13 +240,8 @@ impl Builder<'_> {
     }
 
     fn vector(&self, index: &IndexEntry, range: &VectorRange) -> Result<StoredVector> {
-        Ok(StoredVector {
-            file: self.listed.get(&index.file_name).cloned().map_or_else(|| self.paths.index_file(index), Ok)?,
-            file_size: index.file_size as u64,
-            offset: range.offset as u64,
-            length: range.length as u64,
-            cardinality: range.cardinality.map(|count| count as u64),
-        })
+        let file = self.listed.get(&index.file_name).cloned().map_or_else(|| self.paths.index_file(index), Ok)?;
+        Ok(StoredVector::in_index(file, index, range))
     }
 }
 

@@ -1,0 +1,276 @@
+//! Writes one Parquet file, encoding its columns in parallel.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Schema, SchemaRef};
+use object_store::buffered::BufWriter;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{Compression, GzipLevel, Type as Physical, ZstdLevel};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescPtr;
+use tokio::io::AsyncWriteExt;
+
+use super::convert;
+use super::footer::adapt_chunk;
+use super::layout::{Nanoseconds, parquet_schema, stored_field};
+use crate::error::Result;
+use crate::paimon::datum::Datum;
+use crate::paimon::manifest::Bounds;
+use crate::paimon::options::Options;
+use crate::paimon::types::Field;
+use crate::storage::Location;
+use crate::tasks::{cores, in_parallel};
+
+/// Smaller row groups than Java's let a scan of one file use several cores.
+const ROW_GROUP_ROWS: usize = 1 << 20;
+/// A file below this size is written in one request.
+const UPLOAD_BYTES: usize = 8 << 20;
+/// Below this many rows, starting tasks costs more than it saves.
+const PARALLEL_ROWS: usize = 2048;
+
+/// What all files of one layout have in common.
+#[derive(Debug)]
+pub(crate) struct FileFormat {
+    fields: Vec<Field>,
+    arrow: SchemaRef,
+    written: SchemaDescPtr,
+    declared: SchemaDescPtr,
+    properties: Arc<WriterProperties>,
+    row_group_bytes: usize,
+}
+
+impl FileFormat {
+    /// `row_group_limit` bounds the memory that one open file takes.
+    pub(crate) fn new(fields: Vec<Field>, options: &Options, row_group_limit: usize) -> Result<Self> {
+        let (written, declared) =
+            (parquet_schema(&fields, Nanoseconds::AsBytes)?, parquet_schema(&fields, Nanoseconds::AsInt96)?);
+        let zstd = ZstdLevel::try_new(options.number("file.compression.zstd-level")?.unwrap_or(1))
+            .map_err(|_| options.invalid("file.compression.zstd-level", "from 1 to 22"))?;
+        let codecs = [
+            ("zstd", Compression::ZSTD(zstd)),
+            ("snappy", Compression::SNAPPY),
+            ("gzip", Compression::GZIP(GzipLevel::default())),
+            ("lz4", Compression::LZ4),
+            ("none", Compression::UNCOMPRESSED),
+            ("uncompressed", Compression::UNCOMPRESSED),
+        ];
+        let mut properties = WriterProperties::builder()
+            .set_created_by(crate::paimon::WRITER.replacen("paimon-", "paimon version ", 1))
+            .set_compression(options.choice(
+                if options.get("parquet.compression").is_some() { "parquet.compression" } else { "file.compression" },
+                &codecs,
+            )?)
+            .set_dictionary_enabled(options.flag("parquet.enable.dictionary", true)?)
+            .set_statistics_truncate_length(Some(1024));
+        if let Some(bytes) = options.bytes("parquet.page.size")? {
+            properties = properties.set_data_page_size_limit(bytes.max(1)).set_write_batch_size(bytes.clamp(1, 1024));
+        }
+        for column in declared.columns().iter().filter(|column| column.physical_type() == Physical::INT96) {
+            properties = properties.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+        }
+        Ok(Self {
+            arrow: Arc::new(Schema::new(
+                fields.iter().map(|field| stored_field(&field.to_arrow())).collect::<Vec<_>>(),
+            )),
+            fields,
+            written: Arc::new(written),
+            declared: Arc::new(declared),
+            properties: Arc::new(properties.build()),
+            row_group_bytes: options
+                .bytes("file.block-size")?
+                .or(options.bytes("parquet.block.size")?)
+                .unwrap_or(128 << 20)
+                .min(row_group_limit),
+        })
+    }
+}
+
+pub(crate) struct WrittenFile {
+    pub size: u64,
+    /// For each of the format's fields. Text and binary bounds may be truncated.
+    pub bounds: Vec<Bounds>,
+}
+
+pub(crate) struct FileWriter {
+    format: Arc<FileFormat>,
+    location: Location,
+    file: SerializedFileWriter<Vec<u8>>,
+    factory: ArrowRowGroupWriterFactory,
+    /// The leaves of the open row group.
+    leaves: Vec<ArrowColumnWriter>,
+    group_rows: usize,
+    upload: Option<BufWriter>,
+    uploaded: usize,
+    null_counts: Vec<i64>,
+    has_nan: Vec<bool>,
+}
+
+impl FileWriter {
+    pub(crate) fn new(format: &Arc<FileFormat>, location: Location) -> Result<Self> {
+        let file =
+            SerializedFileWriter::new(Vec::new(), format.written.root_schema_ptr(), Arc::clone(&format.properties))?;
+        let (factory, columns) =
+            (ArrowRowGroupWriterFactory::new(&file, Arc::clone(&format.arrow)), format.fields.len());
+        let (null_counts, has_nan) = (vec![0; columns], vec![false; columns]);
+        Ok(Self {
+            format: Arc::clone(format),
+            location,
+            file,
+            factory,
+            leaves: Vec::new(),
+            group_rows: 0,
+            upload: None,
+            uploaded: 0,
+            null_counts,
+            has_nan,
+        })
+    }
+
+    /// Roughly how large the file would be if it ended here.
+    pub(crate) fn size(&self) -> usize {
+        self.file.bytes_written() + self.group_bytes()
+    }
+
+    fn group_bytes(&self) -> usize {
+        self.leaves.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
+    }
+
+    /// `columns` are in the order of the format's fields.
+    pub(crate) async fn write(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
+        if self.leaves.is_empty() {
+            self.leaves = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        }
+        let mut values = Vec::with_capacity(self.leaves.len());
+        for (index, (column, field)) in columns.iter().zip(self.format.arrow.fields()).enumerate() {
+            self.null_counts[index] += column.null_count() as i64;
+            self.has_nan[index] |= has_nan(column);
+            values.extend(compute_leaves(field, &convert(column, field)?)?);
+        }
+        let jobs = self
+            .leaves
+            .drain(..)
+            .zip(values)
+            .map(|(mut leaf, values)| move || Ok(leaf.write(&values).map(|()| leaf)?));
+        self.leaves = run(jobs.collect(), rows).await?;
+        self.group_rows += rows;
+        if self.group_rows >= ROW_GROUP_ROWS || self.group_bytes() >= self.format.row_group_bytes {
+            self.end_row_group().await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the open row group, which frees its memory.
+    pub(crate) async fn end_row_group(&mut self) -> Result<()> {
+        if self.leaves.is_empty() {
+            return Ok(());
+        }
+        let chunks = run(
+            self.leaves.drain(..).map(|leaf| move || Ok(leaf.close()?)).collect(),
+            std::mem::take(&mut self.group_rows),
+        )
+        .await?;
+        let mut group = self.file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        group.close()?;
+        if self.file.inner().len() >= UPLOAD_BYTES {
+            let bytes = std::mem::take(self.file.inner_mut());
+            self.send(bytes).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, bytes: Vec<u8>) -> Result<()> {
+        self.uploaded += bytes.len();
+        let upload = match &mut self.upload {
+            Some(upload) => upload,
+            None => self.upload.insert(self.location.start_upload().await?),
+        };
+        upload.put(bytes.into()).await.map_err(|cause| self.location.failure("write", cause))
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<WrittenFile> {
+        self.end_row_group().await?;
+        let footer = self.file.finish()?;
+        let mut tail = std::mem::take(self.file.inner_mut());
+        if self.format.written != self.format.declared {
+            declare_int96(&mut tail, &footer, &self.format.declared)?;
+        }
+        let size = (self.uploaded + tail.len()) as u64;
+        if let Some(mut upload) = self.upload.take() {
+            upload.put(tail.into()).await.map_err(|cause| self.location.failure("write", cause))?;
+            upload.shutdown().await.map_err(|cause| self.location.io_failure("write", &cause))?;
+            self.location.sync().await?;
+        } else {
+            self.location.write(tail).await?;
+        }
+        Ok(WrittenFile {
+            size,
+            bounds: (0..self.format.fields.len()).map(|column| self.bounds(&footer, column)).collect::<Result<_>>()?,
+        })
+    }
+
+    fn bounds(&self, footer: &ParquetMetaData, column: usize) -> Result<Bounds> {
+        let (field, nulls) = (&self.format.fields[column], Some(self.null_counts[column]));
+        // Parquet's bounds leave NaN out, and Java would take them for the whole truth.
+        if !field.kind().is_ordered()
+            || self.has_nan[column]
+            || matches!(self.format.arrow.field(column).data_type(), DataType::FixedSizeBinary(_))
+        {
+            return Ok(Bounds { nulls: nulls.filter(|_| field.kind().is_ordered()), ..Bounds::UNKNOWN });
+        }
+        let statistics = StatisticsConverter::try_new(&field.name, &self.format.arrow, &self.format.written)?;
+        let values = |array: ArrayRef| {
+            (0..array.len()).map(|group| Datum::from_array(&array, group)).collect::<Result<Vec<_>>>()
+        };
+        let (mins, maxes) = (
+            values(statistics.row_group_mins(footer.row_groups())?)?,
+            values(statistics.row_group_maxes(footer.row_groups())?)?,
+        );
+        Ok(Bounds { min: Bounds::of(mins.iter()).min, max: Bounds::of(maxes.iter()).max, nulls })
+    }
+}
+
+async fn run<T: Send + 'static>(jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>, rows: usize) -> Result<Vec<T>> {
+    if rows < PARALLEL_ROWS {
+        return jobs.into_iter().map(|job| job()).collect();
+    }
+    // More tasks than cores, so that a core never waits for this task to hand out the next one.
+    let tasks = in_parallel(4 * cores(), jobs.into_iter().map(|job| async move { job() }));
+    tasks.await
+}
+
+fn has_nan(column: &ArrayRef) -> bool {
+    column.as_primitive_opt::<Float64Type>().is_some_and(|floats| floats.values().iter().any(|value| value.is_nan()))
+        || column
+            .as_primitive_opt::<Float32Type>()
+            .is_some_and(|floats| floats.values().iter().any(|value| value.is_nan()))
+}
+
+/// Replaces the footer at the end of `tail` by one with the declared schema. See [`Nanoseconds`].
+fn declare_int96(tail: &mut Vec<u8>, footer: &ParquetMetaData, schema: &SchemaDescPtr) -> Result<()> {
+    let length =
+        tail.last_chunk::<8>().and_then(|end| end.first_chunk()).map_or(0, |length| u32::from_le_bytes(*length));
+    tail.truncate(tail.len().saturating_sub(length as usize + 8));
+    let relabel = |group: &RowGroupMetaData| {
+        let chunks = group.columns().iter().zip(schema.columns());
+        let chunks = chunks.map(|(chunk, column)| {
+            if column.physical_type() == Physical::INT96 { adapt_chunk(chunk, column) } else { Ok(chunk.clone()) }
+        });
+        group.clone().into_builder().set_column_metadata(chunks.collect::<Result<_, _>>()?).build()
+    };
+    let file = footer.file_metadata();
+    let file = FileMetaData::new(
+        file.version(),
+        file.num_rows(),
+        file.created_by().map(str::to_owned),
+        None,
+        Arc::clone(schema),
+        None,
+    );
+    let footer = ParquetMetaData::new(file, footer.row_groups().iter().map(relabel).collect::<Result<_, _>>()?);
+    Ok(ParquetMetaDataWriter::new(tail, &footer).finish()?)
+}

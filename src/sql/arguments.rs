@@ -1,0 +1,170 @@
+//! The arguments of a procedure, by position or by name.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use datafusion::common::{DFSchema, ResolvedTableReference, ScalarValue, TableReference};
+use datafusion::sql::sqlparser::ast::Expr;
+
+use super::statement::Statement;
+use super::time_travel::instant_millis;
+use crate::error::{Result, Suggestion, bail, error};
+use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::datum::Datum;
+use crate::paimon::schema::TableSchema;
+use crate::view::Version;
+use crate::write::coerce;
+use crate::write::compaction::PartitionTest;
+
+/// A parameter's name, and its other names.
+pub(super) type Parameter = &'static [&'static str];
+
+/// NULL and empty text stand for an argument that is left out, as in Flink.
+pub(super) struct Arguments {
+    values: HashMap<&'static str, ScalarValue>,
+    time_zone: Option<String>,
+}
+
+impl Arguments {
+    pub(super) fn text(&self, name: &str) -> Option<String> {
+        self.values.get(name).map(ScalarValue::to_string)
+    }
+
+    pub(super) fn required(&self, name: &str) -> Result<String> {
+        self.text(name).ok_or_else(|| error!(Invalid, "argument {name} is missing"))
+    }
+
+    pub(super) fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>> {
+        self.text(name)
+            .map(|text| {
+                text.parse()
+                    .map_err(|_| error!(Invalid, "{name} is '{text}', but must be a whole number that is not negative"))
+            })
+            .transpose()
+    }
+
+    pub(super) fn flag(&self, name: &str) -> Result<bool> {
+        self.text(name).map_or(Ok(false), |text| {
+            text.to_ascii_lowercase()
+                .parse()
+                .map_err(|_| error!(Invalid, "{name} is '{text}', but must be true or false"))
+        })
+    }
+
+    pub(super) fn instant(&self, name: &str) -> Result<Option<i64>> {
+        let parse = |value| {
+            instant_millis(value, self.time_zone.as_deref()).ok_or_else(|| {
+                error!(Invalid, "{name} is '{value}', but must be a timestamp such as '2026-01-31 12:00:00'")
+            })
+        };
+        self.values.get(name).map(parse).transpose()
+    }
+
+    pub(super) fn version(&self, name: &str) -> Option<Version> {
+        self.values.get(name).map(|value| {
+            if let ScalarValue::Int64(Some(id)) = value {
+                Version::Snapshot(*id)
+            } else {
+                Version::Tag(value.to_string())
+            }
+        })
+    }
+}
+
+impl Statement<'_> {
+    pub(super) async fn arguments(
+        &self,
+        procedure: &str,
+        parameters: &[Parameter],
+        given: Vec<(Option<String>, Expr)>,
+    ) -> Result<Arguments> {
+        let parameters = [&[&["table"][..]], parameters].concat();
+        let names: Vec<_> = parameters.iter().map(|names| names[0]).collect();
+        let mut values = HashMap::new();
+        for (position, (name, expr)) in given.into_iter().enumerate() {
+            let known = name.as_ref().map_or(parameters.get(position), |name| {
+                parameters.iter().find(|names| names.contains(&name.as_str()))
+            });
+            let Some(known) = known else {
+                let name = name.unwrap_or_else(|| format!("number {}", position + 1));
+                bail!(
+                    Invalid,
+                    "sys.{procedure} has no argument {name} (it takes {}){}",
+                    names.join(", "),
+                    Suggestion::among(&name, &names)
+                );
+            };
+            let value = self.constant(expr).await?;
+            if !value.is_null() && value.try_as_str() != Some(Some("")) && values.insert(known[0], value).is_some() {
+                bail!(Invalid, "argument {} of sys.{procedure} is given twice", known[0]);
+            }
+        }
+        Ok(Arguments { values, time_zone: self.state.config_options().execution.time_zone.clone() })
+    }
+
+    /// `'db.table'`. As in Java the text is taken as it is, and only then as SQL would read it.
+    pub(super) async fn table_argument(&self, catalog: Option<&String>, text: &str) -> Result<ResolvedTableReference> {
+        let defaults = &self.state.config_options().catalog;
+        let resolve = |reference: TableReference| {
+            reference.resolve(catalog.unwrap_or(&defaults.default_catalog), &defaults.default_schema)
+        };
+        let literal =
+            resolve(text.split_once('.').map_or_else(
+                || TableReference::bare(text),
+                |(database, table)| TableReference::partial(database, table),
+            ));
+        let parsed = resolve(TableReference::parse_str(text));
+        Ok(if self.find_table(&literal).await?.is_some() || parsed.table.contains('.') { literal } else { parsed })
+    }
+
+    /// `partitions` is `'a=1,b=2;a=3'`, and `condition` is SQL over the partition columns.
+    pub(super) fn partition_test(
+        &self,
+        schema: &TableSchema,
+        partitions: Option<String>,
+        condition: Option<String>,
+    ) -> Result<PartitionTest> {
+        let fields = schema.partition_fields();
+        let default_name = schema.options.get("partition.default-name").unwrap_or("__DEFAULT_PARTITION__");
+        let value = |pair: &str| {
+            let found = pair.split_once('=').and_then(|(name, text)| {
+                Some((fields.iter().position(|field| field.name == name.trim())?, text.trim()))
+            });
+            let (position, text) = found.ok_or_else(|| {
+                error!(
+                    Invalid,
+                    "'{pair}' is not <partition column>=<value>; the table is partitioned by ({})",
+                    schema.partition_keys.join(", ")
+                )
+            })?;
+            let text = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).unwrap_or(text);
+            let text: ArrayRef = Arc::new(StringArray::from(vec![Some(text).filter(|text| *text != default_name)]));
+            Ok((position, Datum::from_array(&coerce(&text, &fields[position])?, 0)?))
+        };
+        let alternatives = partitions
+            .iter()
+            .flat_map(|text| text.split(';'))
+            .map(|pairs| pairs.split(',').map(value).collect())
+            .collect::<Result<Vec<Vec<_>>>>()?;
+        let columns = arrow_schema(&fields);
+        let row = DFSchema::try_from(Arc::clone(&columns))?;
+        let condition = condition
+            .map(|sql| self.state.create_physical_expr(self.state.create_logical_expr(&sql, &row)?, &row))
+            .transpose();
+        let condition =
+            condition.map_err(|cause| error!(Invalid, "where must be a condition on partition columns: {cause}"))?;
+        Ok(Box::new(move |values| {
+            let is_listed = alternatives.is_empty()
+                || alternatives.iter().any(|pairs| pairs.iter().all(|(position, value)| values[*position] == *value));
+            let Some(condition) = condition.as_ref().filter(|_| is_listed) else { return Ok(is_listed) };
+            let arrays = fields
+                .iter()
+                .zip(values)
+                .map(|(field, value)| Datum::to_array(field.kind(), std::iter::once(value)))
+                .collect::<Result<_>>()?;
+            let holds = condition.evaluate(&RecordBatch::try_new(Arc::clone(&columns), arrays)?)?.into_array(1)?;
+            Ok(holds.as_boolean_opt().is_some_and(|holds| holds.is_valid(0) && holds.value(0)))
+        }))
+    }
+}

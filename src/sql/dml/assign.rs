@@ -1,0 +1,105 @@
+//! Assigning the value of an expression to a column.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr as LogicalExpr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
+};
+use datafusion::sql::sqlparser::ast::{
+    self, CastKind, ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, Ident, Value, visit_expressions_mut,
+};
+
+use crate::paimon::types::{Field, Kind};
+use crate::write::{check_source, coerce};
+
+/// Converts its argument to one column's type. Unlike a cast, it knows Paimon's precisions, and
+/// takes a row's fields by position.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Assign {
+    name: String,
+    field: Field,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Assign {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.field.kind().column_type())
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        args.arg_fields.iter().try_for_each(|source| check_source(source, &self.field))?;
+        Ok(Arc::new(self.field.to_arrow().with_nullable(true)))
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        Ok(ColumnarValue::Array(coerce(&args.args[0].to_array(args.number_rows)?, &self.field)?))
+    }
+}
+
+pub(in crate::sql) fn function(field: &Field) -> ScalarUDF {
+    ScalarUDF::new_from_impl(Assign {
+        name: format!("assign_to_field_{}", field.id),
+        field: field.clone(),
+        signature: Signature::any(1, Volatility::Immutable),
+    })
+}
+
+pub(super) fn logical(value: LogicalExpr, field: &Field) -> LogicalExpr {
+    function(field).call(vec![value])
+}
+
+/// A call of [`function`], which has to be registered.
+pub(super) fn call(mut value: Expr, field: &Field) -> Expr {
+    keep_digits(&mut value, field);
+    let args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(value))];
+    Expr::Function(ast::Function {
+        name: Ident::new(function(field).name()).into(),
+        uses_odbc_syntax: false,
+        parameters: ast::FunctionArguments::None,
+        args: ast::FunctionArguments::List(ast::FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+/// DataFusion reads `0.1` as a float, which keeps 17 digits at most. On its way to a decimal
+/// column, a number is read as a decimal instead.
+pub(super) fn keep_digits(value: &mut Expr, field: &Field) {
+    if field.find(&|kind| matches!(kind, Kind::Decimal { .. })).is_none() || field.find(&Kind::is_float).is_some() {
+        return;
+    }
+    let _ = visit_expressions_mut(value, |expr| {
+        if let Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }) = expr
+            && digits.parse::<i64>().is_err()
+            && !digits.contains(['e', 'E'])
+        {
+            let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+            let precision = (whole.trim_start_matches('0').len() + fraction.len()).max(1);
+            if precision <= 76 {
+                let data_type =
+                    ast::DataType::Decimal(ExactNumberInfo::PrecisionAndScale(precision as u64, fraction.len() as i64));
+                let text = Box::new(Expr::value(Value::SingleQuotedString(digits.clone())));
+                *expr = Expr::Cast { kind: CastKind::Cast, expr: text, data_type, array: false, format: None };
+            }
+        }
+        ControlFlow::<()>::Continue(())
+    });
+}

@@ -1,0 +1,207 @@
+//! `MERGE INTO`: a join of table and source, in which each row gets the first clause that applies.
+
+use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Case, Expr as LogicalExpr, LogicalPlanBuilder, ident, lit};
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
+use datafusion::sql::sqlparser::ast::{
+    AssignmentTarget, BinaryOperator, CaseWhen, Expr, ExprWithAlias, Ident, Join, JoinConstraint, JoinOperator, Merge,
+    MergeAction, MergeClause, MergeClauseKind, MergeInsertKind, SelectItem, TableAlias, TableFactor, TableWithJoins,
+    Value, WildcardAdditionalOptions,
+};
+
+use super::modify::{check_can_delete, check_can_update, column, target};
+use super::{Planned, assign};
+use crate::error::bail;
+use crate::paimon::schema::row_kind::{DELETE, INSERT, UPDATE_AFTER};
+use crate::scan;
+use crate::sql::statement::Statement;
+use crate::sql::syntax::normalize;
+use crate::sql::tokens::EVERY_COLUMN;
+use crate::view::TableState;
+use crate::write::{ACTION, Operation};
+
+const IN_TABLE: &str = "__paimon_in_table";
+const IN_SOURCE: &str = "__paimon_in_source";
+const CLAUSE: &str = "__paimon_clause";
+
+/// A clause's row kind, and the value that it gives each column, if any.
+type Effect = (i8, Vec<Option<Expr>>);
+
+impl Statement<'_> {
+    pub(super) async fn plan_merge(&self, state: &TableState, merge: Merge) -> Result<Planned> {
+        let schema = &state.schema;
+        if merge.output.is_some() || merge.clauses.is_empty() {
+            bail!(Unsupported, "MERGE needs at least one WHEN clause, and takes no OUTPUT or RETURNING");
+        }
+        let ((table, alias), source_alias) = (target(merge.table)?, source_name(&merge.source));
+        let has = |wanted: fn(&MergeClauseKind) -> bool| merge.clauses.iter().any(|clause| wanted(&clause.clause_kind));
+        let inserts = has(|kind| matches!(kind, MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget));
+        let join = match (inserts, has(|kind| *kind == MergeClauseKind::NotMatchedBySource)) {
+            (false, false) => JoinOperator::Inner,
+            (true, false) => JoinOperator::RightOuter,
+            (false, true) => JoinOperator::LeftOuter,
+            (true, true) => JoinOperator::FullOuter,
+        };
+        let source = Join {
+            relation: self.marked(merge.source, &source_alias, IN_SOURCE)?,
+            global: false,
+            join_operator: join(JoinConstraint::On(*merge.on)),
+        };
+        let from = TableWithJoins { relation: self.marked(table, &alias, IN_TABLE)?, joins: vec![source] };
+        let items = vec![
+            SelectItem::Wildcard(WildcardAdditionalOptions::default()),
+            SelectItem::ExprWithAlias { expr: first_clause(&merge.clauses), alias: CLAUSE.into() },
+        ];
+        let joined = self.plan_with_target(state, self.select(items, from, None)?).await?;
+
+        let effects = merge
+            .clauses
+            .into_iter()
+            .map(|clause| self.effect(state, clause.action, &alias, &source_alias))
+            .collect::<Result<Vec<_>>>()?;
+        let own = |name: &str| {
+            LogicalExpr::Column(Column::new(
+                Some(TableReference::bare(normalize(&alias, self.normalizes_names()))),
+                name,
+            ))
+        };
+        let mut columns = Vec::new();
+        for (index, field) in schema.fields.iter().enumerate() {
+            let assigned =
+                effects.iter().enumerate().filter_map(|(clause, (_, values))| Some((clause, values[index].clone()?)));
+            let values =
+                assigned.map(|(clause, value)| Ok((clause, self.value(assign::call(value, field), joined.schema())?)));
+            columns.push(by_clause(values.collect::<Result<_>>()?, own(&field.name)).alias(&field.name));
+        }
+        columns.push(
+            by_clause(effects.iter().map(|(kind, _)| lit(*kind)).enumerate().collect(), lit(ScalarValue::Int8(None)))
+                .alias(ACTION),
+        );
+        let identity = if schema.is_keyed() {
+            schema.primary_keys.clone()
+        } else {
+            scan::row_address_fields().map(|field| field.name().clone()).into()
+        };
+        columns
+            .extend(identity.iter().enumerate().map(|(index, name)| own(name).alias(format!("__paimon_old_{index}"))));
+        let plan = LogicalPlanBuilder::from(joined).filter(ident(CLAUSE).is_not_null())?.project(columns)?.build()?;
+        Ok((plan, Operation::Modify { depends_on_absence: inserts }))
+    }
+
+    /// `(SELECT *, true AS marker FROM factor) AS alias`, whose marker is NULL where the join found no row.
+    fn marked(&self, factor: TableFactor, alias: &Ident, marker: &str) -> Result<TableFactor> {
+        let items = vec![
+            SelectItem::Wildcard(WildcardAdditionalOptions::default()),
+            SelectItem::ExprWithAlias { expr: Expr::value(Value::Boolean(true)), alias: marker.into() },
+        ];
+        let subquery = Box::new(self.select(items, TableWithJoins { relation: factor, joins: Vec::new() }, None)?);
+        Ok(TableFactor::Derived {
+            lateral: false,
+            subquery,
+            alias: Some(TableAlias { explicit: true, name: alias.clone(), columns: Vec::new(), at: None }),
+            sample: None,
+        })
+    }
+
+    fn value(&self, expr: Expr, row: &DFSchema) -> Result<LogicalExpr> {
+        self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, row)
+    }
+
+    fn effect(&self, state: &TableState, action: MergeAction, alias: &Ident, source: &Ident) -> Result<Effect> {
+        let schema = &state.schema;
+        let from_source = || schema.fields.iter().map(|field| Some(column(source, &field.name))).collect();
+        match action {
+            MergeAction::Delete { .. } => check_can_delete(schema).map(|()| (DELETE, vec![None; schema.fields.len()])),
+            MergeAction::Update(update) if update.update_predicate.is_none() && update.delete_predicate.is_none() => {
+                check_can_update(schema)?;
+                let takes_all = matches!(&update.assignments[..], [only] if matches!(&only.target, AssignmentTarget::ColumnName(name) if name.to_string() == EVERY_COLUMN));
+                Ok((
+                    UPDATE_AFTER,
+                    if takes_all { from_source() } else { self.assigned(schema, alias, update.assignments)? },
+                ))
+            }
+            MergeAction::Insert(insert) if insert.insert_predicate.is_none() => {
+                let MergeInsertKind::Values(given) = insert.kind else { return Ok((INSERT, from_source())) };
+                let named = insert
+                    .columns
+                    .iter()
+                    .filter_map(|name| name.0.last()?.as_ident())
+                    .map(|name| schema.position(&normalize(name, self.normalizes_names())));
+                let positions: Vec<_> = if insert.columns.is_empty() {
+                    (0..schema.fields.len()).collect()
+                } else {
+                    named.collect::<crate::Result<_>>()?
+                };
+                let mut values = vec![None; schema.fields.len()];
+                let is_one_row = given.rows.len() == 1 && given.rows[0].content.len() == positions.len();
+                if !is_one_row
+                    || positions
+                        .iter()
+                        .zip(&given.rows[0].content)
+                        .any(|(position, value)| values[*position].replace(value.clone()).is_some())
+                {
+                    bail!(
+                        Invalid,
+                        "INSERT in MERGE takes one row, with one value for each of {} distinct columns",
+                        positions.len()
+                    );
+                }
+                Ok((INSERT, values))
+            }
+            _ => {
+                bail!(Unsupported, "a WHERE after a MERGE action is not supported; write WHEN ... AND <condition> THEN")
+            }
+        }
+    }
+}
+
+fn source_name(source: &TableFactor) -> Ident {
+    let name = match source {
+        TableFactor::Table { alias: Some(alias), .. }
+        | TableFactor::Derived { alias: Some(alias), .. }
+        | TableFactor::NestedJoin { alias: Some(alias), .. } => Some(&alias.name),
+        TableFactor::Table { name, .. } => name.0.last().and_then(|part| part.as_ident()),
+        _ => None,
+    };
+    name.cloned().unwrap_or_else(|| "source".into())
+}
+
+/// The number of the first clause that applies to a joined row, or NULL.
+fn first_clause(clauses: &[MergeClause]) -> Expr {
+    let and = |left, right| Expr::BinaryOp {
+        left: Box::new(left),
+        op: BinaryOperator::And,
+        right: Box::new(Expr::Nested(Box::new(right))),
+    };
+    let marker = |name: &str| Box::new(Expr::Identifier(name.into()));
+    let when = |(index, clause): (usize, &MergeClause)| {
+        let side = match clause.clause_kind {
+            MergeClauseKind::Matched => and(Expr::IsNotNull(marker(IN_TABLE)), Expr::IsNotNull(marker(IN_SOURCE))),
+            MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget => Expr::IsNull(marker(IN_TABLE)),
+            MergeClauseKind::NotMatchedBySource => Expr::IsNull(marker(IN_SOURCE)),
+        };
+        CaseWhen {
+            condition: clause.predicate.clone().into_iter().fold(side, and),
+            result: Expr::value(Value::Number(index.to_string(), false)),
+        }
+    };
+    let conditions = clauses.iter().enumerate().map(when).collect();
+    Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: None,
+        conditions,
+        else_result: None,
+    }
+}
+
+/// Each value is computed only for the rows of its own clause.
+fn by_clause(values: Vec<(usize, LogicalExpr)>, otherwise: LogicalExpr) -> LogicalExpr {
+    if values.is_empty() {
+        return otherwise;
+    }
+    let branches =
+        values.into_iter().map(|(clause, value)| (Box::new(ident(CLAUSE).eq(lit(clause as i64))), Box::new(value)));
+    LogicalExpr::Case(Case::new(None, branches.collect(), Some(Box::new(otherwise))))
+}

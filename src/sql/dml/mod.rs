@@ -1,0 +1,117 @@
+//! `INSERT`, `UPDATE`, `DELETE`, `MERGE` and `TRUNCATE`.
+//!
+//! Each becomes an ordinary query for the rows to write or remove, so subqueries, limits and constant
+//! conditions mean what they mean in a `SELECT`. DataFusion's own DML hooks would lose them.
+
+pub(super) mod assign;
+mod insert;
+mod merge;
+mod modify;
+
+use datafusion::common::ResolvedTableReference;
+use datafusion::error::Result;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::DataFrame;
+use datafusion::sql::sqlparser::ast::{self, FromTable, ObjectName, Statement as Tree, TableFactor, TableObject};
+use futures::{StreamExt, TryStreamExt};
+
+use super::statement::{Answer, Statement};
+use crate::catalog::PaimonTable;
+use crate::error::{Error, ErrorKind, bail};
+use crate::view::TableState;
+use crate::write::{Change, Operation, Retries, check_writable};
+
+/// A statement's input, and what to do with it.
+type Planned = (LogicalPlan, Operation);
+
+/// The one table that the statement changes.
+fn target_name(tree: &Tree) -> Option<&ObjectName> {
+    let factor = match tree {
+        Tree::Insert(ast::Insert { table: TableObject::TableName(name), .. }) => return Some(name),
+        Tree::Update(update) => &update.table.relation,
+        Tree::Delete(ast::Delete {
+            from: FromTable::WithFromKeyword(tables) | FromTable::WithoutKeyword(tables),
+            ..
+        }) => &tables.first()?.relation,
+        Tree::Merge(merge) => &merge.table,
+        _ => return None,
+    };
+    if let TableFactor::Table { name, .. } = factor { Some(name) } else { None }
+}
+
+impl Statement<'_> {
+    pub(super) async fn change_rows(&self, tree: &Tree) -> Answer {
+        let Some(name) = target_name(tree).map(|name| self.resolve(name)).transpose()? else { return Ok(None) };
+        let Some(table) = self.table_to_change(&name).await? else { return Ok(None) };
+        let plan = async |statement: &Statement<'_>, state: &TableState| match tree {
+            Tree::Insert(insert) => statement.plan_insert(state, insert.clone()).await,
+            Tree::Update(update) => statement.plan_update(state, update.clone()).await,
+            Tree::Delete(delete) => statement.plan_delete(state, delete.clone()).await,
+            Tree::Merge(merge) => statement.plan_merge(state, merge.clone()).await,
+            _ => bail!(Engine, "this statement changes no rows"),
+        };
+        let mut attempts = Attempts::new(self, &table)?;
+        loop {
+            let (statement, (state, _pin)) = attempts.start().await?;
+            let planned = Box::pin(plan(&statement, &state)).await?;
+            if let Some(rows) = attempts.finish(&statement, state, planned).await? {
+                return self.count(rows);
+            }
+        }
+    }
+
+    /// `None` for a table that is not Paimon's.
+    pub(super) async fn table_to_change(&self, name: &ResolvedTableReference) -> Result<Option<PaimonTable>> {
+        self.warehouse_to_change(&name.catalog).await?;
+        match self.table(name).await?.downcast_ref::<PaimonTable>() {
+            Some(table) => Ok(Some(table.writable()?.clone())),
+            None if name.table.contains('$') => bail!(Invalid, "{} is a system table, which is read-only", name.table),
+            None => Ok(None),
+        }
+    }
+}
+
+/// Runs a statement again, on the newest snapshot, when another writer has made its input stale.
+struct Attempts<'a> {
+    first: &'a Statement<'a>,
+    table: &'a PaimonTable,
+    retries: Retries,
+}
+
+impl<'a> Attempts<'a> {
+    fn new(first: &'a Statement<'a>, table: &'a PaimonTable) -> Result<Self> {
+        Ok(Self { first, table, retries: Retries::new(&table.schema.options)? })
+    }
+
+    /// While the pin is held, every scan of the table in the returned statement reads the returned state.
+    async fn start(&self) -> Result<(Statement<'a>, (TableState, crate::catalog::Pin))> {
+        let mut statement =
+            Statement { session: self.first.session, state: self.first.session.context().state(), tokens: Vec::new() };
+        let (state, pin) = self.table.pin(&statement.state).await?;
+        check_writable(&state.schema).map_err(|error| self.table.name_in(error))?;
+        for field in &state.schema.fields {
+            datafusion::execution::FunctionRegistry::register_udf(
+                &mut statement.state,
+                assign::function(field).into(),
+            )?;
+        }
+        Ok((statement, (state, pin)))
+    }
+
+    /// `None` asks for another attempt.
+    async fn finish(
+        &mut self,
+        statement: &Statement<'_>,
+        state: TableState,
+        (plan, operation): Planned,
+    ) -> Result<Option<u64>> {
+        let input = DataFrame::new(statement.state.clone(), plan).execute_stream().await?.map_err(Error::from).boxed();
+        match (Change { state, operation, commit_id: self.table.commit_id.clone() })
+            .apply(input, &statement.write_context())
+            .await
+        {
+            Err(error) if error.kind() == ErrorKind::Conflict && self.retries.wait().await => Ok(None),
+            outcome => Ok(Some(outcome.map_err(|error| self.table.name_in(error))?)),
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! `UPDATE` and `DELETE`, and what `MERGE` shares with them.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{Column, DFSchema};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    Expr as LogicalExpr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, lit,
+};
+use datafusion::sql::sqlparser::ast::{
+    Assignment, AssignmentTarget, Delete, Expr, ExprWithAlias, FromTable, Ident, LimitClause, OrderBy, OrderByExpr,
+    OrderByKind, Query, SelectItem, SetExpr, TableAlias, TableFactor, TableFunctionArgs, TableWithJoins, Update,
+};
+
+use super::{Planned, assign};
+use crate::catalog::ChangedTable;
+use crate::error::bail;
+use crate::merge::MergeRules;
+use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::schema::TableSchema;
+use crate::paimon::schema::row_kind::{DELETE, UPDATE_AFTER};
+use crate::paimon::types::Field;
+use crate::scan;
+use crate::sql::statement::Statement;
+use crate::sql::syntax::normalize;
+use crate::view::TableState;
+use crate::write::{ACTION, Operation};
+
+/// The table function through which a statement reads the table that it changes.
+const TARGET: &str = "changed_table";
+
+/// The statement's table as a call of [`TARGET`], and the name that its columns go by.
+pub(super) fn target(mut factor: TableFactor) -> Result<(TableFactor, Ident)> {
+    let TableFactor::Table { name, alias, args: args @ None, .. } = &mut factor else {
+        bail!(Invalid, "a past version of a table cannot be changed")
+    };
+    let own = std::mem::replace(name, Ident::new(TARGET).into())
+        .0
+        .last()
+        .and_then(|part| part.as_ident())
+        .cloned()
+        .unwrap_or_else(|| TARGET.into());
+    *args = Some(TableFunctionArgs { args: Vec::new(), settings: None });
+    let alias =
+        alias.get_or_insert(TableAlias { explicit: true, name: own, columns: Vec::new(), at: None }).name.clone();
+    Ok((factor, alias))
+}
+
+pub(super) fn column(table: &Ident, name: &str) -> Expr {
+    Expr::CompoundIdentifier(vec![table.clone(), Ident::with_quote('"', name)])
+}
+
+pub(super) fn check_can_update(schema: &Arc<TableSchema>) -> Result<()> {
+    if schema.is_keyed() && !MergeRules::new(schema)?.can_update() {
+        bail!(
+            Unsupported,
+            "rows cannot be updated under this table's merge engine, which would combine the new row with the old; INSERT the change instead"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn check_can_delete(schema: &Arc<TableSchema>) -> Result<()> {
+    if schema.is_keyed() && !MergeRules::new(schema)?.can_delete() {
+        bail!(
+            Unsupported,
+            "single rows cannot be deleted under this table's merge engine or its 'ignore-delete'; delete whole partitions, or create the table with its engine's 'remove-record-on-delete' option"
+        );
+    }
+    Ok(())
+}
+
+/// Which rows of the table a statement is about.
+struct Selection {
+    table: TableFactor,
+    condition: Option<Expr>,
+    order_by: Vec<OrderByExpr>,
+    limit: Option<Expr>,
+}
+
+impl Statement<'_> {
+    pub(super) async fn plan_update(&self, state: &TableState, update: Update) -> Result<Planned> {
+        let schema = &state.schema;
+        if update.from.is_some()
+            || !update.table.joins.is_empty()
+            || update.returning.is_some()
+            || update.output.is_some()
+            || update.or.is_some()
+        {
+            bail!(
+                Unsupported,
+                "UPDATE takes SET, WHERE, ORDER BY and LIMIT only; to take values from another table, use MERGE INTO"
+            );
+        }
+        check_can_update(schema)?;
+        let (table, alias) = target(update.table.relation)?;
+        let assigned = self.assigned(schema, &alias, update.assignments)?;
+        if let Some((key, _)) = schema
+            .fields
+            .iter()
+            .zip(&assigned)
+            .find(|(field, value)| value.is_some() && schema.primary_keys.contains(&field.name))
+        {
+            bail!(
+                Invalid,
+                "column \"{}\" is part of the primary key, and cannot be updated; delete the row and insert a new one",
+                key.name
+            );
+        }
+        let values = schema.fields.iter().zip(assigned).map(|(field, value)| {
+            value.map_or_else(|| column(&alias, &field.name), |value| assign::call(value, field))
+        });
+        let selection =
+            Selection { table, condition: update.selection, order_by: update.order_by, limit: update.limit };
+        self.plan_modification(state, values.collect(), UPDATE_AFTER, &alias, selection).await
+    }
+
+    pub(super) async fn plan_delete(&self, state: &TableState, delete: Delete) -> Result<Planned> {
+        let schema = &state.schema;
+        let (FromTable::WithFromKeyword(mut tables) | FromTable::WithoutKeyword(mut tables)) = delete.from;
+        let is_plain =
+            delete.using.is_none() && delete.tables.is_empty() && delete.returning.is_none() && delete.output.is_none();
+        let Some(from) = tables.pop().filter(|from| is_plain && tables.is_empty() && from.joins.is_empty()) else {
+            bail!(
+                Unsupported,
+                "DELETE takes WHERE, ORDER BY and LIMIT only; to match rows of another table, use a subquery or MERGE INTO"
+            );
+        };
+        let (table, alias) = target(from.relation)?;
+        let selection =
+            Selection { table, condition: delete.selection, order_by: delete.order_by, limit: delete.limit };
+        let columns = |fields: &[Field]| fields.iter().map(|field| column(&alias, &field.name)).collect::<Vec<_>>();
+        if self.selects_whole_partitions(schema, &alias, &selection)? {
+            let plan = self.plan_selection(state, columns(&schema.partition_fields()), selection).await?;
+            return Ok((named(plan, schema.partition_keys.iter().cloned(), None)?, Operation::DropPartitions));
+        }
+        check_can_delete(schema)?;
+        // Removing a row of an append table takes its address and none of its values.
+        let blank = |field: &Field| assign::call(Expr::value(datafusion::sql::sqlparser::ast::Value::Null), field);
+        let values =
+            if schema.is_keyed() { columns(&schema.fields) } else { schema.fields.iter().map(blank).collect() };
+        self.plan_modification(state, values, DELETE, &alias, selection).await
+    }
+
+    fn selects_whole_partitions(&self, schema: &TableSchema, alias: &Ident, selection: &Selection) -> Result<bool> {
+        // A streaming reader gets no delete records for dropped files.
+        if selection.limit.is_some() || schema.options.flag("delete.force-produce-changelog", false)? {
+            return Ok(false);
+        }
+        let Some(expr) = selection.condition.clone() else { return Ok(true) };
+        let fields = schema.partition_fields();
+        let partition = DFSchema::try_from_qualified_schema(
+            datafusion::common::TableReference::bare(normalize(alias, self.normalizes_names())),
+            &arrow_schema(&fields),
+        )?;
+        let condition = self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &partition);
+        Ok(condition.is_ok_and(|condition| scan::pushdown(&condition, &fields) == TableProviderFilterPushDown::Exact))
+    }
+
+    /// For each column of the table, the value that `SET` gives it.
+    pub(super) fn assigned(
+        &self,
+        schema: &TableSchema,
+        alias: &Ident,
+        assignments: Vec<Assignment>,
+    ) -> Result<Vec<Option<Expr>>> {
+        let mut values = vec![None; schema.fields.len()];
+        for Assignment { target, value } in assignments {
+            let path: Vec<_> = match &target {
+                AssignmentTarget::ColumnName(name) => name
+                    .0
+                    .iter()
+                    .filter_map(|part| part.as_ident())
+                    .map(|part| normalize(part, self.normalizes_names()))
+                    .collect(),
+                AssignmentTarget::Tuple(_) => Vec::new(),
+            };
+            let name = match &path[..] {
+                [name] => name,
+                [table, name] if *table == normalize(alias, self.normalizes_names()) => name,
+                _ => {
+                    bail!(Unsupported, "cannot assign to {target}; SET takes whole columns of the table, one at a time")
+                }
+            };
+            if values[schema.position(name)?].replace(value).is_some() {
+                bail!(Invalid, "column \"{name}\" is assigned twice");
+            }
+        }
+        Ok(values)
+    }
+
+    async fn plan_modification(
+        &self,
+        state: &TableState,
+        mut values: Vec<Expr>,
+        kind: i8,
+        alias: &Ident,
+        selection: Selection,
+    ) -> Result<Planned> {
+        let mut names: Vec<_> = state.schema.fields.iter().map(|field| field.name.clone()).collect();
+        let action = Some((names.len(), kind));
+        for field in scan::row_address_fields().iter().filter(|_| !state.schema.is_keyed()) {
+            values.push(column(alias, field.name()));
+            names.push(field.name().clone());
+        }
+        let plan = self.plan_selection(state, values, selection).await?;
+        Ok((named(plan, names.into_iter(), action)?, Operation::Modify { depends_on_absence: false }))
+    }
+
+    async fn plan_selection(&self, state: &TableState, values: Vec<Expr>, selection: Selection) -> Result<LogicalPlan> {
+        // Names of our own, so that ORDER BY means the old values and not the new ones.
+        let items = values
+            .into_iter()
+            .enumerate()
+            .map(|(index, expr)| SelectItem::ExprWithAlias { expr, alias: Ident::new(format!("__paimon_{index}")) });
+        let mut query = self.select(
+            items.collect(),
+            TableWithJoins { relation: selection.table, joins: Vec::new() },
+            selection.condition,
+        )?;
+        query.order_by = (!selection.order_by.is_empty())
+            .then_some(OrderBy { kind: OrderByKind::Expressions(selection.order_by), interpolate: None });
+        query.limit_clause = selection.limit.map(|limit| LimitClause::LimitOffset {
+            limit: Some(limit),
+            offset: None,
+            limit_by: Vec::new(),
+        });
+        self.plan_with_target(state, query).await
+    }
+
+    pub(super) async fn plan_with_target(&self, state: &TableState, query: Query) -> Result<LogicalPlan> {
+        let table: Arc<dyn TableProvider> = Arc::new(ChangedTable::new(state));
+        self.plan_query(query, &[(TARGET, table)]).await
+    }
+
+    /// Builds the syntax tree directly, because printing and parsing it again could change users' text.
+    pub(super) fn select(
+        &self,
+        items: Vec<SelectItem>,
+        from: TableWithJoins,
+        condition: Option<Expr>,
+    ) -> Result<Query> {
+        let mut query = *datafusion::sql::sqlparser::parser::Parser::new(&*self.dialect())
+            .try_with_sql("SELECT 1")?
+            .parse_query()?;
+        if let SetExpr::Select(select) = &mut *query.body {
+            select.projection = if items.is_empty() { std::mem::take(&mut select.projection) } else { items };
+            (select.from, select.selection) = (vec![from], condition);
+        }
+        Ok(query)
+    }
+}
+
+/// Gives the plan's leading columns these names, and puts a constant row kind among them.
+fn named(plan: LogicalPlan, names: impl Iterator<Item = String>, action: Option<(usize, i8)>) -> Result<LogicalPlan> {
+    let mut columns: Vec<_> = plan
+        .schema()
+        .iter()
+        .zip(names)
+        .map(|(column, name)| LogicalExpr::Column(Column::from(column)).alias(name))
+        .collect();
+    if let Some((position, kind)) = action {
+        columns.insert(position, lit(kind).alias(ACTION));
+    }
+    LogicalPlanBuilder::from(plan).project(columns)?.build()
+}

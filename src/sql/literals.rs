@@ -1,0 +1,145 @@
+//! How a literal meets a time or timestamp in a comparison.
+//!
+//! Left alone, DataFusion would cut the literal to the column's precision, and would drop an offset
+//! against an unzoned column. Either selects the wrong rows, also for `DELETE`.
+
+use datafusion::arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::{Between, BinaryExpr, InList};
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, lit};
+
+use crate::error::bail;
+use crate::paimon::arrow_types::nanos_per;
+
+#[derive(Debug)]
+pub(super) struct TimeLiterals;
+
+impl FunctionRewrite for TimeLiterals {
+    fn name(&self) -> &str {
+        "paimon_time_literals"
+    }
+
+    fn rewrite(&self, expr: Expr, schema: &DFSchema, _: &ConfigOptions) -> Result<Transformed<Expr>> {
+        let rewritten = match &expr {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op.swap().filter(|_| is_comparison(*op)) {
+                Some(swapped) => compare(left, *op, right, schema)?
+                    .map_or_else(|| compare(right, swapped, left, schema), |found| Ok(Some(found)))?,
+                None => None,
+            },
+            Expr::Between(Between { expr, negated, low, high }) => {
+                match (compare(expr, Operator::GtEq, low, schema)?, compare(expr, Operator::LtEq, high, schema)?) {
+                    (None, None) => None,
+                    (above, below) => {
+                        let between = above
+                            .unwrap_or_else(|| expr.clone().gt_eq(*low.clone()))
+                            .and(below.unwrap_or_else(|| expr.clone().lt_eq(*high.clone())));
+                        Some(if *negated { !between } else { between })
+                    }
+                }
+            }
+            Expr::InList(InList { expr, list, negated }) => in_list(expr, list, *negated, schema)?,
+            _ => None,
+        };
+        Ok(rewritten.map_or(Transformed::no(expr), Transformed::yes))
+    }
+}
+
+fn is_comparison(op: Operator) -> bool {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
+}
+
+/// A literal in a column's type: the greatest value that is not above it, and whether that is the literal itself.
+struct Floor {
+    value: Expr,
+    is_exact: bool,
+}
+
+/// The text of a string, or of a typed literal such as `TIMESTAMP '...'`, and the nanoseconds that its type counts in.
+fn text_of(expr: &Expr) -> Option<(&str, i64)> {
+    match expr {
+        Expr::Literal(value, _) => Some((value.try_as_str()??, 1)),
+        Expr::Cast(cast) => match cast.field.data_type() {
+            DataType::Timestamp(unit, _) | DataType::Time64(unit) => {
+                text_of(&cast.expr).map(|(text, step)| (text, step.max(nanos_per(*unit))))
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn has_offset(timestamp: &str) -> bool {
+    timestamp
+        .trim()
+        .get(11..)
+        .is_some_and(|time| time.contains(|c: char| c.is_ascii_alphabetic() || c == '+' || c == '-'))
+}
+
+fn floor(column: &Expr, literal: &Expr, schema: &DFSchema) -> Result<Option<Floor>> {
+    let Some((text, step)) = text_of(literal).filter(|_| text_of(column).is_none()) else { return Ok(None) };
+    let Ok(data_type) = column.get_type(schema) else { return Ok(None) };
+    let (nanos, unit) = match &data_type {
+        DataType::Timestamp(_, None) if has_offset(text) => {
+            bail!(
+                Invalid,
+                "'{text}' has an offset, but {} is a TIMESTAMP without a time zone; leave the offset out, or compare with a TIMESTAMP_LTZ",
+                column.schema_name()
+            )
+        }
+        DataType::Timestamp(unit, zone) if zone.as_deref().is_none_or(|zone| zone == "UTC") => {
+            let at = string_to_datetime(&chrono::Utc, text.trim())?;
+            (i128::from(at.timestamp()) * 1_000_000_000 + i128::from(at.timestamp_subsec_nanos()), *unit)
+        }
+        DataType::Time32(TimeUnit::Millisecond) => {
+            (string_to_time_nanoseconds(text.trim())?.into(), TimeUnit::Millisecond)
+        }
+        _ => return Ok(None),
+    };
+    let (nanos, unit) = (nanos - nanos.rem_euclid(step.into()), i128::from(nanos_per(unit)));
+    let Ok(count) = i64::try_from(nanos.div_euclid(unit)) else {
+        bail!(Invalid, "'{text}' lies outside the range of {}", column.schema_name())
+    };
+    let count = if matches!(data_type, DataType::Time32(_)) {
+        ScalarValue::Int32(Some(count as i32))
+    } else {
+        ScalarValue::Int64(Some(count))
+    };
+    Ok(Some(Floor { value: lit(count.cast_to(&data_type)?), is_exact: nanos.rem_euclid(unit) == 0 }))
+}
+
+fn compare(column: &Expr, op: Operator, literal: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+    let Some(Floor { value, is_exact }) = floor(column, literal, schema)? else { return Ok(None) };
+    let column = column.clone();
+    // The column holds nothing between the floor and the next value, where the literal lies.
+    Ok(Some(match op {
+        _ if is_exact => binary_expr(column, op, value),
+        Operator::Lt | Operator::LtEq => column.lt_eq(value),
+        Operator::Gt | Operator::GtEq => column.gt(value),
+        Operator::Eq => column.clone().gt(value.clone()).and(column.lt(value)),
+        Operator::NotEq => column.clone().gt(value.clone()).or(column.lt_eq(value)),
+        _ => lit(op == Operator::IsDistinctFrom),
+    }))
+}
+
+fn in_list(column: &Expr, list: &[Expr], negated: bool, schema: &DFSchema) -> Result<Option<Expr>> {
+    let floors = list.iter().map(|item| floor(column, item, schema)).collect::<Result<Vec<_>>>()?;
+    if floors.iter().all(Option::is_none) {
+        return Ok(None);
+    }
+    let possible = floors
+        .into_iter()
+        .zip(list)
+        .filter_map(|(floor, item)| floor.map_or(Some(item.clone()), |floor| floor.is_exact.then_some(floor.value)));
+    match possible.collect::<Vec<_>>() {
+        none if none.is_empty() => {
+            compare(column, if negated { Operator::NotEq } else { Operator::Eq }, &list[0], schema)
+        }
+        items => Ok(Some(column.clone().in_list(items, negated))),
+    }
+}

@@ -1,0 +1,207 @@
+//! `CALL sys.<procedure>(...)`, under Paimon's names.
+
+use std::collections::BTreeMap;
+
+use datafusion::sql::sqlparser::ast::Expr;
+
+use super::arguments::{Arguments, Parameter};
+use super::statement::{Answer, Statement};
+use crate::catalog::{Cell, PaimonTable};
+use crate::error::{Suggestion, bail, error};
+use crate::paimon::options::parse_duration;
+use crate::paimon::types::Kind;
+use crate::publish;
+use crate::view::Version;
+use crate::write::maintenance::{self, Retention};
+use crate::write::{WriteContext, compaction};
+
+/// Each procedure's parameters after `table`, in Flink's order, with Spark's names where they differ.
+const PROCEDURES: [(&str, &[Parameter]); 10] = [
+    ("publish_iceberg", &[&["options"]]),
+    (
+        "compact",
+        &[
+            &["partitions"],
+            &["order_strategy"],
+            &["order_by"],
+            &["options"],
+            &["where"],
+            &["partition_idle_time"],
+            &["compact_strategy"],
+        ],
+    ),
+    ("expire_snapshots", &[&["retain_max"], &["retain_min"], &["older_than"], &["max_deletes"]]),
+    ("remove_orphan_files", &[&["older_than"], &["dry_run"]]),
+    ("create_tag", &[&["tag"], &["snapshot_id", "snapshot"], &["time_retained"]]),
+    ("delete_tag", &[&["tag"]]),
+    ("rollback_to", &[&["tag", "version"], &["snapshot_id", "snapshot"]]),
+    ("rollback", &[&["tag", "version"], &["snapshot_id", "snapshot"]]),
+    ("create_branch", &[&["branch"], &["tag"]]),
+    ("delete_branch", &[&["branch"]]),
+];
+
+/// A day, as in Java, which is longer than any write should take.
+const ORPHAN_AGE_MILLIS: i64 = 24 * 3600 * 1000;
+
+type Table = (Vec<(&'static str, Kind)>, Vec<Vec<Cell>>);
+
+fn counts<const N: usize>(values: [(&'static str, i64); N]) -> Table {
+    (
+        values.iter().map(|(name, _)| (*name, Kind::BigInt)).collect(),
+        vec![values.iter().map(|(_, value)| (*value).into()).collect()],
+    )
+}
+
+impl Statement<'_> {
+    pub(super) async fn call(&self, name: &[String], given: Vec<(Option<String>, Expr)>) -> Answer {
+        let (catalog, procedure) = match name {
+            [sys, procedure] if sys == "sys" => (None, procedure),
+            [catalog, sys, procedure] if sys == "sys" => (Some(catalog), procedure),
+            _ => bail!(Invalid, "procedures are in sys, as in CALL sys.compact('db.table')"),
+        };
+        let names = PROCEDURES.map(|(name, _)| name);
+        let Some((_, parameters)) = PROCEDURES.iter().find(|(known, _)| known == procedure) else {
+            bail!(
+                NotFound,
+                "there is no procedure sys.{procedure} (there are {}){}",
+                names.join(", "),
+                Suggestion::among(procedure, names)
+            );
+        };
+        let arguments = self.arguments(procedure, parameters, given).await?;
+        let table = self.paimon_table(&self.table_argument(catalog, &arguments.required("table")?).await?).await?;
+        let context = self.write_context();
+        let result = match procedure.as_str() {
+            "publish_iceberg" => publish_iceberg(&table, &arguments, &context).await,
+            "compact" => self.compact(&table, &arguments, &context).await,
+            "expire_snapshots" => expire_snapshots(&table, &arguments, &context).await,
+            "remove_orphan_files" => remove_orphan_files(&table, &arguments, &context).await,
+            other => change_references(other, &table, &arguments, &context).await,
+        };
+        let (columns, rows) = result.map_err(|error| table.name_in(error))?;
+        if columns.is_empty() { self.done() } else { self.answer(&columns, &rows) }
+    }
+
+    async fn compact(
+        &self,
+        table: &PaimonTable,
+        arguments: &Arguments,
+        context: &WriteContext,
+    ) -> crate::Result<Table> {
+        // Spark has the strategy where Flink has the order.
+        let (strategy, order) = match arguments.text("order_strategy").map(|order| order.to_ascii_lowercase()) {
+            Some(order) if order == "full" || order == "minor" => (Some(order), None),
+            order => (
+                arguments.text("compact_strategy").map(|strategy| strategy.to_ascii_lowercase()),
+                order.filter(|order| order != "none"),
+            ),
+        };
+        let unsupported = order
+            .map(|_| "order_strategy")
+            .or(["order_by", "options", "partition_idle_time"].into_iter().find(|name| arguments.text(name).is_some()));
+        if let Some(name) = unsupported {
+            bail!(Unsupported, "argument {name} of sys.compact is not supported; leave it out");
+        }
+        let is_full = match strategy.as_deref() {
+            None | Some("full") => true,
+            Some("minor") => false,
+            Some(other) => bail!(Invalid, "compact_strategy is '{other}', but must be 'full' or 'minor'"),
+        };
+        let request = compaction::Request {
+            is_full,
+            partitions: self.partition_test(&table.schema, arguments.text("partitions"), arguments.text("where"))?,
+        };
+        let compacted = compaction::compact(&table.handle, &request, context).await?;
+        Ok(counts([("files_before", compacted.files_before as i64), ("files_after", compacted.files_after as i64)]))
+    }
+}
+
+async fn publish_iceberg(table: &PaimonTable, arguments: &Arguments, context: &WriteContext) -> crate::Result<Table> {
+    let text = arguments.text("options").unwrap_or_default();
+    let pair = |pair: &str| {
+        let (key, value) = pair
+            .split_once('=')
+            .ok_or_else(|| error!(Invalid, "options are written 'key=value,key=value', and '{pair}' has no ="))?;
+        Ok((key.trim().to_owned(), value.trim().to_owned()))
+    };
+    let options: BTreeMap<_, _> =
+        text.split(',').filter(|pair| !pair.trim().is_empty()).map(pair).collect::<crate::Result<_>>()?;
+    let publication = publish::publish(&table.handle, &options, context.pool()).await?;
+    let columns =
+        vec![("metadata_location", Kind::STRING), ("snapshot_id", Kind::BigInt), ("hidden_files", Kind::BigInt)];
+    Ok((
+        columns,
+        vec![vec![
+            publication.metadata_location.into(),
+            publication.snapshot_id.into(),
+            (publication.hidden_files as i64).into(),
+        ]],
+    ))
+}
+
+async fn expire_snapshots(table: &PaimonTable, arguments: &Arguments, context: &WriteContext) -> crate::Result<Table> {
+    let own = Retention::of_table(&table.schema.options)?;
+    let at_most = arguments.number("retain_max")?.unwrap_or(own.at_most);
+    let retention = Retention {
+        at_least: arguments.number("retain_min")?.unwrap_or(own.at_least.min(at_most)),
+        at_most,
+        older_than: arguments.instant("older_than")?.unwrap_or(own.older_than),
+        limit: arguments.number("max_deletes")?.unwrap_or(usize::MAX),
+    };
+    Ok(counts([("expired_snapshots", maintenance::expire_snapshots(&table.handle, retention, context).await? as i64)]))
+}
+
+async fn remove_orphan_files(
+    table: &PaimonTable,
+    arguments: &Arguments,
+    context: &WriteContext,
+) -> crate::Result<Table> {
+    let older_than =
+        arguments.instant("older_than")?.unwrap_or(chrono::Utc::now().timestamp_millis() - ORPHAN_AGE_MILLIS);
+    let orphans =
+        maintenance::remove_orphan_files(&table.handle, older_than, arguments.flag("dry_run")?, context).await?;
+    let rows = orphans.into_iter().map(|(file, size)| vec![file.to_string().into(), (size as i64).into()]);
+    Ok((vec![("file_path", Kind::STRING), ("file_size_in_bytes", Kind::BigInt)], rows.collect()))
+}
+
+async fn change_references(
+    procedure: &str,
+    table: &PaimonTable,
+    arguments: &Arguments,
+    context: &WriteContext,
+) -> crate::Result<Table> {
+    let table = &table.handle;
+    match procedure {
+        "create_tag" => {
+            let duration = |text: String| {
+                parse_duration(&text)
+                    .ok_or_else(|| error!(Invalid, "time_retained is '{text}', but must be a duration such as '7 d'"))
+            };
+            let retained_for = arguments.text("time_retained").map(duration).transpose()?;
+            let id = maintenance::create_tag(
+                table,
+                &arguments.required("tag")?,
+                arguments.number("snapshot_id")?,
+                retained_for,
+                context,
+            )
+            .await?;
+            return Ok(counts([("snapshot_id", id)]));
+        }
+        "delete_tag" => maintenance::delete_tag(table, &arguments.required("tag")?, context).await?,
+        "create_branch" => {
+            maintenance::create_branch(table, &arguments.required("branch")?, arguments.text("tag").as_deref()).await?
+        }
+        "delete_branch" => maintenance::delete_branch(table, &arguments.required("branch")?, context).await?,
+        _ => {
+            let version = match (arguments.version("tag"), arguments.number("snapshot_id")?) {
+                (Some(version), None) => version,
+                (None, Some(id)) => Version::Snapshot(id),
+                _ => bail!(Invalid, "sys.{procedure} takes either a tag or a snapshot_id"),
+            };
+            let (before, after) = maintenance::rollback_to(table, &version, context).await?;
+            return Ok(counts([("previous_snapshot_id", before), ("current_snapshot_id", after)]));
+        }
+    }
+    Ok(Table::default())
+}

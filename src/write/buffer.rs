@@ -1,0 +1,99 @@
+//! Records that wait in memory, with the rows that each destination has among them.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::compute::interleave_record_batch;
+
+use crate::error::Result;
+
+const GATHER_ROWS: usize = 32_768;
+
+/// A batch and a row in it.
+pub(super) type RowId = (u32, u32);
+
+/// Batches stay whole: with thousands of partitions, cutting them up would cost more than their data.
+#[derive(Default)]
+pub(super) struct Buffer {
+    batches: Vec<RecordBatch>,
+    rows: Vec<Vec<RowId>>,
+    row_count: usize,
+    pub bytes: usize,
+}
+
+/// One destination's part of a full buffer.
+pub(super) struct Share {
+    batches: Arc<[RecordBatch]>,
+    rows: Vec<RowId>,
+    pub bytes: usize,
+}
+
+impl Buffer {
+    pub(super) fn push(&mut self, batch: &RecordBatch, destinations: &[usize]) -> Result<()> {
+        let batch = compact(batch)?;
+        self.rows.resize_with(self.rows.len().max(destinations.iter().max().map_or(0, |last| last + 1)), Vec::new);
+        for (row, destination) in destinations.iter().enumerate() {
+            self.rows[*destination].push((self.batches.len() as u32, row as u32));
+        }
+        self.row_count += batch.num_rows();
+        self.bytes += batch.columns().iter().map(used_bytes).sum::<usize>() + 2 * size_of::<RowId>() * batch.num_rows();
+        self.batches.push(batch);
+        Ok(())
+    }
+
+    /// By destination.
+    pub(super) fn into_shares(self) -> impl Iterator<Item = Share> {
+        let (batches, row_bytes): (Arc<[_]>, _) = (self.batches.into(), self.bytes.div_ceil(self.row_count.max(1)));
+        self.rows.into_iter().map(move |rows| Share {
+            batches: Arc::clone(&batches),
+            bytes: rows.len() * row_bytes,
+            rows,
+        })
+    }
+}
+
+impl Share {
+    pub(super) fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// The rows, in the order in which they arrived.
+    pub(super) fn gather(&self) -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send + '_> {
+        let is_everything = self.rows.len() == self.batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+        if is_everything && self.rows.len() >= 1024 * self.batches.len() {
+            return Box::new(self.batches.iter().cloned().map(Ok));
+        }
+        Box::new(self.rows.chunks(GATHER_ROWS).map(|rows| {
+            let (mut sources, mut places, mut last) = (Vec::new(), Vec::with_capacity(rows.len()), None);
+            for (batch, row) in rows {
+                if last.replace(batch) != Some(batch) {
+                    sources.push(&self.batches[*batch as usize]);
+                }
+                places.push((sources.len() - 1, *row as usize));
+            }
+            Ok(interleave_record_batch(&sources, &places)?)
+        }))
+    }
+}
+
+/// Copies out string views that keep much larger buffers alive.
+pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+    let column = |column: &ArrayRef| match column.as_string_view_opt() {
+        Some(text)
+            if text.data_buffers().iter().map(|buffer| buffer.capacity()).sum::<usize>()
+                > 2 * text.total_buffer_bytes_used() =>
+        {
+            Arc::new(text.gc()) as ArrayRef
+        }
+        _ => Arc::clone(column),
+    };
+    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(column).collect())?)
+}
+
+/// A slice counts for its own rows, not for the whole array behind it.
+fn used_bytes(column: &ArrayRef) -> usize {
+    match column.as_string_view_opt() {
+        Some(text) => 16 * text.len() + text.data_buffers().iter().map(|buffer| buffer.capacity()).sum::<usize>(),
+        None => column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size()),
+    }
+}

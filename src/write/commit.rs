@@ -1,0 +1,339 @@
+//! Turns files into a snapshot. Creating the snapshot's file, if it is absent, is the commit.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::compaction::renumber;
+use super::conflicts::{Reads, Verdict, judge};
+use super::context::discard;
+use super::data_files::FileFactory;
+use super::manifest_merge::merge_manifests;
+use crate::error::{Result, bail, error};
+use crate::paimon::index_manifest::{DELETION_VECTORS, HASH, IndexEntry};
+use crate::paimon::manifest::ManifestEntry;
+use crate::paimon::manifest_io::{Entries, ManifestWriter};
+use crate::paimon::options::Options;
+use crate::paimon::snapshot::{CommitKind, Snapshot};
+use crate::paimon::table::Table;
+use crate::storage::if_found;
+use crate::view::TableState;
+
+#[derive(Debug, Default)]
+pub(super) struct IndexChanges {
+    pub added: Vec<IndexEntry>,
+    pub removed: Vec<IndexEntry>,
+}
+
+impl IndexChanges {
+    pub(super) fn extend(&mut self, other: Self) {
+        self.added.extend(other.added);
+        self.removed.extend(other.removed);
+    }
+
+    /// Writes an index file, and adds its entry.
+    pub(super) async fn write(&mut self, factory: &FileFactory, entry: IndexEntry, bytes: Vec<u8>) -> Result<()> {
+        let entry = IndexEntry {
+            is_add: true,
+            file_name: factory.fresh_name("index-"),
+            file_size: bytes.len() as i64,
+            ..entry
+        };
+        let file = factory.paths.index_file(&entry)?;
+        factory.staging.add([file.clone()]);
+        self.added.push(entry);
+        file.write(bytes).await
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct FileChanges {
+    pub added: Entries,
+    /// As they were added.
+    pub removed: Entries,
+    pub index: IndexChanges,
+}
+
+impl FileChanges {
+    pub(super) fn extend(&mut self, other: Self) {
+        self.added.extend(other.added);
+        self.removed.extend(other.removed);
+        self.index.extend(other.index);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty() && self.index.added.is_empty() && self.index.removed.is_empty()
+    }
+}
+
+/// The partitions whose files all go, whichever they are when the commit happens.
+#[derive(Debug, Clone)]
+pub(super) enum Replaced {
+    All,
+    Partitions(HashSet<Bytes>),
+}
+
+impl Replaced {
+    pub(super) fn covers(&self, partition: &Bytes) -> bool {
+        match self {
+            Self::All => true,
+            Self::Partitions(partitions) => partitions.contains(partition),
+        }
+    }
+}
+
+/// Names a commit, so that repeating it changes nothing.
+#[derive(Debug, Clone)]
+pub(crate) struct CommitId {
+    pub user: String,
+    pub identifier: i64,
+}
+
+impl CommitId {
+    /// A user that commits once, with the identifier of Java's batch writers.
+    pub(super) fn fresh(options: &Options) -> Self {
+        let prefix = options.get("commit.user-prefix").map(|prefix| format!("{prefix}_")).unwrap_or_default();
+        Self { user: format!("{prefix}{}", uuid::Uuid::new_v4()), identifier: i64::MAX }
+    }
+
+    pub(super) fn is_done_by(&self, snapshot: &Snapshot) -> bool {
+        snapshot.commit_user == self.user
+            && snapshot.commit_identifier >= self.identifier
+            && snapshot.commit_kind != CommitKind::Compact
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Commit {
+    pub id: CommitId,
+    pub kind: CommitKind,
+    pub files: FileChanges,
+    pub changelog: Entries,
+    pub replaced: Option<Replaced>,
+    pub reads: Reads,
+}
+
+/// The waits between attempts, under the table's `commit.*` options.
+pub(crate) struct Retries {
+    left: u32,
+    wait: Duration,
+    longest: Duration,
+}
+
+impl Retries {
+    pub(crate) fn new(options: &Options) -> Result<Self> {
+        Ok(Self {
+            left: options.number("commit.max-retries")?.unwrap_or(10),
+            wait: options.duration("commit.min-retry-wait")?.unwrap_or(Duration::from_millis(10)),
+            longest: options.duration("commit.max-retry-wait")?.unwrap_or(Duration::from_secs(10)),
+        })
+    }
+
+    /// Waits before another attempt, or returns `false` if none is left.
+    pub(crate) async fn wait(&mut self) -> bool {
+        let Some(left) = self.left.checked_sub(1) else { return false };
+        tokio::time::sleep(self.wait.min(self.longest).mul_f64(rand::random_range(0.5..1.5))).await;
+        (self.left, self.wait) = (left, self.wait.saturating_mul(2).min(self.longest));
+        true
+    }
+}
+
+impl Commit {
+    pub(super) fn new(id: CommitId, kind: CommitKind) -> Self {
+        Self {
+            id,
+            kind,
+            files: FileChanges::default(),
+            changelog: Entries::new(),
+            replaced: None,
+            reads: Reads::default(),
+        }
+    }
+
+    /// Commits a change that was prepared against `base`, and returns whether that made a snapshot.
+    /// On an error the factory's staged files are still the caller's to discard.
+    pub(super) async fn run(mut self, base: &TableState, factory: &Arc<FileFactory>) -> Result<bool> {
+        let (mut checked, mut retries) = (base.clone(), Retries::new(&base.schema.options)?);
+        loop {
+            let latest = TableState::latest(&base.table).await?;
+            let verdict = judge(&self, &checked, &latest).await?;
+            checked = checked.with_snapshot(latest.snapshot.clone());
+            match verdict {
+                Verdict::Done => return Ok(false),
+                Verdict::Renumber(taken) => {
+                    self.files.added =
+                        renumber(&checked, factory, std::mem::take(&mut self.files.added), &taken).await?
+                }
+                Verdict::Clear => {
+                    if let Some(made_one) = self.attempt(&latest, factory).await? {
+                        return Ok(made_one);
+                    }
+                }
+            }
+            if !retries.wait().await {
+                bail!(
+                    Conflict,
+                    "other writers kept committing first; nothing was committed, so run the statement again, or raise 'commit.max-retries'"
+                );
+            }
+        }
+    }
+
+    /// `None` when another writer took the snapshot id.
+    async fn attempt(&self, latest: &TableState, factory: &FileFactory) -> Result<Option<bool>> {
+        let (table, mut manifests) = (&latest.table, ManifestWriter::new(&latest.table, &latest.schema)?);
+        let snapshot = match self.prepare(latest, &mut manifests).await {
+            Ok(Some(snapshot)) => snapshot,
+            other => {
+                discard(manifests.written).await;
+                return other.map(|_| Some(false));
+            }
+        };
+        // Until it is known that the snapshot is not ours, nothing may delete its files.
+        let staged = factory.staging.release();
+        if create_snapshot(table, &snapshot).await? {
+            if let Err(error) = table.write_hint("LATEST", snapshot.id).await {
+                log::warn!("the LATEST hint is stale, which readers tolerate: {error}");
+            }
+            return Ok(Some(true));
+        }
+        factory.staging.add(staged);
+        discard(manifests.written).await;
+        Ok(None)
+    }
+
+    /// Writes the manifests. `None` when there is nothing to commit.
+    async fn prepare(&self, latest: &TableState, writer: &mut ManifestWriter) -> Result<Option<Snapshot>> {
+        let (table, previous) = (&latest.table, latest.snapshot.as_deref());
+        let before = latest.manifests().await?;
+        let is_replaced = |partition: &Bytes| self.replaced.as_ref().is_some_and(|replaced| replaced.covers(partition));
+        let replaced = if self.replaced.is_some() { table.live_entries(&before).await? } else { Entries::new() };
+        let removed = self.files.removed.iter().chain(replaced.iter().filter(|entry| is_replaced(&entry.partition)));
+        let delta: Entries = removed
+            .map(|entry| Arc::new(ManifestEntry { is_add: false, ..(**entry).clone() }))
+            .chain(self.files.added.iter().cloned())
+            .collect();
+
+        let old_index = table.index_entries(previous).await?;
+        let dropped: HashSet<_> = self.files.index.removed.iter().map(|entry| &entry.file_name).collect();
+        let kept =
+            old_index.iter().filter(|entry| !dropped.contains(&entry.file_name) && !is_replaced(&entry.partition));
+        let index: Vec<_> = kept.chain(&self.files.index.added).cloned().collect();
+        if let Some(other) =
+            old_index.iter().find(|entry| ![HASH, DELETION_VECTORS].contains(&entry.index_type.as_str()))
+        {
+            bail!(
+                Unsupported,
+                "it has a {} index, which this writer cannot keep up to date; drop the index, or write with Java Paimon",
+                other.index_type
+            );
+        }
+        if delta.is_empty() && index == *old_index {
+            return Ok(None);
+        }
+        let index_manifest = match previous {
+            _ if index.is_empty() => None,
+            Some(previous) if index == *old_index => previous.index_manifest.clone(),
+            _ => Some(writer.write_index(&index).await?),
+        };
+
+        let base = merge_manifests(latest, before, writer).await?;
+        let (base_list, base_size) = writer.write_list(&base).await?;
+        let delta_manifests = writer.write_entries(&delta).await?;
+        let (delta_list, delta_size) = writer.write_list(&delta_manifests).await?;
+        let changelog_manifests = writer.write_entries(&self.changelog).await?;
+        let changelog_list =
+            if self.changelog.is_empty() { None } else { Some(writer.write_list(&changelog_manifests).await?) };
+        let rows = |entries: &Entries| {
+            entries.iter().map(|entry| if entry.is_add { entry.row_count } else { -entry.row_count }).sum::<i64>()
+        };
+        Ok(Some(Snapshot {
+            version: Snapshot::VERSION,
+            uuid: Some(uuid::Uuid::new_v4().to_string()),
+            id: previous.map_or(1, |previous| previous.id + 1),
+            schema_id: latest.schema.id,
+            base_manifest_list: base_list,
+            base_manifest_list_size: Some(base_size),
+            delta_manifest_list: delta_list,
+            delta_manifest_list_size: Some(delta_size),
+            changelog_manifest_list_size: changelog_list.as_ref().map(|(_, size)| *size),
+            changelog_record_count: changelog_list.is_some().then(|| rows(&self.changelog)),
+            changelog_manifest_list: changelog_list.map(|(name, _)| name),
+            index_manifest,
+            commit_user: self.id.user.clone(),
+            writer_version: Some(crate::paimon::WRITER.to_owned()),
+            commit_identifier: self.id.identifier,
+            commit_kind: self.kind,
+            // Travel by time searches on this, so it never runs backwards.
+            time_millis: chrono::Utc::now().timestamp_millis().max(previous.map_or(0, |previous| previous.time_millis)),
+            total_record_count: Some(
+                previous.and_then(|previous| previous.total_record_count).unwrap_or_default() + rows(&delta),
+            ),
+            delta_record_count: Some(rows(&delta)),
+            watermark: previous.and_then(|previous| previous.watermark),
+            statistics: previous
+                .filter(|previous| previous.schema_id == latest.schema.id)
+                .and_then(|previous| previous.statistics.clone()),
+            next_row_id: previous.and_then(|previous| previous.next_row_id),
+            other: Default::default(),
+        }))
+    }
+}
+
+/// Whether the snapshot with this id is now ours. An error means that this could not be found out.
+async fn create_snapshot(table: &Table, snapshot: &Snapshot) -> Result<bool> {
+    let (file, json) = (table.snapshot_file(snapshot.id)?, Bytes::from(snapshot.to_json()?));
+    let mut failure = None;
+    for _ in 0..3 {
+        // A request can take effect and still fail, or be repeated by the client. The content tells.
+        match file.create(json.clone()).await {
+            Ok(true) => return is_in_the_chain(table, snapshot).await,
+            Ok(false) => {}
+            Err(error) if error.kind() == crate::ErrorKind::Unsupported => return Err(error),
+            Err(error) => failure = Some(error),
+        }
+        match file.read_if_exists().await {
+            Ok(Some(found)) => return Ok(found == json),
+            Ok(None) if failure.is_none() => return Ok(false),
+            Ok(None) => {}
+            Err(error) => failure = Some(error),
+        }
+    }
+    let cause = failure.map(|error| error.to_string()).unwrap_or_default();
+    Err(error!(
+        Storage,
+        "{cause}; the commit may or may not have happened: look for user {} in the table's $snapshots before repeating it",
+        snapshot.commit_user
+    ))
+}
+
+/// A writer that stalled can create a snapshot whose id was used and has expired since. Then its
+/// predecessor is gone, and the snapshots after it do not build on it.
+async fn is_in_the_chain(table: &Table, snapshot: &Snapshot) -> Result<bool> {
+    let check = async {
+        if snapshot.id > 1 && table.snapshot_file(snapshot.id - 1)?.head().await?.is_some() {
+            return Ok(true);
+        }
+        let listed = table.snapshots().await?;
+        let Some(next) = listed.ids().find(|id| *id > snapshot.id) else { return Ok(true) };
+        if next > snapshot.id + 1 {
+            return Ok(!listed.ids().any(|id| id == snapshot.id));
+        }
+        let Some(next) = if_found(listed.get(next).await)? else { return Ok(true) };
+        let inherited = table.manifest_list(&next.base_manifest_list, next.base_manifest_list_size).await?;
+        let (theirs, ours) =
+            (table.live_entries(&inherited).await?, table.live_entries(&table.manifests(snapshot).await?).await?);
+        Result::<_>::Ok(
+            theirs.iter().map(|entry| entry.identity()).collect::<HashSet<_>>()
+                == ours.iter().map(|entry| entry.identity()).collect(),
+        )
+    };
+    // The file was created, so a failing check is no reason to doubt the commit.
+    let is_ours = check.await.unwrap_or(true);
+    if !is_ours {
+        table.snapshot_file(snapshot.id)?.delete().await?;
+    }
+    Ok(is_ours)
+}

@@ -1,0 +1,92 @@
+//! Compacts small files of an append table, and files with many deleted rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use roaring::RoaringBitmap;
+
+use crate::error::Result;
+use crate::files::{DataFile, ReadContext};
+use crate::paimon::manifest::ManifestEntry;
+use crate::paimon::manifest_io::Entries;
+use crate::tasks::read_ahead;
+use crate::view::{BucketId, TableState};
+use crate::write::commit::FileChanges;
+use crate::write::data_files::{FileFactory, Purpose, RollingWriter};
+use crate::write::vectors::{NewVectors, write_vectors};
+
+/// Groups of files to rewrite. In a bucketed table only neighbours join, which keeps the rows' order.
+pub(super) fn pick(
+    factory: &FileFactory,
+    mut files: Entries,
+    deleted_rows: &HashMap<&str, i64>,
+    is_full: bool,
+) -> Result<Vec<Entries>> {
+    let options = &factory.schema.options;
+    let (small, least_files) = (
+        factory.small_size()?,
+        if is_full { 2 } else { options.number("compaction.min.file-num")?.unwrap_or(5).max(2) },
+    );
+    let most_deleted = if is_full { 0.0 } else { options.number("compaction.delete-ratio-threshold")?.unwrap_or(0.2) };
+    let is_wasteful = |file: &ManifestEntry| {
+        deleted_rows
+            .get(file.file_name.as_str())
+            .is_some_and(|rows| *rows as f64 > most_deleted * file.row_count as f64)
+    };
+    let is_candidate = |file: &Arc<ManifestEntry>| file.file_size < small || is_wasteful(file);
+    if options.bucket()? > 0 {
+        files.sort_by_key(|file| file.min_sequence_number);
+    } else {
+        files.retain(is_candidate);
+    }
+    let groups = files
+        .split(|file| !is_candidate(file))
+        .filter(|group| group.len() >= least_files || group.iter().any(|file| is_wasteful(file)));
+    Ok(groups.map(<[_]>::to_vec).collect())
+}
+
+pub(super) async fn compact(
+    state: &TableState,
+    factory: &Arc<FileFactory>,
+    groups: Vec<Entries>,
+) -> Result<FileChanges> {
+    let mut changes = FileChanges::default();
+    for group in groups {
+        let Some(first) = group.first() else { continue };
+        let mut writer = factory.writer(
+            &BucketId::of(first),
+            first.total_buckets,
+            Purpose::Compaction { level: 0 },
+            first.min_sequence_number,
+        );
+        let view = state.view_of_entries(group.clone()).await?;
+        for file in &view.files {
+            let rows = file.data.all_rows() - &*file.data.stored_deletes(&view.cache).await?;
+            copy_rows(&view.read_context(factory.context.pool()), &file.data, rows, &mut writer).await?;
+        }
+        changes.added.extend(writer.finish().await?);
+        changes.removed.extend(group);
+    }
+    if let Some(first) = changes.removed.first() {
+        let dropped: NewVectors = changes.removed.iter().map(|file| (file.file_name.clone(), Arc::default())).collect();
+        changes.index = write_vectors(state, factory, &BucketId::of(first), dropped).await?;
+    }
+    Ok(changes)
+}
+
+pub(crate) async fn copy_rows(
+    context: &ReadContext,
+    file: &DataFile,
+    rows: RoaringBitmap,
+    writer: &mut RollingWriter,
+) -> Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let mut batches = read_ahead(context.read(file, Arc::clone(&context.columns.arrow), rows).await?);
+    while let Some(batch) = batches.try_next().await? {
+        writer.write(&batch).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,254 @@
+//! Merges the picked runs of a keyed bucket into one level.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::Int64Type;
+use futures::TryStreamExt;
+use roaring::RoaringBitmap;
+
+use super::by_bucket;
+use super::pick::Pick;
+use crate::error::{Result, bail, error};
+use crate::merge::{Merge, Retractions, Section, SortedFile};
+use crate::paimon::manifest::ManifestEntry;
+use crate::paimon::manifest_io::Entries;
+use crate::tasks::read_ahead;
+use crate::view::{BucketId, TableState};
+use crate::write::commit::FileChanges;
+use crate::write::context::discard;
+use crate::write::data_files::{FileFactory, Purpose, RollingWriter};
+use crate::write::vectors::{NewVectors, write_vectors};
+
+/// Each open run holds a page of every column, so more runs than this are merged in several passes.
+const MOST_RUNS: usize = 12;
+
+/// Some files of one bucket, ready to be merged.
+struct Inputs {
+    merge: Merge,
+    sorted: Vec<Arc<SortedFile>>,
+    entries: HashMap<String, Arc<ManifestEntry>>,
+}
+
+impl Inputs {
+    async fn new(state: &TableState, factory: &FileFactory, files: Entries) -> Result<Self> {
+        let view = state.view_of_entries(files.clone()).await?;
+        Ok(Self {
+            merge: view
+                .merge(factory.context.pool())
+                .ok_or_else(|| error!(Engine, "an append table has no sorted runs"))?,
+            sorted: view.files.iter().map(|file| view.sorted(file)).collect::<Result<_>>()?,
+            entries: files.into_iter().map(|entry| (entry.file_name.clone(), entry)).collect(),
+        })
+    }
+
+    fn entry(&self, file: &SortedFile) -> &Arc<ManifestEntry> {
+        &self.entries[file.data.location.name()]
+    }
+
+    fn sections(&self) -> Vec<Section> {
+        Section::split(self.sorted.clone())
+    }
+}
+
+pub(super) async fn compact(
+    state: &TableState,
+    factory: &Arc<FileFactory>,
+    files: Entries,
+    pick: &Pick,
+) -> Result<FileChanges> {
+    let Some(first) = files.first().cloned() else { return Ok(FileChanges::default()) };
+    let (picked, others): (Entries, Entries) = files.into_iter().partition(|file| pick.files.contains(&file.file_name));
+    // Where levels hold no duplicate keys, new rows have to be looked up in the levels that stay.
+    let looks_up = state.schema.options.levels_are_merged()?;
+    let reduced = reduce_level_zero(state, factory, picked.clone()).await?;
+    let inputs =
+        Inputs::new(state, factory, reduced.iter().chain(others.iter().filter(|_| looks_up)).cloned().collect())
+            .await?;
+    let mut compaction = Compaction {
+        writer: factory.writer(
+            &BucketId::of(&first),
+            first.total_buckets,
+            Purpose::Compaction { level: pick.level },
+            0,
+        ),
+        is_picked: reduced.iter().map(|file| file.file_name.clone()).collect(),
+        retractions: if pick.is_everything || looks_up { Retractions::Drop } else { Retractions::Keep },
+        // Moving a small file up would keep it small for ever, unless there is nothing to join it with.
+        movable_size: if reduced.len() == 1 { 0 } else { factory.small_size()? },
+        vectors: picked.iter().map(|file| (file.file_name.clone(), Arc::default())).collect(),
+        moved: Entries::new(),
+        inputs: &inputs,
+    };
+    for section in inputs.sections() {
+        compaction.section(&section).await?;
+    }
+    let Compaction { writer, moved, vectors, .. } = compaction;
+    if !state.schema.options.deletion_vectors()? && vectors.values().any(|vector| !vector.is_empty()) {
+        bail!(
+            Conflict,
+            "a new row of a first-row table is older than a compacted one; compact the table fully with CALL sys.compact"
+        );
+    }
+    let is_moved = |file: &ManifestEntry| moved.iter().any(|moved| moved.file_name == file.file_name);
+    let intermediates = reduced.iter().filter(|file| !pick.files.contains(&file.file_name) && !is_moved(file));
+    discard(intermediates.map(|file| factory.location(file)).collect::<Result<_>>()?).await;
+
+    let removed = picked.into_iter().filter(|file| file.level != pick.level || !is_moved(file)).collect();
+    let mut added = writer.finish().await?;
+    added.extend(
+        moved
+            .iter()
+            .filter(|file| file.level != pick.level)
+            .map(|file| Arc::new(ManifestEntry { level: pick.level, ..(**file).clone() })),
+    );
+    Ok(FileChanges { added, removed, index: write_vectors(state, factory, &BucketId::of(&first), vectors).await? })
+}
+
+struct Compaction<'a> {
+    inputs: &'a Inputs,
+    is_picked: std::collections::HashSet<String>,
+    writer: RollingWriter,
+    retractions: Retractions,
+    movable_size: i64,
+    vectors: NewVectors,
+    /// Files that go to the output level as they are.
+    moved: Entries,
+}
+
+impl Compaction<'_> {
+    async fn section(&mut self, section: &Section) -> Result<()> {
+        let (inputs, merge) = (self.inputs, &self.inputs.merge);
+        let picked: Vec<_> =
+            section.files.iter().map(|file| self.is_picked.contains(&inputs.entry(file).file_name)).collect();
+        if !picked.contains(&true) {
+            return Ok(());
+        }
+        let mut rows = merge.rows_near(section, &picked).await?;
+        let mut hidden = vec![RoaringBitmap::new(); picked.len()];
+        if picked.contains(&false) && merge.rules.engine.picks_a_stored_row() {
+            // Keys alone tell which rows lose, so the values of the levels that stay are never read.
+            hidden = merge.superseded(section, rows.clone()).await?;
+            rows = rows
+                .into_iter()
+                .zip(&hidden)
+                .zip(&picked)
+                .map(|((rows, lost), picked)| if *picked { rows - lost } else { RoaringBitmap::new() })
+                .collect();
+        }
+        let mut read = section.files.iter().zip(&rows).filter(|(_, rows)| !rows.is_empty());
+        match (read.next(), read.next()) {
+            (Some((file, rows)), None) if self.can_move(file, rows) => {
+                self.writer.end_file().await?;
+                self.moved.push(Arc::clone(inputs.entry(file)));
+            }
+            _ => {
+                let mut merged = read_ahead(merge.absorb(
+                    section,
+                    rows,
+                    picked.clone(),
+                    &merge.rules.input_schema(|_| true),
+                    self.retractions,
+                )?);
+                while let Some((batch, absorbed)) = merged.try_next().await? {
+                    self.writer.write(&batch).await?;
+                    absorbed.into_iter().for_each(|(file, position)| _ = hidden[file].insert(position));
+                }
+            }
+        }
+        for ((file, hidden), _) in
+            section.files.iter().zip(hidden).zip(picked).filter(|((_, hidden), picked)| !picked && !hidden.is_empty())
+        {
+            self.vectors.insert(
+                inputs.entry(file).file_name.clone(),
+                Arc::new(hidden | &*file.data.stored_deletes(&merge.context.cache).await?),
+            );
+        }
+        Ok(())
+    }
+
+    fn can_move(&self, file: &SortedFile, rows: &RoaringBitmap) -> bool {
+        let entry = self.inputs.entry(file);
+        let is_whole = rows.len() == u64::from(file.data.rows)
+            && (self.retractions == Retractions::Keep || entry.delete_row_count == Some(0));
+        is_whole && self.is_picked.contains(&entry.file_name) && entry.file_size >= self.movable_size
+    }
+}
+
+/// Merges neighbouring files of level 0 into intermediate files until few are left.
+async fn reduce_level_zero(state: &TableState, factory: &Arc<FileFactory>, files: Entries) -> Result<Entries> {
+    let (mut level_zero, higher): (Entries, Entries) = files.into_iter().partition(|file| file.level == 0);
+    let mut intermediates = Entries::new();
+    while level_zero.len() > MOST_RUNS
+        && Inputs::new(state, factory, level_zero.clone())
+            .await?
+            .sections()
+            .iter()
+            .any(|section| section.run_count() > MOST_RUNS)
+    {
+        level_zero.sort_by_key(|file| file.max_sequence_number);
+        let mut merged = Entries::new();
+        for group in level_zero.chunks(MOST_RUNS) {
+            merged.extend(copy(state, factory, group.to_vec(), Purpose::Intermediate, 0).await?);
+        }
+        discard(intermediates.iter().map(|file| factory.location(file)).collect::<Result<_>>()?).await;
+        (level_zero, intermediates) = (merged.clone(), merged);
+    }
+    Ok([level_zero, higher].concat())
+}
+
+/// Merges files of one bucket into level 0, raising their sequence numbers by `shift`.
+async fn copy(
+    state: &TableState,
+    factory: &Arc<FileFactory>,
+    files: Entries,
+    purpose: Purpose,
+    shift: i64,
+) -> Result<Entries> {
+    let Some(first) = files.first() else { return Ok(files) };
+    let mut writer = factory.writer(&BucketId::of(first), first.total_buckets, purpose, 0);
+    let inputs = Inputs::new(state, factory, files).await?;
+    let schema = inputs.merge.rules.input_schema(|_| true);
+    for section in inputs.sections() {
+        let mut batches = read_ahead(inputs.merge.combine(
+            &section,
+            inputs.merge.stored_rows(&section).await?,
+            &schema,
+            Retractions::Keep,
+        )?);
+        while let Some(batch) = batches.try_next().await? {
+            let (schema, mut columns, _) = batch.into_parts();
+            let numbers = columns.len() - 2;
+            columns[numbers] =
+                Arc::new(columns[numbers].as_primitive::<Int64Type>().unary::<_, Int64Type>(|number| number + shift));
+            writer.write(&RecordBatch::try_new(schema, columns)?).await?;
+        }
+    }
+    writer.finish().await
+}
+
+/// Rewrites uncommitted files with sequence numbers above those that other writers have taken.
+pub(crate) async fn renumber(
+    state: &TableState,
+    factory: &Arc<FileFactory>,
+    files: Entries,
+    taken: &HashMap<BucketId, i64>,
+) -> Result<Entries> {
+    let mut renumbered = Entries::new();
+    for (bucket, files) in by_bucket(files) {
+        let (Some(taken), Some(lowest)) = (taken.get(&bucket), files.iter().map(|file| file.min_sequence_number).min())
+        else {
+            renumbered.extend(files);
+            continue;
+        };
+        // The gap lets writers that are under way commit first without forcing another rewrite.
+        let shift = taken - lowest + 1 + rand::random_range(1 << 20..1 << 24);
+        for file in files {
+            let old = factory.location(&file)?;
+            renumbered.extend(copy(state, factory, vec![file], Purpose::Intermediate, shift).await?);
+            discard(vec![old]).await;
+        }
+    }
+    Ok(renumbered)
+}

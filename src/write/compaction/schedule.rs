@@ -1,0 +1,98 @@
+//! Which buckets are due for a compaction.
+
+use std::collections::HashMap;
+
+use super::pick::Strategy;
+use super::{Job, Trigger, append, by_bucket};
+use crate::error::Result;
+use crate::paimon::snapshot::CommitKind;
+use crate::storage::if_found;
+use crate::view::TableState;
+use crate::write::data_files::FileFactory;
+use crate::write::upkeep::is_write_only;
+
+pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Trigger<'_>) -> Result<Vec<Job>> {
+    let (schema, options) = (&state.schema, &state.schema.options);
+    // Rows in level 0 of such a table are invisible, so they are moved up even under `write-only`.
+    let must_empty_level_zero = schema.is_keyed() && options.hides_level_zero()?;
+    // As in Java's batch writers, an append table without buckets is compacted only on request.
+    let is_automatic = !is_write_only(options)? && (schema.is_keyed() || options.bucket()? > 0);
+    let is_full = match trigger {
+        Trigger::Request(request) => request.is_full,
+        Trigger::Write(_) if !is_automatic && !must_empty_level_zero => return Ok(Vec::new()),
+        Trigger::Write(_) => is_automatic && is_full_compaction_due(state).await?,
+    };
+    let empties_level_zero = options.levels_are_merged()?
+        || options.flag("compaction.force-up-level-0", false)?
+        || options.flag("force-lookup", false)?;
+    let index = state.table.index_entries(state.snapshot.as_deref()).await?;
+    let deleted_rows: HashMap<_, _> = index
+        .iter()
+        .flat_map(|entry| &entry.vectors)
+        .map(|range| (range.data_file.as_str(), range.cardinality.unwrap_or(i64::MAX)))
+        .collect();
+    let (strategy, mut jobs) = (Strategy::new(options)?, Vec::new());
+    for (bucket, files) in by_bucket(state.table.live_entries(&state.manifests().await?).await?) {
+        let is_chosen = match trigger {
+            Trigger::Request(request)
+                if !(request.partitions)(&factory.paths.partition_values(&bucket.partition)?)? =>
+            {
+                continue;
+            }
+            Trigger::Request(_) => true,
+            Trigger::Write(written) => is_automatic && (is_full || written.contains(&bucket)),
+        };
+        if !schema.is_keyed() {
+            let groups = if is_chosen { append::pick(factory, files, &deleted_rows, is_full)? } else { Vec::new() };
+            jobs.extend((!groups.is_empty()).then_some(Job::Append(groups)));
+            continue;
+        }
+        let is_done = strategy.is_fully_compacted(&files)
+            && files.iter().all(|file| !deleted_rows.contains_key(file.file_name.as_str()));
+        let pick = if is_full {
+            (!is_done).then(|| strategy.everything(&files))
+        } else {
+            strategy.triggered(&files).filter(|_| is_chosen)
+        };
+        let pick = pick.or_else(|| {
+            strategy.level_zero(&files).filter(|_| must_empty_level_zero || (is_chosen && empties_level_zero))
+        });
+        jobs.extend(pick.map(|pick| Job::Keyed(files, pick)));
+    }
+    Ok(jobs)
+}
+
+/// Under `full-compaction.delta-commits` and `compaction.optimization-interval`. Writers keep no
+/// state between statements, so the last full compaction is looked up in the snapshots.
+async fn is_full_compaction_due(state: &TableState) -> Result<bool> {
+    let options = &state.schema.options;
+    let (most_commits, interval) = (
+        options.number::<usize>("full-compaction.delta-commits")?,
+        options.duration("compaction.optimization-interval")?,
+    );
+    if most_commits.is_none() && interval.is_none() {
+        return Ok(false);
+    }
+    let top_level = if state.schema.is_keyed() { options.top_level()? } else { 0 };
+    let (listed, now, mut commits) = (state.table.snapshots().await?, chrono::Utc::now().timestamp_millis(), 0);
+    for id in listed.ids().rev() {
+        let Some(snapshot) = if_found(listed.get(id).await)? else { break };
+        if snapshot.commit_kind != CommitKind::Compact {
+            commits += 1;
+        } else if state
+            .with_snapshot(Some(snapshot.clone()))
+            .committed_changes()
+            .await?
+            .0
+            .iter()
+            .all(|file| file.level >= top_level)
+        {
+            return Ok(interval.is_some_and(|interval| now - snapshot.time_millis >= interval.as_millis() as i64));
+        }
+        if most_commits.is_some_and(|most| commits >= most) {
+            return Ok(true);
+        }
+    }
+    // There was none, or it has expired.
+    Ok(interval.is_some() || listed.ids().next() != Some(1))
+}

@@ -1,0 +1,203 @@
+//! Whether a prepared commit still holds after what others committed meanwhile.
+
+use std::collections::{HashMap, HashSet};
+
+use super::commit::Commit;
+use crate::error::{Error, Result, error};
+use crate::paimon::binary_row;
+use crate::paimon::datum::compare_rows;
+use crate::paimon::index_manifest::{HASH, IndexEntry};
+use crate::paimon::manifest::ManifestEntry;
+use crate::paimon::manifest_io::Entries;
+use crate::paimon::snapshot::CommitKind;
+use crate::paimon::types::Field;
+use crate::storage::if_found;
+use crate::view::{BucketId, TableState};
+
+/// What a change was computed from, beyond the files that it removes.
+#[derive(Debug, Default)]
+pub(super) struct Reads {
+    /// Any other change of rows makes it stale.
+    pub whole_table: bool,
+    /// It was computed from the rows of the keys that it writes.
+    pub own_keys: bool,
+    /// It refers to positions in these files.
+    pub files: HashSet<String>,
+}
+
+pub(super) enum Verdict {
+    Clear,
+    /// The same commit has been made already.
+    Done,
+    /// Others have used the same sequence numbers for keys that may be the same, up to these numbers.
+    /// The later commit has to win, so it takes higher ones.
+    Renumber(HashMap<BucketId, i64>),
+}
+
+fn conflict(what: &str) -> Error {
+    error!(Conflict, "{what} while this statement ran; nothing was committed, so run it again")
+}
+
+/// What happened between two states.
+#[derive(Default)]
+struct Meanwhile {
+    /// Files that writes added or removed.
+    written: Entries,
+    /// Files that compactions added or removed.
+    compacted: Entries,
+    changed_rows: bool,
+    index: Vec<IndexEntry>,
+}
+
+pub(super) async fn judge(commit: &Commit, base: &TableState, latest: &TableState) -> Result<Verdict> {
+    let same_history = if_found(latest.schemas.get(base.schema.id).await)?.is_some_and(|schema| schema == base.schema);
+    let duties = |state: &TableState| {
+        ["bucket", "deletion-vectors.enabled", "changelog-producer", "sequence.field"]
+            .map(|key| state.schema.options.get(key).map(str::to_owned))
+    };
+    // A compaction would drop the values of a column that it does not know.
+    let loses_columns = (commit.kind == CommitKind::Compact || !commit.reads.files.is_empty())
+        && base.schema.fields != latest.schema.fields;
+    if !same_history || duties(base) != duties(latest) || loses_columns {
+        return Err(conflict("the table was altered or created again"));
+    }
+    if base.snapshot == latest.snapshot {
+        return Ok(Verdict::Clear);
+    }
+    let listed = base.table.snapshots().await?;
+    let (from, to) = (base.snapshot_id().unwrap_or_default(), latest.snapshot_id().unwrap_or_default());
+    if to <= from || if_found(listed.get(from).await)?.is_some_and(|same_id| Some(&same_id) != base.snapshot.as_ref()) {
+        return Err(conflict("the table was rolled back"));
+    }
+    let mut meanwhile = Meanwhile::default();
+    let gather = async {
+        for id in from + 1..=to {
+            let snapshot = listed.get(id).await?;
+            if commit.kind != CommitKind::Compact && commit.id.is_done_by(&snapshot) {
+                return Ok(true);
+            }
+            let is_compaction = matches!(snapshot.commit_kind, CommitKind::Compact | CommitKind::Analyze);
+            let entries = base.table.entries(&base.table.delta_manifests(&snapshot).await?).await?;
+            if is_compaction {
+                meanwhile.compacted.extend(entries)
+            } else {
+                meanwhile.written.extend(entries)
+            }
+            meanwhile.changed_rows |= !is_compaction;
+        }
+        let (before, after) = (
+            base.table.index_entries(base.snapshot.as_deref()).await?,
+            base.table.index_entries(latest.snapshot.as_deref()).await?,
+        );
+        meanwhile.index = before
+            .iter()
+            .collect::<HashSet<_>>()
+            .symmetric_difference(&after.iter().collect())
+            .map(|entry| (*entry).clone())
+            .collect();
+        Result::<_>::Ok(false)
+    };
+    match if_found(gather.await)? {
+        Some(true) => Ok(Verdict::Done),
+        Some(false) => meanwhile.judge(commit, base),
+        // Nothing that others did can matter to new rows in a table without keys or buckets.
+        None if commit.kind == CommitKind::Append
+            && !commit.reads.whole_table
+            && !base.schema.is_keyed()
+            && base.schema.options.bucket()? < 0 =>
+        {
+            Ok(Verdict::Clear)
+        }
+        None => Err(conflict("snapshots that had to be checked expired")),
+    }
+}
+
+impl Meanwhile {
+    fn judge(&self, commit: &Commit, base: &TableState) -> Result<Verdict> {
+        let files = &commit.files;
+        let all = || self.written.iter().chain(&self.compacted);
+        let is_replaced = |partition| commit.replaced.as_ref().is_some_and(|replaced| replaced.covers(partition));
+        let overwrites_a_change = self.written.iter().any(|entry| is_replaced(&entry.partition))
+            || (self.changed_rows && self.index.iter().any(|entry| is_replaced(&entry.partition)));
+        if (commit.reads.whole_table && self.changed_rows) || overwrites_a_change {
+            return Err(conflict("another writer changed the same data"));
+        }
+
+        let used: HashSet<_> = files.removed.iter().map(|entry| &entry.file_name).chain(&commit.reads.files).collect();
+        let vector_changed =
+            self.index.iter().flat_map(|entry| &entry.vectors).any(|range| used.contains(&range.data_file));
+        if vector_changed || all().any(|entry| !entry.is_add && used.contains(&entry.file_name)) {
+            return Err(conflict("another writer changed the same files"));
+        }
+
+        // A new key must not get a bucket from two writers, so a hash index is one unit for its partition.
+        let unit = |entry: &'_ IndexEntry| {
+            (entry.partition.clone(), if entry.index_type == HASH { None } else { Some(entry.bucket) })
+        };
+        let ours: HashSet<_> = files
+            .index
+            .added
+            .iter()
+            .chain(&files.index.removed)
+            .filter(|entry| !is_replaced(&entry.partition))
+            .map(unit)
+            .collect();
+        let partitions: HashMap<_, _> = files
+            .added
+            .iter()
+            .filter(|entry| !is_replaced(&entry.partition))
+            .map(|entry| (&entry.partition, entry.total_buckets))
+            .collect();
+        let is_dynamic = base.schema.is_keyed() && base.schema.options.bucket()? < 0;
+        let moved_keys =
+            is_dynamic && self.written.iter().any(|entry| !entry.is_add && partitions.contains_key(&entry.partition));
+        let rescaled = self.written.iter().any(|entry| {
+            entry.is_add && partitions.get(&entry.partition).is_some_and(|total| *total != entry.total_buckets)
+        });
+        if moved_keys || rescaled || self.index.iter().any(|entry| ours.contains(&unit(entry))) {
+            return Err(conflict("another writer changed the same buckets"));
+        }
+        if base.schema.is_keyed() { self.judge_keys(commit, &base.schema.key_fields()) } else { Ok(Verdict::Clear) }
+    }
+
+    fn judge_keys(&self, commit: &Commit, key: &[Field]) -> Result<Verdict> {
+        let mut ours: HashMap<_, Vec<&ManifestEntry>> = HashMap::new();
+        let compacted = commit.files.removed.iter().filter(|_| commit.kind == CommitKind::Compact);
+        commit
+            .files
+            .added
+            .iter()
+            .chain(compacted)
+            .for_each(|entry| ours.entry(BucketId::of(entry)).or_default().push(entry));
+        let mut taken = HashMap::new();
+        for (theirs, is_write) in
+            self.written.iter().map(|entry| (entry, true)).chain(self.compacted.iter().map(|entry| (entry, false)))
+        {
+            let Some(ours) = ours.get(&BucketId::of(theirs)) else { continue };
+            let mut overlapping = ours.iter().filter(|ours| overlap(ours, theirs, key));
+            if commit.kind == CommitKind::Compact {
+                if !theirs.is_add || theirs.level > 0 {
+                    return Err(conflict("another writer compacted or overwrote the same bucket"));
+                }
+            } else if is_write && commit.reads.own_keys && overlapping.clone().next().is_some() {
+                return Err(conflict("another writer changed the same keys"));
+            } else if is_write
+                && theirs.is_add
+                && overlapping.any(|ours| ours.min_sequence_number <= theirs.max_sequence_number)
+            {
+                let highest = taken.entry(BucketId::of(theirs)).or_insert(theirs.max_sequence_number);
+                *highest = theirs.max_sequence_number.max(*highest);
+            }
+        }
+        Ok(if taken.is_empty() { Verdict::Clear } else { Verdict::Renumber(taken) })
+    }
+}
+
+fn overlap(left: &ManifestEntry, right: &ManifestEntry, key: &[Field]) -> bool {
+    let is_below = |max, min| {
+        binary_row::decode(max, key)
+            .zip(binary_row::decode(min, key))
+            .is_some_and(|(max, min)| compare_rows(&max, &min).is_lt())
+    };
+    !is_below(&left.max_key, &right.min_key) && !is_below(&right.max_key, &left.min_key)
+}

@@ -1,0 +1,259 @@
+//! Writes a bucket's rows as files of the target size, and describes each for a manifest.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{Int8Type, Int64Type};
+
+use super::context::{Staging, WriteContext};
+use super::statistics::StatisticsPolicy;
+use crate::error::Result;
+use crate::files::{FileFormat, FileWriter, WrittenFile};
+use crate::paimon::binary_row;
+use crate::paimon::datum::Datum;
+use crate::paimon::manifest::ManifestEntry;
+use crate::paimon::manifest_io::Entries;
+use crate::paimon::paths::Paths;
+use crate::paimon::schema::row_kind::is_retraction;
+use crate::paimon::schema::{TableSchema, key_copy_field, sequence_number_field, value_kind_field};
+use crate::paimon::types::Field;
+use crate::storage::Location;
+use crate::view::{BucketId, TableState};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Write,
+    Changelog,
+    Compaction {
+        level: i32,
+    },
+    /// One sorted run in one file, however large.
+    Intermediate,
+}
+
+/// Makes the files of one change to a table.
+#[derive(Debug)]
+pub(super) struct FileFactory {
+    pub schema: Arc<TableSchema>,
+    pub paths: Paths,
+    pub staging: Staging,
+    pub context: WriteContext,
+    pub target_size: usize,
+    target_rows: usize,
+    format: Arc<FileFormat>,
+    policy: StatisticsPolicy,
+    key: Vec<Field>,
+    key_positions: Vec<usize>,
+    /// Thin files leave out the copies of the key columns.
+    is_thin: bool,
+    id: uuid::Uuid,
+    count: AtomicUsize,
+}
+
+impl FileFactory {
+    pub(super) fn new(state: &TableState, context: &WriteContext) -> Result<Arc<Self>> {
+        Self::for_schema(&state.schema, state.paths()?, context)
+    }
+
+    pub(super) fn for_schema(schema: &Arc<TableSchema>, paths: Paths, context: &WriteContext) -> Result<Arc<Self>> {
+        let (options, key) = (&schema.options, schema.key_fields());
+        let is_thin = options.flag("data-file.thin-mode", false)?;
+        let mut stored: Vec<_> = key.iter().filter(|_| !is_thin).map(key_copy_field).collect();
+        stored.extend([sequence_number_field(), value_kind_field()].into_iter().filter(|_| schema.is_keyed()));
+        stored.extend(schema.fields.iter().cloned());
+        Ok(Arc::new(Self {
+            schema: Arc::clone(schema),
+            paths,
+            staging: Staging::default(),
+            context: context.clone(),
+            target_size: options.bytes("target-file-size")?.unwrap_or(if schema.is_keyed() {
+                128 << 20
+            } else {
+                256 << 20
+            }),
+            target_rows: options.number("target-file-row-num")?.unwrap_or(usize::MAX).clamp(1, i32::MAX as usize),
+            format: Arc::new(FileFormat::new(stored, options, context.share_of_memory(16))?),
+            policy: StatisticsPolicy::new(schema)?,
+            key_positions: key.iter().map(|field| schema.position(&field.name)).collect::<Result<_>>()?,
+            key,
+            is_thin,
+            id: uuid::Uuid::new_v4(),
+            count: AtomicUsize::new(0),
+        }))
+    }
+
+    pub(super) fn fresh_name(&self, prefix: &str) -> String {
+        format!("{prefix}{}-{}", self.id, self.count.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub(super) fn folder(&self, bucket: &BucketId) -> Result<Location> {
+        self.paths.bucket_folder(&self.paths.partition_values(&bucket.partition)?, bucket.bucket)
+    }
+
+    pub(super) fn location(&self, entry: &ManifestEntry) -> Result<Location> {
+        self.folder(&BucketId::of(entry))?.child(&entry.file_name)
+    }
+
+    /// Files smaller than this are worth rewriting together.
+    pub(super) fn small_size(&self) -> Result<i64> {
+        Ok((self.target_size as f64 * self.schema.options.number("compaction.small-file-ratio")?.unwrap_or(0.7)) as i64)
+    }
+
+    /// Rows of an append table are numbered from `first_sequence`. Those of a keyed table bring their numbers.
+    pub(super) fn writer(
+        self: &Arc<Self>,
+        bucket: &BucketId,
+        total_buckets: i32,
+        purpose: Purpose,
+        first_sequence: i64,
+    ) -> RollingWriter {
+        let template = ManifestEntry {
+            is_add: true,
+            partition: bucket.partition.clone(),
+            bucket: bucket.bucket,
+            total_buckets,
+            schema_id: self.schema.id,
+            level: if let Purpose::Compaction { level } = purpose { level } else { 0 },
+            file_source: Some(matches!(purpose, Purpose::Compaction { .. }).into()),
+            delete_row_count: Some(0),
+            min_sequence_number: i64::MAX,
+            max_sequence_number: i64::MIN,
+            ..ManifestEntry::default()
+        };
+        RollingWriter {
+            factory: Arc::clone(self),
+            template,
+            purpose,
+            next_sequence: first_sequence,
+            open: None,
+            done: Vec::new(),
+        }
+    }
+
+    fn key_at(&self, batch: &RecordBatch, row: usize) -> Result<Bytes> {
+        let values = self
+            .key_positions
+            .iter()
+            .map(|position| Datum::from_array(batch.column(*position), row))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(binary_row::serialize(&values, &self.key))
+    }
+
+    fn stored_columns(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
+        let (values, system) = batch.columns().split_at(self.schema.fields.len());
+        let keys = self.key_positions.iter().filter(|_| !self.is_thin).map(|position| &values[*position]);
+        keys.chain(system.iter().filter(|_| self.schema.is_keyed())).chain(values).cloned().collect()
+    }
+}
+
+pub(super) struct RollingWriter {
+    factory: Arc<FileFactory>,
+    template: ManifestEntry,
+    purpose: Purpose,
+    next_sequence: i64,
+    open: Option<(FileWriter, ManifestEntry)>,
+    done: Entries,
+}
+
+impl RollingWriter {
+    /// Takes the table's columns and, for a keyed table, then the sequence number and the kind.
+    pub(super) async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let factory = Arc::clone(&self.factory);
+        let rolls = self.purpose != Purpose::Intermediate;
+        // Small targets need the size looked at often.
+        let step = (factory.target_size / 64).clamp(100, 65_536);
+        let mut start = 0;
+        while start < batch.num_rows() {
+            let (mut file, mut entry) = self.open.take().map_or_else(|| self.start_file(), Ok)?;
+            let room = if rolls { factory.target_rows - entry.row_count as usize } else { step };
+            let rows = batch.slice(start, (batch.num_rows() - start).min(step).min(room));
+            start += rows.num_rows();
+            self.describe(&rows, &mut entry)?;
+            file.write(&factory.stored_columns(&rows), rows.num_rows()).await?;
+            factory.context.progress.0.fetch_add(rows.num_rows() as u64, Ordering::Relaxed);
+            let is_full =
+                rolls && (file.size() >= factory.target_size || entry.row_count as usize >= factory.target_rows);
+            self.open = Some((file, entry));
+            if is_full {
+                self.end_file().await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn start_file(&self) -> Result<(FileWriter, ManifestEntry)> {
+        let (factory, options) = (&self.factory, &self.factory.schema.options);
+        let prefix = match self.purpose {
+            Purpose::Changelog => options.get("changelog-file.prefix").unwrap_or("changelog-"),
+            _ => options.get("data-file.prefix").unwrap_or("data-"),
+        };
+        let codec = if options.flag("file.suffix.include.compression", false)? {
+            format!(".{}", options.get("file.compression").unwrap_or("zstd"))
+        } else {
+            String::new()
+        };
+        let entry = ManifestEntry {
+            file_name: format!("{}{codec}.parquet", factory.fresh_name(prefix)),
+            ..self.template.clone()
+        };
+        let location = factory.location(&entry)?;
+        factory.staging.add([location.clone()]);
+        Ok((FileWriter::new(&factory.format, location)?, entry))
+    }
+
+    fn describe(&mut self, rows: &RecordBatch, entry: &mut ManifestEntry) -> Result<()> {
+        if entry.row_count == 0 {
+            entry.min_key = self.factory.key_at(rows, 0)?;
+        }
+        entry.max_key = self.factory.key_at(rows, rows.num_rows() - 1)?;
+        entry.row_count += rows.num_rows() as i64;
+        let counted = [self.next_sequence, self.next_sequence + rows.num_rows() as i64 - 1];
+        self.next_sequence = counted[1] + 1;
+        let numbers = match rows.columns() {
+            [.., numbers, kinds] if self.factory.schema.is_keyed() => {
+                let retractions =
+                    kinds.as_primitive::<Int8Type>().values().iter().filter(|kind| is_retraction(**kind)).count();
+                entry.delete_row_count = entry.delete_row_count.map(|count| count + retractions as i64);
+                &numbers.as_primitive::<Int64Type>().values()[..]
+            }
+            _ => &counted,
+        };
+        entry.min_sequence_number = numbers.iter().copied().fold(entry.min_sequence_number, i64::min);
+        entry.max_sequence_number = numbers.iter().copied().fold(entry.max_sequence_number, i64::max);
+        Ok(())
+    }
+
+    /// Frees the open file's memory without ending the file.
+    pub(super) async fn end_row_group(&mut self) -> Result<()> {
+        match &mut self.open {
+            Some((file, _)) => file.end_row_group().await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn end_file(&mut self) -> Result<()> {
+        let Some((file, entry)) = self.open.take() else { return Ok(()) };
+        let (factory, WrittenFile { size, bounds }) = (&self.factory, file.finish().await?);
+        let values = &bounds[bounds.len() - factory.schema.fields.len()..];
+        let keys: Vec<_> = factory.key_positions.iter().map(|position| values[*position].clone()).collect();
+        let (value_stats, value_stats_columns) = factory.policy.of_values(values, &factory.schema.fields);
+        let (key_stats, creation_time) =
+            (StatisticsPolicy::of_keys(&keys, &factory.key), Some(chrono::Utc::now().timestamp_millis()));
+        self.done.push(Arc::new(ManifestEntry {
+            file_size: size as i64,
+            key_stats,
+            value_stats,
+            value_stats_columns,
+            creation_time,
+            ..entry
+        }));
+        Ok(())
+    }
+
+    pub(super) async fn finish(mut self) -> Result<Entries> {
+        self.end_file().await?;
+        Ok(self.done)
+    }
+}

@@ -1,0 +1,321 @@
+//! Schema changes. Each statement writes one new schema file.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::validate::validate;
+use super::{FIRST_FIELD_ID, number};
+use crate::error::{Result, Suggestion, bail, error};
+use crate::paimon::schema::TableSchema;
+use crate::paimon::table::Table;
+use crate::paimon::types::{Field, Kind, Type};
+use crate::publish::hide_storage_from_java;
+use crate::view::TableState;
+use crate::write::commit::Retries;
+use crate::write::{WriteContext, check_writable, upkeep};
+
+/// Options that Java never lets change once a table has data. The last two decide where files lie.
+const IMMUTABLE: [&str; 24] = [
+    "type",
+    "bucket-key",
+    "bucket-function.type",
+    "data-file.path-directory",
+    "merge-engine",
+    "sequence.snapshot-ordering",
+    "aggregation.remove-record-on-delete",
+    "partial-update.remove-record-on-delete",
+    "partial-update.remove-record-on-sequence-group",
+    "rowkind.field",
+    "primary-key.nullable",
+    "dynamic-bucket.initial-buckets",
+    "force-lookup",
+    "row-tracking.enabled",
+    "data-evolution.enabled",
+    "index-file-in-data-file-dir",
+    "blob-field",
+    "blob-descriptor-field",
+    "blob-view-field",
+    "pk-clustering-override",
+    "deletion-vectors.enabled",
+    "path",
+    "partition.legacy-name",
+    "partition.default-name",
+];
+
+#[derive(Debug, Clone)]
+pub(crate) enum Position {
+    First,
+    After(String),
+}
+
+/// Columns are named by their path from the top level.
+#[derive(Debug, Clone)]
+pub(crate) enum Alteration {
+    Add {
+        parent: Vec<String>,
+        field: Field,
+        position: Option<Position>,
+        if_absent: bool,
+    },
+    Drop {
+        column: Vec<String>,
+        if_exists: bool,
+    },
+    Rename(Vec<String>, String),
+    /// A type without `NOT NULL` leaves a required column required.
+    Retype(Vec<String>, Type),
+    AllowNull(Vec<String>),
+    Describe(Vec<String>, String),
+    Move(Vec<String>, Position),
+    SetOptions(BTreeMap<String, String>),
+    ResetOptions(Vec<String>),
+}
+
+pub(crate) async fn alter_table(table: &Table, alterations: &[Alteration], context: &WriteContext) -> Result<()> {
+    let mut retries = Retries::new(&Default::default())?;
+    loop {
+        let state = TableState::latest(table).await?;
+        let mut schema = (*state.schema).clone();
+        alterations.iter().try_for_each(|alteration| apply(&mut schema, alteration))?;
+        hide_storage_from_java(&mut schema);
+        if schema == *state.schema {
+            return upkeep::publish(table, context).await;
+        }
+        check_option_changes(&state.schema, &schema, state.snapshot.is_some())?;
+        let set: Vec<_> =
+            schema.options.0.keys().filter(|key| state.schema.options.get(key).is_none()).cloned().collect();
+        let schema = Arc::new(TableSchema {
+            id: schema.id + 1,
+            version: TableSchema::VERSION,
+            time_millis: chrono::Utc::now().timestamp_millis(),
+            ..schema
+        });
+        let history = [state.schemas.all().await?, vec![Arc::clone(&schema)]].concat();
+        validate(table, &history, &set, context)?;
+        if check_writable(&state.schema).is_ok() {
+            check_writable(&schema)?;
+        }
+        crate::publish::check_transition(&state, &history).await?;
+        if table.schema_file(schema.id)?.create(schema.to_json()?).await? {
+            return upkeep::publish(table, context).await;
+        }
+        if !retries.wait().await {
+            bail!(Conflict, "other statements kept altering the table; run this one again");
+        }
+    }
+}
+
+fn check_option_changes(before: &TableSchema, after: &TableSchema, has_data: bool) -> Result<()> {
+    let (old, new) = (&before.options, &after.options);
+    let changes = |key: &&str| match *key {
+        "deletion-vectors.enabled" => old.deletion_vectors().ok() != new.deletion_vectors().ok(),
+        "merge-engine" => old.merge_engine().ok() != new.merge_engine().ok(),
+        key => old.get(key) != new.get(key),
+    };
+    let fixed = ["primary-key", "partition", FIRST_FIELD_ID]
+        .into_iter()
+        .chain(IMMUTABLE.into_iter().filter(|_| has_data))
+        .find(changes);
+    let fixed = fixed
+        .or((has_data && old.bucket()? != new.bucket()? && old.bucket()?.min(new.bucket()?) < 0).then_some("bucket"));
+    let fixed = fixed.or((has_data && old.ignore_delete()? && !new.ignore_delete()?).then_some("ignore-delete"));
+    fixed.map_or(Ok(()), |key| {
+        Err(error!(
+            Invalid,
+            "option '{key}' cannot be changed on this table; create a new one with CREATE TABLE ... AS SELECT"
+        ))
+    })
+}
+
+fn apply(schema: &mut TableSchema, alteration: &Alteration) -> Result<()> {
+    match alteration {
+        Alteration::Add { parent, field, position, if_absent } => {
+            let mut field = field.clone();
+            let mut highest = schema.highest_field_id;
+            number(&mut field, &mut highest);
+            let fields = fields_in(&mut schema.fields, parent)?;
+            match fields.iter().any(|known| known.name == field.name) {
+                true if *if_absent => return Ok(()),
+                true => bail!(AlreadyExists, "column \"{}\" exists already", field.name),
+                false if !field.data_type.nullable => bail!(
+                    Invalid,
+                    "new column \"{}\" cannot be NOT NULL, because existing rows have no value for it",
+                    field.name
+                ),
+                false => fields.insert(place(fields, position.as_ref())?, field),
+            }
+            schema.highest_field_id = highest;
+        }
+        Alteration::Drop { column, if_exists } => {
+            check_unused(schema, column, "dropped")?;
+            match locate(&mut schema.fields, column) {
+                Ok((fields, index)) => drop(fields.remove(index)),
+                Err(error) if !if_exists => return Err(error),
+                Err(_) => {}
+            }
+            if let [name] = &column[..] {
+                schema.options.0.retain(|key, _| !is_option_of(key, name));
+            }
+        }
+        Alteration::Rename(column, name) => rename(schema, column, name)?,
+        Alteration::Retype(column, data_type) => retype(schema, column, data_type)?,
+        Alteration::AllowNull(column) if is_top_level(column, &schema.primary_keys) => {
+            bail!(Invalid, "primary key column \"{}\" cannot be nullable", column[0])
+        }
+        Alteration::AllowNull(column) => field_at(&mut schema.fields, column)?.data_type.nullable = true,
+        Alteration::Describe(column, comment) => {
+            field_at(&mut schema.fields, column)?.description = Some(comment.clone())
+        }
+        Alteration::Move(column, position) => {
+            let (fields, index) = locate(&mut schema.fields, column)?;
+            let field = fields.remove(index);
+            fields.insert(place(fields, Some(position))?, field);
+        }
+        Alteration::SetOptions(options) => {
+            schema.options.0.extend(options.clone());
+            schema.comment = schema.options.0.remove("comment").or(schema.comment.take());
+        }
+        Alteration::ResetOptions(keys) => {
+            let is_reset = |key: &str| {
+                keys.iter().any(|reset| reset == key || reset.replace(".storage", ".latest-storage") == key)
+            };
+            schema.options.0.retain(|key, _| !is_reset(key));
+            schema.comment = schema.comment.take().filter(|_| !is_reset("comment"));
+        }
+    }
+    Ok(())
+}
+
+fn is_top_level(column: &[String], names: &[impl AsRef<str>]) -> bool {
+    matches!(column, [name] if names.iter().any(|known| known.as_ref() == name))
+}
+
+fn is_option_of(key: &str, column: &str) -> bool {
+    key.strip_prefix("fields.").and_then(|rest| rest.strip_prefix(column)).is_some_and(|rest| rest.starts_with('.'))
+}
+
+/// The columns that an option lists, in its key and in its value.
+fn columns_in<'a>(key: &'a str, value: &'a str) -> Vec<&'a str> {
+    let group = key.strip_prefix("fields.").and_then(|rest| rest.strip_suffix(".sequence-group"));
+    let lists_columns = group.is_some()
+        || ["bucket-key", "sequence.field", "rowkind.field", "partial-update.remove-record-on-sequence-group"]
+            .contains(&key);
+    group.into_iter().chain(lists_columns.then_some(value)).flat_map(|names| names.split(',')).map(str::trim).collect()
+}
+
+fn check_unused(schema: &TableSchema, column: &[String], verb: &str) -> Result<()> {
+    if is_top_level(column, &schema.primary_keys) || is_top_level(column, &schema.partition_keys) {
+        bail!(Invalid, "column \"{}\" is a primary or partition key, and cannot be {verb}", column[0]);
+    }
+    match schema.options.0.iter().find(|(key, value)| is_top_level(column, &columns_in(key, value))) {
+        Some((key, _)) => bail!(Invalid, "column \"{}\" cannot be {verb} while option '{key}' names it", column[0]),
+        None => Ok(()),
+    }
+}
+
+fn rename(schema: &mut TableSchema, column: &[String], name: &str) -> Result<()> {
+    if is_top_level(column, &schema.partition_keys) {
+        bail!(Invalid, "column \"{}\" is a partition key, which names folders, and cannot be renamed", column[0]);
+    }
+    name.clone_into(&mut field_at(&mut schema.fields, column)?.name);
+    let [old] = column else { return Ok(()) };
+    let renamed = |names: &str| {
+        names.split(',').map(|known| if known.trim() == old { name } else { known }).collect::<Vec<_>>().join(",")
+    };
+    schema.primary_keys.iter_mut().filter(|key| *key == old).for_each(|key| name.clone_into(key));
+    let follow = |(key, value): (String, String)| {
+        let value = if columns_in(&key, &value).contains(&old.as_str()) { renamed(&value) } else { value };
+        match key.strip_prefix("fields.").and_then(|rest| rest.rsplit_once('.')) {
+            Some((columns, property)) => (format!("fields.{}.{property}", renamed(columns)), value),
+            None => (key, value),
+        }
+    };
+    schema.options.0 = std::mem::take(&mut schema.options.0).into_iter().map(follow).collect();
+    Ok(())
+}
+
+fn retype(schema: &mut TableSchema, column: &[String], wanted: &Type) -> Result<()> {
+    let is_key = is_top_level(column, &schema.primary_keys)
+        || is_top_level(column, &schema.partition_keys)
+        || is_top_level(column, &schema.options.list("bucket-key"));
+    let (name, current) = (column.join("."), &mut field_at(&mut schema.fields, column)?.data_type);
+    let widened = widen(current, wanted).ok_or_else(|| {
+        error!(Invalid, "column \"{name}\" cannot change from {current} to {wanted}: only a widening keeps every stored value; add a new column instead")
+    })?;
+    if is_key && widened != *current {
+        bail!(Invalid, "column \"{name}\" is a primary, partition or bucket key, and its type cannot change");
+    }
+    *current = widened;
+    Ok(())
+}
+
+/// The wanted type with the current one's field ids, if it holds all of the current one's values.
+fn widen(current: &Type, wanted: &Type) -> Option<Type> {
+    let part = |current: &Type, wanted: &Type| widen(current, wanted).map(Box::new);
+    let kind = match (&current.kind, &wanted.kind) {
+        (Kind::Array(from), Kind::Array(to)) => Kind::Array(part(from, to)?),
+        (Kind::Multiset(from), Kind::Multiset(to)) => Kind::Multiset(part(from, to)?),
+        (Kind::Map(key, value), Kind::Map(to_key, to_value)) if key.kind == to_key.kind => {
+            Kind::Map(key.clone(), part(value, to_value)?)
+        }
+        (Kind::Row(from), Kind::Row(to))
+            if from.iter().map(|field| &field.name).eq(to.iter().map(|field| &field.name)) =>
+        {
+            Kind::Row(
+                from.iter()
+                    .zip(to)
+                    .map(|(from, to)| Some(Field { data_type: widen(&from.data_type, &to.data_type)?, ..from.clone() }))
+                    .collect::<Option<_>>()?,
+            )
+        }
+        (from, to) => from.widens_to(to).then(|| to.clone())?,
+    };
+    (wanted.nullable || !current.nullable).then_some(Type { kind, nullable: current.nullable })
+}
+
+fn place(fields: &[Field], position: Option<&Position>) -> Result<usize> {
+    match position {
+        None => Ok(fields.len()),
+        Some(Position::First) => Ok(0),
+        Some(Position::After(name)) => Ok(index_of(fields, name)? + 1),
+    }
+}
+
+fn index_of(fields: &[Field], name: &str) -> Result<usize> {
+    let missing = || {
+        error!(
+            NotFound,
+            "there is no column \"{name}\"{}",
+            Suggestion::among(name, fields.iter().map(|field| &field.name))
+        )
+    };
+    fields.iter().position(|field| field.name == name).ok_or_else(missing)
+}
+
+/// The fields of the row type at this path. `element` and `value` step into arrays and maps, as in Spark.
+fn fields_in<'a>(fields: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut Vec<Field>> {
+    let Some((name, mut rest)) = path.split_first() else { return Ok(fields) };
+    let index = index_of(fields, name)?;
+    let mut kind = &mut fields[index].data_type.kind;
+    loop {
+        kind = match (kind, rest.split_first()) {
+            (Kind::Row(inner), _) => return fields_in(inner, rest),
+            (Kind::Array(part) | Kind::Map(_, part), Some((step, after))) if step == "element" || step == "value" => {
+                rest = after;
+                &mut part.kind
+            }
+            _ => bail!(Invalid, "column \"{name}\" has no fields at that path"),
+        };
+    }
+}
+
+fn locate<'a>(fields: &'a mut Vec<Field>, column: &[String]) -> Result<(&'a mut Vec<Field>, usize)> {
+    let (name, parent) = column.split_last().ok_or_else(|| error!(Invalid, "a column needs a name"))?;
+    let fields = fields_in(fields, parent)?;
+    let index = index_of(fields, name)?;
+    Ok((fields, index))
+}
+
+fn field_at<'a>(fields: &'a mut Vec<Field>, column: &[String]) -> Result<&'a mut Field> {
+    locate(fields, column).map(|(fields, index)| &mut fields[index])
+}

@@ -1,0 +1,45 @@
+//! Finds files that no snapshot, tag or branch refers to, as a killed writer leaves them.
+
+use super::reach::{Reach, is_in_a_data_folder};
+use crate::error::{Result, bail};
+use crate::paimon::table::Table;
+use crate::publish::catch_up;
+use crate::storage::{Location, delete_all};
+use crate::write::WriteContext;
+
+/// Returns the files from before `older_than` (milliseconds since 1970) with their sizes.
+/// Younger ones may belong to a write in progress.
+pub(crate) async fn remove_orphan_files(
+    table: &Table,
+    older_than: i64,
+    is_dry_run: bool,
+    context: &WriteContext,
+) -> Result<Vec<(Location, u64)>> {
+    if older_than > chrono::Utc::now().timestamp_millis() {
+        bail!(
+            Invalid,
+            "older_than lies in the future, so files of a write in progress would be deleted; times are in UTC"
+        );
+    }
+    let root = &table.root;
+    // Listed first, so that a file which is committed meanwhile counts as in use.
+    let old =
+        root.list_recursively().await?.into_iter().filter(|file| file.last_modified.timestamp_millis() < older_than);
+    let old: Vec<_> = old.map(|file| (root.with_path(file.location), file.size)).collect();
+    let in_use = Reach::in_use(table).await?;
+    let is_orphan = |file: &Location| {
+        let is_abandoned = file.name().starts_with('.') && file.name().ends_with(".tmp");
+        // Hadoop keeps a checksum file beside each local file.
+        let name = file.name().strip_prefix('.').and_then(|name| name.strip_suffix(".crc")).unwrap_or(file.name());
+        is_abandoned || (is_in_a_data_folder(root, file) && !in_use.has(name))
+    };
+    let mut orphans: Vec<_> = old.into_iter().filter(|(file, _)| is_orphan(file)).collect();
+    orphans.sort_by(|(left, _), (right, _)| left.path().cmp(right.path()));
+    if !is_dry_run && !orphans.is_empty() {
+        catch_up(table, context.pool()).await.map_err(|error| {
+            error.context("no file was removed, because the table's Iceberg metadata could not be updated first")
+        })?;
+        delete_all(&orphans.iter().map(|(file, _)| file.clone()).collect::<Vec<_>>()).await?;
+    }
+    Ok(orphans)
+}

@@ -1,0 +1,27 @@
+//! Keeps a snapshot's manifests few.
+
+use crate::error::Result;
+use crate::paimon::manifest_io::ManifestWriter;
+use crate::paimon::manifest_list::ManifestMeta;
+use crate::view::TableState;
+
+/// Merges the newest small manifests once there are many, and all of them once removals make up
+/// much of them. Only a run at the end is merged, because a removal must stay after its addition.
+pub(super) async fn merge_manifests(
+    state: &TableState,
+    mut manifests: Vec<ManifestMeta>,
+    writer: &mut ManifestWriter,
+) -> Result<Vec<ManifestMeta>> {
+    let least = state.schema.options.number("manifest.merge-min-count")?.unwrap_or(30_usize).max(2);
+    let small =
+        manifests.iter().rev().take_while(|manifest| (manifest.file_size as usize) < writer.target_size).count();
+    if small < least {
+        return Ok(manifests);
+    }
+    let total = |count: fn(&ManifestMeta) -> i64| manifests.iter().map(count).fold(0, i64::saturating_add);
+    let is_mostly_stale = total(|manifest| manifest.deleted_files) > total(|manifest| manifest.added_files) / 4;
+    let merged = manifests.split_off(if is_mostly_stale { 0 } else { manifests.len() - small });
+    let entries = state.table.net_changes(&state.table.entries(&merged).await?)?;
+    manifests.extend(writer.write_entries(&entries).await?);
+    Ok(manifests)
+}

@@ -1,0 +1,33 @@
+//! Changes to tables: rows, schemas, compaction and maintenance.
+//!
+//! ```text
+//! rows -> check -> route to buckets -> buffer, spill -> data files
+//!      -> commit (conflicts, retry) -> compact -> publish -> expire
+//! ```
+
+mod buffer;
+mod coerce;
+mod commit;
+pub(crate) mod compaction;
+mod conflicts;
+mod context;
+mod data_files;
+pub(crate) mod ddl;
+pub(crate) mod maintenance;
+mod manifest_merge;
+mod removal;
+mod routing;
+mod rows;
+mod spill;
+mod statement;
+mod statistics;
+mod support;
+mod upkeep;
+mod vectors;
+mod writer;
+
+pub(crate) use coerce::{check_source, coerce};
+pub(crate) use commit::{CommitId, Retries};
+pub(crate) use context::{RowsWritten, WriteContext};
+pub(crate) use statement::{ACTION, Change, Operation, Overwrite};
+pub(crate) use support::check_writable;

@@ -1,0 +1,83 @@
+//! Removes rows from an append table, by deletion vector or by rewriting their files.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::Int64Type;
+use roaring::RoaringBitmap;
+
+use super::commit::{Commit, FileChanges};
+use super::compaction::copy_rows;
+use super::data_files::{FileFactory, Purpose};
+use super::vectors::{NewVectors, write_vectors};
+use crate::error::Result;
+use crate::tasks::{cores, in_parallel};
+use crate::view::{BucketId, TableState, View};
+
+/// Positions to remove, by the name of their file.
+#[derive(Default)]
+pub(super) struct Removals(HashMap<String, RoaringBitmap>);
+
+impl Removals {
+    /// The batch ends with a file's name and a position, which are NULL for new rows.
+    /// Returns `false` if a row comes a second time.
+    pub(super) fn note(&mut self, batch: &RecordBatch) -> bool {
+        let [.., files, positions] = batch.columns() else { return true };
+        let addresses = files
+            .as_string_view()
+            .iter()
+            .zip(positions.as_primitive::<Int64Type>())
+            .filter_map(|(file, position)| file.zip(position));
+        addresses.fold(true, |are_distinct, (file, position)| {
+            let is_new = match self.0.get_mut(file) {
+                Some(positions) => positions.insert(position as u32),
+                None => self.0.entry(file.to_owned()).or_default().insert(position as u32),
+            };
+            are_distinct && is_new
+        })
+    }
+
+    pub(super) async fn apply(self, state: &TableState, factory: &Arc<FileFactory>, commit: &mut Commit) -> Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let mut entries = state.table.live_entries(&state.manifests().await?).await?;
+        entries.retain(|entry| self.0.contains_key(&entry.file_name));
+        commit.reads.files = entries.iter().map(|entry| entry.file_name.clone()).collect::<HashSet<_>>();
+        let (view, removals) = (Arc::new(state.view_of_entries(entries).await?), Arc::new(self));
+        let buckets = (0..view.buckets.len()).map(|bucket| {
+            Arc::clone(&removals).apply_to_bucket(state.clone(), Arc::clone(factory), Arc::clone(&view), bucket)
+        });
+        in_parallel(cores(), buckets).await?.into_iter().for_each(|changes| commit.files.extend(changes));
+        Ok(())
+    }
+
+    async fn apply_to_bucket(
+        self: Arc<Self>,
+        state: TableState,
+        factory: Arc<FileFactory>,
+        view: Arc<View>,
+        bucket: usize,
+    ) -> Result<FileChanges> {
+        let (mut changes, mut vectors, mut id) = (FileChanges::default(), NewVectors::new(), None);
+        for file in &view.files[view.buckets[bucket].files.clone()] {
+            let Some(entry) = file.entry() else { continue };
+            let id = id.get_or_insert_with(|| BucketId::of(entry));
+            let mut hidden = &*file.data.stored_deletes(&view.cache).await? | &self.0[&entry.file_name];
+            let kept = file.data.all_rows() - &hidden;
+            if kept.is_empty() || !state.schema.options.deletion_vectors()? {
+                let mut writer = factory.writer(id, entry.total_buckets, Purpose::Write, entry.min_sequence_number);
+                copy_rows(&view.read_context(factory.context.pool()), &file.data, kept, &mut writer).await?;
+                changes.added.extend(writer.finish().await?);
+                changes.removed.push(Arc::clone(entry));
+                hidden.clear();
+            }
+            vectors.insert(entry.file_name.clone(), Arc::new(hidden));
+        }
+        if let Some(id) = &id {
+            changes.index = write_vectors(&state, &factory, id, vectors).await?;
+        }
+        Ok(changes)
+    }
+}

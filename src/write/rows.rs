@@ -1,0 +1,149 @@
+//! Checks incoming rows against the table, and gives them its exact Arrow types.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int8Array, RecordBatch, Scalar, StringArray};
+use datafusion::arrow::compute::kernels::zip::zip;
+use datafusion::arrow::compute::{filter_record_batch, is_null};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field as ArrowField, Schema, SchemaRef};
+
+use super::coerce;
+use crate::error::{Result, bail, error};
+use crate::files::strict_cast;
+use crate::geo::check_wkb;
+use crate::paimon::schema::row_kind::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE, is_retraction};
+use crate::paimon::schema::{TableSchema, value_kind_field};
+use crate::paimon::types::{Field, Kind, MAX_LENGTH};
+
+/// Makes *records*: the table's columns followed by a row kind.
+pub(super) struct RecordMaker {
+    schema: Arc<TableSchema>,
+    pub records: SchemaRef,
+    defaults: Vec<Option<Scalar<ArrayRef>>>,
+    kind_column: Option<usize>,
+    ignores_deletes: bool,
+    ignores_update_before: bool,
+}
+
+pub(super) fn default_value(field: &Field) -> Result<Option<Scalar<ArrayRef>>> {
+    let Some(text) = field.default_value.as_deref().filter(|text| !text.eq_ignore_ascii_case("null")) else {
+        return Ok(None);
+    };
+    let text = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).unwrap_or(text);
+    let value = coerce(&(Arc::new(StringArray::from(vec![text])) as ArrayRef), field)
+        .map_err(|error| error.context("its default value is not usable"))?;
+    Ok(Some(Scalar::new(value)))
+}
+
+impl RecordMaker {
+    pub(super) fn new(schema: &Arc<TableSchema>) -> Result<Self> {
+        let options = &schema.options;
+        let fields: Vec<ArrowField> = schema.fields.iter().chain([&value_kind_field()]).map(Field::to_arrow).collect();
+        Ok(Self {
+            schema: Arc::clone(schema),
+            records: Arc::new(Schema::new(fields)),
+            defaults: schema.fields.iter().map(default_value).collect::<Result<_>>()?,
+            kind_column: options.get("rowkind.field").map(|name| schema.position(name)).transpose()?,
+            ignores_deletes: options.ignore_delete()?,
+            ignores_update_before: options.flag("ignore-update-before", false)?,
+        })
+    }
+
+    /// `batch` starts with the table's columns. Without `kinds`, every row is an insert.
+    pub(super) fn make(&self, batch: &RecordBatch, kinds: Option<&Int8Array>) -> Result<RecordBatch> {
+        let mut columns = Vec::with_capacity(self.records.fields().len());
+        for ((field, default), given) in self.schema.fields.iter().zip(&self.defaults).zip(batch.columns()) {
+            let mut column = if *given.data_type() == field.kind().column_type() {
+                Arc::clone(given)
+            } else {
+                coerce(given, field)?
+            };
+            if let Some(default) = default.as_ref().filter(|_| column.null_count() > 0) {
+                column = zip(&is_null(&column)?, default, &column)?;
+            }
+            if !field.data_type.nullable && column.null_count() > 0 {
+                bail!(Invalid, "column \"{}\" is NOT NULL, and a row has NULL there", field.name);
+            }
+            check_values(&column, field.kind())
+                .map_err(|error| error.context(format_args!("column \"{}\"", field.name)))?;
+            columns.push(column);
+        }
+        let mut kinds = kinds.cloned().unwrap_or_else(|| Int8Array::from_value(INSERT, batch.num_rows()));
+        if let Some(index) = self.kind_column {
+            kinds = self.kinds_from_column(&columns[index], &kinds)?;
+        }
+        let is_kept = |kind: &i8| {
+            Some(
+                !(self.ignores_deletes && is_retraction(*kind) || self.ignores_update_before && *kind == UPDATE_BEFORE),
+            )
+        };
+        let kept = kinds.values().iter().map(is_kept).collect();
+        columns.push(Arc::new(kinds));
+        Ok(filter_record_batch(&RecordBatch::try_new(Arc::clone(&self.records), columns)?, &kept)?)
+    }
+
+    /// Under `rowkind.field`, an inserted row says itself what it is.
+    fn kinds_from_column(&self, column: &ArrayRef, given: &Int8Array) -> Result<Int8Array> {
+        let column = strict_cast(column, &DataType::Utf8View)?;
+        let kind = |(text, given): (Option<&str>, &i8)| match text.map(str::to_ascii_uppercase).as_deref() {
+            _ if *given != INSERT => Ok(*given),
+            Some("+I") => Ok(INSERT),
+            Some("-U") if self.schema.is_keyed() => Ok(UPDATE_BEFORE),
+            Some("+U") => Ok(UPDATE_AFTER),
+            Some("-D") if self.schema.is_keyed() => Ok(DELETE),
+            _ => Err(error!(
+                Invalid,
+                "the column of option 'rowkind.field' holds {}, and must hold +I, -U, +U or -D",
+                text.unwrap_or("NULL")
+            )),
+        };
+        column.as_string_view().iter().zip(given.values()).map(kind).collect::<Result<Vec<_>>>().map(Int8Array::from)
+    }
+}
+
+fn check_values(array: &ArrayRef, kind: &Kind) -> Result<()> {
+    let too_long = |length: usize| {
+        error!(Invalid, "a value of length {length} does not fit {kind}; shorten it or widen the column")
+    };
+    match kind {
+        Kind::Char(most) | Kind::VarChar(most) if *most < MAX_LENGTH => {
+            let text = strict_cast(array, &DataType::Utf8View)?;
+            let mut lengths = text
+                .as_string_view()
+                .iter()
+                .flatten()
+                .filter(|text| text.len() > *most as usize)
+                .map(|text| text.chars().count());
+            lengths.find(|length| *length > *most as usize).map_or(Ok(()), |length| Err(too_long(length)))
+        }
+        Kind::Binary(most) | Kind::VarBinary(most) if *most < MAX_LENGTH => array
+            .as_binary::<i32>()
+            .iter()
+            .flatten()
+            .find(|bytes| bytes.len() > *most as usize)
+            .map_or(Ok(()), |bytes| Err(too_long(bytes.len()))),
+        Kind::Decimal { precision, .. } => array
+            .as_primitive::<Decimal128Type>()
+            .validate_decimal_precision(*precision)
+            .map_err(|cause| error!(Invalid, "{cause}")),
+        Kind::Geometry { .. } | Kind::Geography { .. } => array
+            .as_binary::<i32>()
+            .iter()
+            .flatten()
+            .try_for_each(check_wkb)
+            .map_err(|cause| error!(Invalid, "a value is not valid WKB: {cause}")),
+        Kind::Array(element) => check_values(array.as_list::<i32>().values(), &element.kind),
+        Kind::Multiset(element) => check_values(array.as_map().keys(), &element.kind),
+        Kind::Map(key, value) => {
+            check_values(array.as_map().keys(), &key.kind).and(check_values(array.as_map().values(), &value.kind))
+        }
+        Kind::Row(fields) => array
+            .as_struct()
+            .flatten()
+            .1
+            .iter()
+            .zip(fields)
+            .try_for_each(|(column, field)| check_values(column, field.kind())),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,91 @@
+//! Parks the rows of many small buckets on disk, so that each still ends up as one file.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::ipc::reader::StreamReader;
+use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::execution::SpillFile;
+use parking_lot::Mutex;
+
+use super::buffer::compact;
+use super::context::WriteContext;
+use crate::error::{Error, Result, error};
+use crate::tasks::blocking;
+
+/// A temporary file in DataFusion's spill folder, which deletes itself.
+pub(super) struct Spill {
+    file: Mutex<File>,
+    limit: u64,
+    _owner: Arc<dyn SpillFile>,
+}
+
+/// Where some batches lie in a spill file.
+pub(super) struct Segment {
+    offset: u64,
+    length: usize,
+}
+
+fn failure(cause: impl std::fmt::Display) -> Error {
+    error!(Storage, "cannot spill rows to the temporary folder: {cause}")
+}
+
+impl Spill {
+    /// `None` when the session has no local folder to spill to.
+    pub(super) async fn create(context: &WriteContext) -> Result<Option<Arc<Self>>> {
+        let disks = Arc::clone(&context.runtime.disk_manager);
+        let create = move || {
+            let Some(owner) =
+                disks.tmp_files_enabled().then(|| disks.create_tmp_file("writing Paimon files")).transpose()?
+            else {
+                return Ok(None);
+            };
+            let Some(file) = owner
+                .path()
+                .map(|path| File::options().read(true).write(true).open(path))
+                .transpose()
+                .map_err(failure)?
+            else {
+                return Ok(None);
+            };
+            Ok(Some(Arc::new(Self { file: Mutex::new(file), limit: disks.max_temp_directory_size(), _owner: owner })))
+        };
+        blocking(create).await?
+    }
+
+    pub(super) async fn write(self: &Arc<Self>, batch: &RecordBatch) -> Result<Segment> {
+        let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+        writer.write(&compact(batch)?)?;
+        let (bytes, spill) = (zstd::bulk::compress(&writer.into_inner()?, -1).map_err(failure)?, Arc::clone(self));
+        let write = move || {
+            let mut file = spill.file.lock();
+            let offset = file.seek(SeekFrom::End(0))?;
+            if offset + bytes.len() as u64 > spill.limit {
+                return Err(std::io::Error::other("the disk limit is reached; raise it"));
+            }
+            file.write_all(&bytes).map(|()| Segment { offset, length: bytes.len() })
+        };
+        blocking(write).await?.map_err(failure)
+    }
+
+    pub(super) async fn read(self: &Arc<Self>, segments: Vec<Segment>) -> Result<Vec<RecordBatch>> {
+        let spill = Arc::clone(self);
+        let read = move || {
+            let mut batches = Vec::new();
+            for segment in segments {
+                let (mut bytes, mut file) = (vec![0; segment.length], spill.file.lock());
+                file.seek(SeekFrom::Start(segment.offset))
+                    .and_then(|_| file.read_exact(&mut bytes))
+                    .map_err(failure)?;
+                drop(file);
+                for batch in StreamReader::try_new(zstd::Decoder::with_buffer(&bytes[..]).map_err(failure)?, None)? {
+                    batches.push(batch?);
+                }
+            }
+            Ok(batches)
+        };
+        blocking(read).await?
+    }
+}

@@ -1,0 +1,211 @@
+//! From records to data files, in bounded memory.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use datafusion::arrow::datatypes::Int8Type;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+
+use super::buffer::{Buffer, Share};
+use super::commit::IndexChanges;
+use super::data_files::{FileFactory, Purpose, RollingWriter};
+use super::routing::{Destination, Router};
+use super::spill::{Segment, Spill};
+use crate::error::Result;
+use crate::merge::{MergeRules, sort_and_combine};
+use crate::paimon::manifest_io::Entries;
+use crate::paimon::schema::row_kind::is_retraction;
+use crate::tasks::{cores, in_parallel};
+use crate::view::TableState;
+
+/// A bucket with less than this part of the buffer is spilled instead of written.
+const SMALL_SHARE: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Written {
+    pub files: Entries,
+    pub changelog: Entries,
+    pub index: IndexChanges,
+    /// The partitions that got a row, as opposed to a retraction only.
+    pub partitions: HashSet<Bytes>,
+}
+
+pub(super) struct TableWriter {
+    router: Router,
+    buffer: Buffer,
+    buckets: Vec<BucketWriter>,
+    shared: Arc<Shared>,
+    spill: Option<Arc<Spill>>,
+    memory: MemoryReservation,
+}
+
+struct Shared {
+    factory: Arc<FileFactory>,
+    /// `None` for an append table.
+    rules: Option<Arc<MergeRules>>,
+    logs_input: bool,
+    buffer_bytes: usize,
+}
+
+impl TableWriter {
+    /// With `replaces`, every partition that gets a row starts empty.
+    pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, replaces: bool) -> Result<Self> {
+        let (schema, context) = (&state.schema, &factory.context);
+        let shared = Shared {
+            factory: Arc::clone(factory),
+            rules: schema.is_keyed().then(|| MergeRules::new(schema)).transpose()?,
+            logs_input: schema.is_keyed()
+                && !replaces
+                && schema.options.choice("changelog-producer", &[("none", false), ("input", true)])?,
+            buffer_bytes: schema
+                .options
+                .bytes("write-buffer-size")?
+                .unwrap_or(256 << 20)
+                .min(context.share_of_memory(6)),
+        };
+        let memory = MemoryConsumer::new("PaimonWriter").with_can_spill(true).register(context.pool());
+        Ok(Self {
+            router: Router::new(state, factory, replaces).await?,
+            buffer: Buffer::default(),
+            buckets: Vec::new(),
+            shared: Arc::new(shared),
+            spill: None,
+            memory,
+        })
+    }
+
+    /// Takes the table's columns followed by a row kind.
+    pub(super) async fn write(&mut self, records: RecordBatch) -> Result<()> {
+        if records.num_rows() == 0 {
+            return Ok(());
+        }
+        let (records, destinations) = self.router.route(records).await?;
+        let new = &self.router.destinations[self.buckets.len()..];
+        self.buckets.extend(new.iter().map(|destination| BucketWriter::new(destination.clone(), &self.shared)));
+        for (destination, kind) in
+            destinations.iter().zip(records.column(records.num_columns() - 1).as_primitive::<Int8Type>().values())
+        {
+            self.buckets[*destination].has_rows |= !is_retraction(*kind);
+        }
+        self.buffer.push(&records, &destinations)?;
+        // Flushing sorts and encodes, which takes as much again.
+        if self.buffer.bytes >= self.shared.buffer_bytes || self.memory.try_resize(2 * self.buffer.bytes).is_err() {
+            self.flush(false).await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self, is_last: bool) -> Result<()> {
+        if !is_last && self.spill.is_none() && self.buckets.len() > SMALL_SHARE {
+            self.spill = Spill::create(&self.shared.factory.context).await?;
+        }
+        let shares = std::mem::take(&mut self.buffer)
+            .into_shares()
+            .map(|share| Some(share).filter(|share| !share.is_empty()))
+            .chain(std::iter::repeat_with(|| None));
+        let spill = &self.spill;
+        let flushes =
+            self.buckets.drain(..).zip(shares).map(|(bucket, share)| bucket.flush(share, spill.clone(), is_last));
+        self.buckets = in_parallel(2 * cores(), flushes).await?;
+        self.memory.free();
+        Ok(())
+    }
+
+    pub(super) async fn finish(mut self) -> Result<Written> {
+        self.flush(true).await?;
+        let mut written = Written { index: self.router.finish().await?, ..Written::default() };
+        for bucket in self.buckets {
+            written.partitions.extend(bucket.has_rows.then_some(bucket.destination.id.partition));
+            written.files.extend(bucket.data.finish().await?);
+            written.changelog.extend(bucket.changelog.finish().await?);
+        }
+        Ok(written)
+    }
+}
+
+struct BucketWriter {
+    destination: Destination,
+    shared: Arc<Shared>,
+    data: RollingWriter,
+    changelog: RollingWriter,
+    next_sequence: i64,
+    has_rows: bool,
+    spilled: Vec<Segment>,
+    spilled_bytes: usize,
+}
+
+impl BucketWriter {
+    fn new(destination: Destination, shared: &Arc<Shared>) -> Self {
+        let writer = |purpose| {
+            shared.factory.writer(&destination.id, destination.total_buckets, purpose, destination.first_sequence)
+        };
+        let (data, changelog, next_sequence) =
+            (writer(Purpose::Write), writer(Purpose::Changelog), destination.first_sequence);
+        Self {
+            destination,
+            shared: Arc::clone(shared),
+            data,
+            changelog,
+            next_sequence,
+            has_rows: false,
+            spilled: Vec::new(),
+            spilled_bytes: 0,
+        }
+    }
+
+    async fn flush(mut self, share: Option<Share>, spill: Option<Arc<Spill>>, is_last: bool) -> Result<Self> {
+        let bytes = share.as_ref().map_or(0, |share| share.bytes);
+        let is_large = bytes >= self.shared.buffer_bytes / SMALL_SHARE;
+        let is_due = is_last || is_large || self.spilled_bytes + bytes >= self.shared.buffer_bytes / (2 * cores());
+        let gathered = share.iter().flat_map(Share::gather);
+        match &spill {
+            Some(spill) if !is_due => {
+                for batch in gathered {
+                    self.spilled.push(spill.write(&batch?).await?);
+                }
+                self.spilled_bytes += bytes;
+            }
+            Some(spill) if !self.spilled.is_empty() => {
+                let earlier = spill.read(std::mem::take(&mut self.spilled)).await?;
+                self.spilled_bytes = 0;
+                self.write(Box::new(earlier.into_iter().map(Ok).chain(gathered))).await?;
+            }
+            _ => self.write(Box::new(gathered)).await?,
+        }
+        // A sorted run ends with its buffer. An append file stays open while its rows keep coming.
+        if is_large && !is_last && self.shared.rules.is_none() {
+            self.data.end_row_group().await?
+        } else {
+            self.data.end_file().await?
+        }
+        self.changelog.end_file().await?;
+        Ok(self)
+    }
+
+    async fn write(&mut self, records: Box<dyn Iterator<Item = Result<RecordBatch>> + Send + '_>) -> Result<()> {
+        let Some(rules) = self.shared.rules.clone() else {
+            for batch in records {
+                self.data.write(&batch?).await?;
+            }
+            return Ok(());
+        };
+        let (schema, mut numbered) = (rules.input_schema(|_| true), Vec::new());
+        for batch in records {
+            let (_, mut columns, rows) = batch?.into_parts();
+            let numbers = self.next_sequence..self.next_sequence + rows as i64;
+            self.next_sequence = numbers.end;
+            columns.insert(columns.len() - 1, Arc::new(Int64Array::from_iter_values(numbers)) as ArrayRef);
+            let batch = RecordBatch::try_new(Arc::clone(&schema), columns)?;
+            if self.shared.logs_input {
+                self.changelog.write(&batch).await?;
+            }
+            numbered.push(batch);
+        }
+        for batch in sort_and_combine(&rules, numbered)? {
+            self.data.write(&batch?).await?;
+        }
+        Ok(())
+    }
+}
