@@ -1,0 +1,116 @@
+//! The providers on a plain `SessionContext`.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::functions_aggregate::expr_fn::sum;
+use datafusion::prelude::{SessionContext, col, lit};
+use datafusion_paimon::{ErrorKind, PaimonCatalog, PaimonTable, PaimonTableFactory, Version};
+
+use crate::folders;
+use crate::support::{Warehouse, assert_mentions, java_rows, lines, sample, text};
+
+async fn open(table: &str) -> PaimonTable {
+    PaimonTable::open(text(&sample(table))).await.unwrap()
+}
+
+async fn read(table: PaimonTable) -> Vec<String> {
+    lines(&SessionContext::new().read_table(Arc::new(table)).unwrap().collect().await.unwrap())
+}
+
+async fn query(context: &SessionContext, sql: &str) -> Vec<String> {
+    lines(&context.sql(sql).await.unwrap().collect().await.unwrap())
+}
+
+#[tokio::test]
+async fn a_catalog_serves_tables_branches_and_system_tables() {
+    let context = SessionContext::new();
+    context.register_catalog("lake", Arc::new(PaimonCatalog::open(text(&folders::samples())).await.unwrap()));
+    assert_eq!(query(&context, "SELECT * FROM lake.spark.keyed_levels").await, java_rows("spark.keyed_levels"));
+    let branch = query(&context, r#"SELECT * FROM lake.spark."history$branch_trial""#).await;
+    assert_eq!(branch, java_rows("spark.history.branch"));
+    assert_eq!(query(&context, r#"SELECT snapshot_id FROM lake.spark."history$snapshots""#).await, ["3", "4"]);
+}
+
+#[tokio::test]
+async fn a_catalog_lists_and_opens_tables() {
+    let warehouse = Warehouse::with(&["spark.history", "rust.keyed"]);
+    std::fs::create_dir(warehouse.folder("spark.not_a_table")).unwrap();
+    let catalog = PaimonCatalog::open(warehouse.root()).await.unwrap();
+    let tables = catalog.list_tables().await.unwrap();
+    assert_eq!(tables, [("rust".into(), "keyed".into()), ("spark".into(), "history".into())]);
+    assert_eq!(read(catalog.table("spark", "history").await.unwrap()).await, java_rows("spark.history"));
+
+    let error = catalog.table("spark", "histroy").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::NotFound);
+    assert_mentions(&error.to_string(), &["spark.histroy", "did you mean \"history\""]);
+}
+
+#[tokio::test]
+async fn the_dataframe_api_filters_and_aggregates() {
+    let table = SessionContext::new().read_table(Arc::new(open("spark.keyed_overlapping").await)).unwrap();
+    let totals = table.filter(col("k").lt(lit(7))).unwrap().aggregate(vec![col("note")], vec![sum(col("v"))]).unwrap();
+    assert_eq!(lines(&totals.collect().await.unwrap()), ["NULL NULL", "first 7", "second 2006"]);
+}
+
+#[tokio::test]
+async fn a_table_opens_its_past_versions_and_branches() {
+    let table = open("spark.history").await;
+    let cases = [
+        (Version::Snapshot(3), "spark.history.snapshot"),
+        (Version::Tag("opening".into()), "spark.history.tag"),
+        (Version::TimestampMillis(i64::MAX), "spark.history"),
+    ];
+    for (version, case) in cases {
+        assert_eq!(read(table.at(version).await.unwrap()).await, java_rows(case), "{case}");
+    }
+    assert_eq!(read(table.branch("trial").await.unwrap()).await, java_rows("spark.history.branch"));
+
+    for version in [Version::Snapshot(1), Version::Tag("none".into()), Version::TimestampMillis(i64::MIN)] {
+        assert_eq!(table.at(version).await.unwrap_err().kind(), ErrorKind::NotFound);
+    }
+    assert_eq!(table.branch("none").await.unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[tokio::test]
+async fn the_factory_works_without_a_paimon_session() {
+    let state = SessionStateBuilder::new().with_default_features();
+    let context = state.with_table_factory("PAIMON".into(), Arc::new(PaimonTableFactory)).build().into();
+    let location = sample("spark.keyed_partial");
+    query(&context, &format!("CREATE EXTERNAL TABLE t STORED AS PAIMON LOCATION '{}'", location.display())).await;
+    assert_eq!(query(&context, "SELECT * FROM t").await, java_rows("spark.keyed_partial"));
+}
+
+#[tokio::test]
+async fn a_variant_column_keeps_its_extension_type() {
+    let table = open("spark.append_variant").await;
+    assert_eq!(table.schema().field(1).extension_type_name(), Some("arrow.parquet.variant"));
+    let batches = SessionContext::new().read_table(Arc::new(table)).unwrap().collect().await.unwrap();
+    assert_eq!(batches[0].schema().field(1).extension_type_name(), Some("arrow.parquet.variant"));
+}
+
+#[tokio::test]
+async fn a_location_may_have_any_spelling() {
+    let scratch = tempfile::tempdir().unwrap();
+    folders::copy(&sample("spark.history"), &scratch.path().join("my tables/ü [1]"));
+    let root = text(scratch.path());
+    let spellings = [
+        format!("{root}/my tables/ü [1]/"),
+        format!("{root}/my tables/../my tables/./ü [1]"),
+        format!("file:{root}/my tables/ü [1]"),
+        format!("file://{root}/my%20tables/%C3%BC%20%5B1%5D"),
+    ];
+    for location in spellings {
+        assert_eq!(read(PaimonTable::open(&location).await.unwrap()).await, java_rows("spark.history"), "{location}");
+    }
+}
+
+#[tokio::test]
+async fn the_wrong_folder_is_explained() {
+    let (table, database) = (sample("spark.history"), folders::samples().join("spark.db"));
+    assert_mentions(&PaimonCatalog::open(text(&table)).await.unwrap_err().to_string(), &["is a table"]);
+    assert_mentions(&PaimonCatalog::open(text(&database)).await.unwrap_err().to_string(), &["is a database"]);
+    let error = PaimonTable::open(text(&database)).await.unwrap_err();
+    assert_mentions(&error.to_string(), &["no Paimon table", text(&database)]);
+}
