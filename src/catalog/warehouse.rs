@@ -139,6 +139,12 @@ impl PaimonCatalog {
             self.no_such_database(database).await
         } else if let Some(branch) = suffix.strip_prefix("branch_").filter(|_| tables.contains(table)) {
             error!(NotFound, "table {database}.{table} has no branch \"{branch}\"; its $branches table lists them")
+        } else if let Some(schema) =
+            self.handle(database, table).and_then(|table| table.schema_file(0)).ok().filter(|_| tables.contains(table))
+        {
+            error!(NotFound, "table {database}.{table} not found: its folder exists, but {schema} is missing")
+        } else if table.contains(['.', '/']) {
+            error!(NotFound, "there is no file or table named {name}")
         } else {
             let elsewhere = self
                 .0
@@ -168,6 +174,15 @@ impl PaimonCatalog {
         } else if let Some(tables) = listing.get_mut(database) {
             tables.remove(name);
         }
+    }
+
+    /// Takes tables whose schema cannot be read off the listing, until the next refresh.
+    pub(crate) async fn unlist_damaged(&self) -> Result<()> {
+        let check = |(database, name): (String, String)| async move {
+            self.note_table(&database, &name, self.table(&database, &name).await.is_ok());
+            Ok(())
+        };
+        concurrently(self.list_tables().await?.into_iter().map(check)).await.map(drop)
     }
 
     pub(super) fn with_temporary<T>(&self, database: &str, action: impl FnOnce(&mut TemporaryTables) -> T) -> T {

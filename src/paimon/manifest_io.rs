@@ -51,6 +51,25 @@ impl Table {
     pub(crate) async fn manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
         let base = self.manifest_list(&snapshot.base_manifest_list, snapshot.base_manifest_list_size);
         let (base, delta) = futures::try_join!(base, self.delta_manifests(snapshot))?;
+        // Older writers record no sizes, so a list that is cut off after its header shows only in the row counts.
+        let (total, added) = (snapshot.total_record_count.unwrap_or_default(), snapshot.delta_record_count);
+        let lists = [
+            (
+                &snapshot.base_manifest_list,
+                snapshot.base_manifest_list_size,
+                base.is_empty() && added.is_some_and(|added| added != total),
+            ),
+            (
+                &snapshot.delta_manifest_list,
+                snapshot.delta_manifest_list_size,
+                delta.is_empty() && added.is_some_and(|added| added != 0),
+            ),
+        ];
+        if let Some((name, ..)) = lists.into_iter().find(|(_, size, lacks_rows)| size.is_none() && *lacks_rows) {
+            return Err(self
+                .manifest_file(name)?
+                .damaged("it lists no manifest, though its snapshot counts rows there"));
+        }
         Ok([&base[..], &delta[..]].concat())
     }
 

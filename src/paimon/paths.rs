@@ -60,33 +60,28 @@ impl Paths {
             .any(|kind| kind.is_float() || kind.is_binary() || in_writers_zone(kind))
     }
 
+    fn spell(&self, value: &Datum, field: &Field, spelling: Spelling) -> String {
+        let text = java_text(value, field.kind(), spelling);
+        if value.is_null() || text.chars().all(is_java_whitespace) { self.default_partition.clone() } else { text }
+    }
+
     /// `key=value/key=value`, with values cast to text and not escaped.
     pub(crate) fn describe_partition(&self, values: &[Datum]) -> String {
-        let text = |value: &Datum, field: &Field| {
-            if value.is_null() {
-                self.default_partition.clone()
-            } else {
-                java_text(value, field.kind(), Spelling::Cast)
-            }
-        };
         let parts = values
             .iter()
             .zip(&self.partition_fields)
-            .map(|(value, field)| format!("{}={}", field.name, text(value, field)));
+            .map(|(value, field)| format!("{}={}", field.name, self.spell(value, field, Spelling::Cast)));
         parts.collect::<Vec<_>>().join("/")
-    }
-
-    pub(crate) fn default_partition_name(&self) -> &str {
-        &self.default_partition
     }
 
     pub(crate) fn bucket_folder(&self, partition: &[Datum], bucket: i32) -> Result<Location> {
         let mut folder = self.data_root.clone();
         for (value, field) in partition.iter().zip(&self.partition_fields) {
-            let text = java_text(value, field.kind(), self.spelling);
-            let text =
-                if value.is_null() || text.chars().all(is_java_whitespace) { &self.default_partition } else { &text };
-            folder = folder.child(&format!("{}={}", escape(&field.name), escape(text)))?;
+            folder = folder.child(&format!(
+                "{}={}",
+                escape(&field.name),
+                escape(&self.spell(value, field, self.spelling))
+            ))?;
         }
         folder.child(&if bucket == POSTPONED_BUCKET {
             "bucket-postpone".to_owned()

@@ -218,6 +218,14 @@ impl Snapshots {
                     })
                     .await
             }
+            (_, Some(((first, _), (last, _)))) if (first..last).contains(&&id) => {
+                bail!(
+                    NotFound,
+                    "file {} is missing, though table {} has snapshots before and after it; restore the file",
+                    self.table.snapshot_file(id)?,
+                    self.table.name
+                )
+            }
             (_, Some(((first, _), (last, _)))) => {
                 bail!(NotFound, "table {} has no snapshot {id}; it keeps snapshots {first} to {last}", self.table.name)
             }

@@ -64,7 +64,7 @@ pub(crate) async fn publish(table: &Table, overrides: &Overrides, pool: &Arc<dyn
 
 /// Publishes after a change, if the table's options ask for that.
 pub(crate) async fn publish_commit(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
-    if table.is_main() && Settings::of_table(&*table.schemas().await?.latest)?.is_some() {
+    if table.is_main() && Settings::of_table(&table.schemas().await?.latest)?.is_some() {
         Publisher { table, overrides: &Overrides::new(), pool }.run().await?;
     }
     Ok(())
@@ -74,7 +74,7 @@ pub(crate) async fn publish_commit(table: &Table, pool: &Arc<dyn MemoryPool>) ->
 pub(crate) async fn catch_up(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
     let main = table.on_branch(crate::paimon::table::MAIN_BRANCH)?;
     publish_commit(&main, pool).await?;
-    let own = Settings::of_table(&*main.schemas().await?.latest)?.map(|settings| settings.place);
+    let own = Settings::of_table(&main.schemas().await?.latest)?.map(|settings| settings.place);
     for (_, recorded) in existing_publications(&main).await?.iter().filter(|(place, _)| Some(*place) != own) {
         Publisher { table: &main, overrides: recorded, pool }.run().await?;
     }
@@ -161,7 +161,7 @@ impl Publisher<'_> {
 
     async fn attempt(&self, distrusts_base: bool) -> Result<Attempt> {
         let disabled = || error!(Invalid, "'{STORAGE}' is 'disabled'; set it to 'table-location' or 'hadoop-catalog'");
-        let place = Settings::new(&*self.table.schemas().await?.latest, self.overrides)?.ok_or_else(disabled)?.place;
+        let place = Settings::new(&self.table.schemas().await?.latest, self.overrides)?.ok_or_else(disabled)?.place;
         let folder = place.folder(&self.table.root)?;
         // The folder is read before the table, so that a version above the newest snapshot proves a rollback.
         let versions = versions(&folder).await?;

@@ -125,6 +125,8 @@ impl Opener {
 fn is_decoding_error(error: &DataFusionError) -> bool {
     use datafusion::arrow::error::ArrowError;
     match error.find_root() {
+        // A row filter's own failure comes back as a Parquet error.
+        _ if error.to_string().contains("Error evaluating filter predicate") => false,
         DataFusionError::ArrowError(cause, _) => {
             matches!(**cause, ArrowError::ParquetError(_) | ArrowError::InvalidArgumentError(_))
         }

@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{self, Query, VisitMut, VisitorMut};
 
 use super::statement::Statement;
 use super::time_travel::Constant;
-use crate::catalog::PaimonTable;
+use crate::catalog::{PaimonCatalog, PaimonTable};
 use crate::error::bail;
 use crate::paimon::support::check_readable;
 
@@ -63,12 +63,28 @@ impl Statement<'_> {
         self.plan(Parsed::Statement(Box::new(ast::Statement::Query(Box::new(query)))), tables).await
     }
 
+    /// `information_schema` fails as a whole on one table that it cannot open. It opens tables to list
+    /// their columns, and also to list their names through a catalog that wraps ours.
+    async fn prepare_listings(&self, opens_tables: bool) -> Result<()> {
+        self.refresh_catalogs().await?;
+        for name in self.state.catalog_list().catalog_names() {
+            let is_wrapped = !self.catalog(&name)?.is::<PaimonCatalog>();
+            if let Some(warehouse) = self.warehouse(&name).await?.filter(|_| opens_tables || is_wrapped) {
+                warehouse.unlist_damaged().await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn plan(&self, mut parsed: Parsed, tables: &[(&str, Arc<dyn TableProvider>)]) -> Result<LogicalPlan> {
         let mut state = self.resolve_time_travel(&mut Tree(&mut parsed)).await?;
         tables.iter().for_each(|(name, table)| state.register_udtf(name, Arc::new(Constant(Arc::clone(table)))));
         let references = state.resolve_table_references(&parsed)?;
-        if references.iter().any(|reference| reference.schema() == Some("information_schema")) {
-            self.refresh_catalogs().await?;
+        let listings: Vec<_> =
+            references.iter().filter(|reference| reference.schema() == Some("information_schema")).collect();
+        if !listings.is_empty() {
+            self.prepare_listings(listings.iter().any(|listing| ["columns", "views"].contains(&listing.table())))
+                .await?;
         }
         let error = match state.statement_to_plan(parsed).await {
             Ok(plan) => return Ok(plan),

@@ -116,6 +116,12 @@ impl<'a> Statement<'a> {
         match (self.find_table(name).await?, self.warehouse(&name.catalog).await?) {
             (Some(table), _) => Ok(table),
             (None, Some(warehouse)) => Err(warehouse.no_such_table(&name.schema, &name.table).await.into()),
+            (None, None) if &*name.catalog == "datafusion" => {
+                bail!(
+                    NotFound,
+                    "table {name} not found; Paimon tables are in the catalog of their warehouse, which the shell's --warehouse or CREATE CATALOG opens"
+                )
+            }
             (None, None) => bail!(NotFound, "table {name} not found"),
         }
     }

@@ -103,23 +103,28 @@ impl Location {
     }
 
     pub(crate) async fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
-        let bytes =
-            self.client().get_range(&self.path, range.clone()).await.map_err(|cause| self.failure("read", cause))?;
-        self.check_length(&range, &bytes)?;
-        Ok(bytes)
+        let read = self.client().get_range(&self.path, range.clone()).await.map(|bytes| vec![bytes]);
+        Ok(self.check_ranges(&[range], read).await?.pop().unwrap_or_default())
     }
 
     pub(crate) async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let parts = self.client().get_ranges(&self.path, ranges).await.map_err(|cause| self.failure("read", cause))?;
-        ranges.iter().zip(&parts).try_for_each(|(range, bytes)| self.check_length(range, bytes))?;
-        Ok(parts)
+        self.check_ranges(ranges, self.client().get_ranges(&self.path, ranges).await).await
     }
 
-    fn check_length(&self, range: &Range<u64>, bytes: &Bytes) -> Result<()> {
-        if range.start + (bytes.len() as u64) < range.end {
-            return Err(self.damaged(format!("it ends before byte {}", range.end)));
+    /// Stores answer a range past the end of a file with fewer bytes, or with an error of their own.
+    async fn check_ranges(&self, ranges: &[Range<u64>], read: object_store::Result<Vec<Bytes>>) -> Result<Vec<Bytes>> {
+        let end = ranges.iter().map(|range| range.end).max().unwrap_or_default();
+        let cut_off = || self.damaged(format!("it ends before byte {end}"));
+        match read {
+            Ok(parts)
+                if ranges.iter().zip(&parts).all(|(range, bytes)| range.start + bytes.len() as u64 >= range.end) =>
+            {
+                Ok(parts)
+            }
+            Ok(_) => Err(cut_off()),
+            Err(_) if self.head().await.is_ok_and(|found| found.is_some_and(|file| file.size < end)) => Err(cut_off()),
+            Err(cause) => Err(self.failure("read", cause)),
         }
-        Ok(())
     }
 
     pub(crate) async fn head(&self) -> Result<Option<ObjectMeta>> {

@@ -2,10 +2,12 @@
 
 mod args;
 mod context;
+mod display;
 mod prompt;
 mod publish;
 mod script;
 mod shell;
+mod terminal;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -14,7 +16,8 @@ use clap::Parser;
 use datafusion::error::Result;
 
 use crate::args::{Args, Subcommand};
-use crate::shell::{Shell, is_closed_pipe, report};
+use crate::shell::Shell;
+use crate::terminal::{is_closed_pipe, report};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -23,7 +26,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
-    let args = Args::parse();
+    // SQL that starts with a comment is not a flag.
+    let is_commented_sql = |argument: &str| {
+        argument.starts_with("-- ")
+            || (argument.starts_with("--")
+                && argument.lines().next().is_some_and(|first| first != argument && !first.contains('=')))
+    };
+    let args = Args::parse_from(std::env::args_os().map(|argument| match argument.to_str() {
+        Some(sql) if is_commented_sql(sql) => format!(" {sql}").into(),
+        _ => argument,
+    }));
+    terminal::show_warnings();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(args))) {
         Ok(code) => code,
@@ -47,14 +60,14 @@ async fn run(args: Args) -> Result<ExitCode> {
         if std::io::stdin().is_terminal() {
             prompt::interact(&mut shell).await?;
         } else {
-            shell.run_script(&std::io::read_to_string(std::io::stdin())?).await?;
+            shell.run_script(&std::io::read_to_string(std::io::stdin())?, None).await?;
         }
     }
     for file in &args.file {
         shell.run_file(file).await?;
     }
     for command in &args.command {
-        shell.run_script(command).await?;
+        shell.run_script(command, None).await?;
     }
     Ok(ExitCode::SUCCESS)
 }

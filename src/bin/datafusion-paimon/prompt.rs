@@ -12,7 +12,8 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Editor, Helper};
 
 use crate::script;
-use crate::shell::{Shell, report};
+use crate::shell::Shell;
+use crate::terminal::report;
 
 /// In the current folder, as `datafusion-cli` keeps it.
 const HISTORY_FILE: &str = ".history";
@@ -35,7 +36,7 @@ pub async fn interact(shell: &mut Shell) -> Result<()> {
             Ok(text) => {
                 editor.add_history_entry(text.trim_end()).map_err(external)?;
                 let _ = editor.append_history(HISTORY_FILE);
-                if let Err(error) = shell.run_script(&text).await {
+                if let Err(error) = shell.run_script(as_command(&text), None).await {
                     report(&error);
                 }
             }
@@ -47,6 +48,15 @@ pub async fn interact(shell: &mut Shell) -> Result<()> {
     Ok(())
 }
 
+/// The words that people try first mean their backslash commands.
+fn as_command(text: &str) -> &str {
+    match text.trim().trim_end_matches(';').to_ascii_lowercase().as_str() {
+        "exit" | "quit" => "\\q",
+        "help" => "\\?",
+        _ => text,
+    }
+}
+
 /// `datafusion-cli`'s helper, without its validator, which rejects our statements.
 struct Prompt(CliHelper);
 
@@ -54,7 +64,7 @@ impl Helper for Prompt {}
 
 impl Validator for Prompt {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if script::split(context.input()).is_terminated {
+        Ok(if script::split(as_command(context.input())).is_terminated {
             ValidationResult::Valid(None)
         } else {
             ValidationResult::Incomplete

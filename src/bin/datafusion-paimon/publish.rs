@@ -54,8 +54,8 @@ pub async fn run(args: &PublishArgs) -> Result<ExitCode> {
         loop {
             tokio::time::sleep(interval).await;
             match round(args, &catalog, false, &mut errors).await {
-                Err(error) if crate::shell::is_closed_pipe(&error) => return,
-                Err(error) => crate::shell::report(&error),
+                Err(error) if crate::terminal::is_closed_pipe(&error) => return,
+                Err(error) => crate::terminal::report(&error),
                 Ok(_) => {}
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::common::instant::Instant;
 use datafusion::common::{exec_datafusion_err, exec_err};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::{DFParser, Statement};
@@ -18,7 +18,15 @@ use datafusion_paimon::PaimonSession;
 use futures::TryStreamExt;
 
 use crate::args::Args;
-use crate::{context, script};
+use crate::{context, display, script, terminal};
+
+const HELP: &str = r"\d              list tables
+\d NAME         describe a table
+\h [FUNCTION]   list functions, or describe one
+\i FILE         run a file
+\pset format F  print as table, csv, tsv, json or nd-json
+\quiet [true|false]
+\q              quit";
 
 pub struct Shell {
     pub session: PaimonSession,
@@ -51,18 +59,30 @@ impl Shell {
             }
             _ => exec_datafusion_err!("cannot read {}: {cause}", path.display()),
         })?;
-        self.run_script(&text).await
+        self.run_script(&text, Some(path)).await
     }
 
     /// Stops at the first statement that fails.
-    pub async fn run_script(&mut self, text: &str) -> Result<()> {
-        let text = text.trim_start_matches('\u{feff}');
-        let text = if text.starts_with("#!") { text.split_once('\n').map_or("", |(_, rest)| rest) } else { text };
-        for statement in script::split(text).statements {
-            match statement.strip_prefix('\\') {
+    pub async fn run_script(&mut self, text: &str, file: Option<&Path>) -> Result<()> {
+        let mut text = text.trim_start_matches('\u{feff}').to_owned();
+        if !text.contains('\n') && file.is_some() {
+            text = text.replace('\r', "\n");
+        }
+        if text.starts_with("#!") {
+            text.replace_range(..2, "--");
+        }
+        for statement in script::split(&text).statements {
+            let result = match statement.strip_prefix('\\') {
                 _ if self.has_quit => break,
-                Some(command) => self.run_command(command).await?,
-                None => self.run_sql(statement).await?,
+                Some(command) => self.run_command(command).await,
+                None => self.run_sql(statement).await,
+            };
+            match (result, file) {
+                (Err(error), Some(file)) if !terminal::is_closed_pipe(&error) => {
+                    let line = 1 + text[..statement.as_ptr().addr() - text.as_ptr().addr()].matches('\n').count();
+                    return exec_err!("{} (in the statement at {}:{line})", terminal::describe(&error), file.display());
+                }
+                (result, _) => result?,
             }
         }
         Ok(())
@@ -72,6 +92,7 @@ impl Shell {
         let unknown = || exec_datafusion_err!("\\{text} is not a command; \\? lists them");
         match text.split_whitespace().collect::<Vec<_>>().join(" ").parse().map_err(|()| unknown())? {
             Command::Quit => self.has_quit = true,
+            Command::Help => writeln!(io::stdout(), "{HELP}")?,
             Command::ListTables => self.run_sql("SHOW TABLES").await?,
             Command::DescribeTableStmt(name) => self.run_sql(&format!("DESCRIBE {name}")).await?,
             Command::Include(Some(file)) => Box::pin(self.run_file(Path::new(&file))).await?,
@@ -95,7 +116,7 @@ impl Shell {
                 .await;
             }
             let started = Instant::now();
-            let frame = self.session.sql(sql).await?;
+            let frame = terminal::with_progress(&self.session, self.session.sql(sql)).await?;
             let is_listing = sql
                 .split_whitespace()
                 .next()
@@ -104,7 +125,7 @@ impl Shell {
         };
         tokio::select! {
             result = work => result,
-            _ = tokio::signal::ctrl_c() => exec_err!("interrupted"),
+            _ = tokio::signal::ctrl_c() => exec_err!("interrupted; a change is committed wholly or not at all, and the table's $snapshots shows which"),
         }
     }
 
@@ -120,13 +141,9 @@ impl Shell {
             print.maxrows = MaxRows::Unlimited;
         }
         let options = self.session.context().copied_config().options().format.clone();
-        let mut stream = frame.execute_stream().await?;
+        let mut stream = display::printable(frame.execute_stream().await?, print.format);
         if matches!(print.format, PrintFormat::Csv | PrintFormat::Tsv | PrintFormat::NdJson) {
-            let batches = Box::pin(datafusion::physical_plan::stream::RecordBatchStreamAdapter::new(
-                stream.schema(),
-                stream.try_filter(|batch| std::future::ready(batch.num_rows() > 0)),
-            ));
-            return print.print_stream(batches, started, &options).await;
+            return print.print_stream(stream, started, &options).await;
         }
         let (mut shown, mut rows) = (Vec::new(), 0);
         while let Some(batch) = stream.try_next().await? {
@@ -149,20 +166,4 @@ fn needs_store_setup(sql: &str) -> bool {
             Some(Statement::CopyTo(copy)) => is_remote(&copy.target),
             _ => false,
         })
-}
-
-/// The reader of our output has gone, as `head` does once it has enough.
-pub fn is_closed_pipe(error: &DataFusionError) -> bool {
-    error.to_string().contains(&io::Error::from_raw_os_error(32).to_string())
-}
-
-pub fn report(error: &DataFusionError) {
-    match (datafusion_paimon::Error::find_in(error), error) {
-        (Some(ours), _) => eprintln!("Error: {ours}"),
-        (None, DataFusionError::Execution(message)) => eprintln!("Error: {message}"),
-        (None, _) => match error.find_root() {
-            DataFusionError::SQL(cause, _) => eprintln!("Error: {cause}"),
-            _ => eprintln!("Error: {}", error.strip_backtrace()),
-        },
-    }
 }

@@ -8,9 +8,11 @@ use futures::FutureExt;
 use super::{Cell, Definition, INSTANT, LONG, Rows, TEXT};
 use crate::error::Result;
 use crate::paimon::binary_row;
+use crate::paimon::bucket::POSTPONED_BUCKET;
 use crate::paimon::datum::Datum;
 use crate::paimon::java_text::{Spelling, java_text};
 use crate::paimon::manifest::{Bounds, ManifestEntry};
+use crate::paimon::manifest_io::Entries;
 use crate::paimon::types::{Field, Kind};
 use crate::view::TableState;
 
@@ -85,12 +87,19 @@ fn partition_text(row: &Bytes, fields: &[Field]) -> Cell {
     joined(row, fields, Spelling::Cast).map(|values| format!("{{{values}}}")).into()
 }
 
+/// As in Java, files that wait for a bucket are not listed.
+async fn placed_files(state: &TableState) -> Result<Entries> {
+    let mut entries = state.table.live_entries(&state.manifests().await?).await?;
+    entries.retain(|entry| entry.bucket != POSTPONED_BUCKET);
+    Ok(entries)
+}
+
 async fn files(state: &TableState) -> Result<Rows> {
     let paths = state.paths()?;
     let mut fields: Vec<_> = state.schema.fields.iter().collect();
     fields.sort_by_key(|field| &field.name);
     let mut rows = Rows::new();
-    for entry in state.table.live_entries(&state.manifests().await?).await? {
+    for entry in placed_files(state).await? {
         let written = state.schemas.get(entry.schema_id).await?;
         let key = |row| {
             joined(row, &written.key_fields(), Spelling::Legacy)
@@ -140,7 +149,7 @@ async fn files(state: &TableState) -> Result<Rows> {
 
 async fn partitions(state: &TableState) -> Result<Rows> {
     let (paths, index) = (state.paths()?, state.table.index_entries(state.snapshot.as_deref()).await?);
-    let entries = state.table.live_entries(&state.manifests().await?).await?;
+    let entries = placed_files(state).await?;
     let mut partitions: BTreeMap<&Bytes, (Vec<&ManifestEntry>, Option<i64>)> = BTreeMap::new();
     entries.iter().for_each(|entry| partitions.entry(&entry.partition).or_insert((Vec::new(), Some(0))).0.push(entry));
     for entry in index.iter() {
@@ -172,7 +181,11 @@ async fn partitions(state: &TableState) -> Result<Rows> {
 
 async fn manifests(state: &TableState) -> Result<Rows> {
     let fields = state.schema.partition_fields();
-    let rows = state.manifests().await?.into_iter().map(|manifest| {
+    let mut manifests = state.manifests().await?;
+    if let Some(list) = state.snapshot.as_ref().and_then(|snapshot| snapshot.changelog_manifest_list.as_ref()) {
+        manifests.extend(state.table.manifest_list(list, None).await?.iter().cloned());
+    }
+    let rows = manifests.into_iter().map(|manifest| {
         vec![
             manifest.file_name.into(),
             manifest.file_size.into(),

@@ -6,16 +6,19 @@ mod history;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::future::BoxFuture;
 
-use super::PaimonTable;
 use super::rows::{self, Cell};
+use super::{PaimonTable, Pin};
 use crate::error::{Result, bail};
 use crate::paimon::types::Kind;
 use crate::view::{TableState, Version};
@@ -76,8 +79,29 @@ impl TableProvider for SystemTable {
         _: &[Expr],
         _: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let read = async { (self.definition.rows)(&self.table.pin(session).await?.0).await };
-        let batch = rows::batch(&self.definition.columns, &read.await.map_err(|error| self.table.name_in(error))?)?;
-        Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
+        let read = async {
+            let (state, pin) = self.table.pin(session).await?;
+            let batch = rows::batch(&self.definition.columns, &(self.definition.rows)(&state).await?)?;
+            Result::<_>::Ok(Answer { batch, _pin: pin })
+        };
+        let answer = Arc::new(read.await.map_err(|error| self.table.name_in(error))?);
+        Ok(Arc::new(StreamingTableExec::try_new(self.schema(), vec![answer], projection, [], false, None)?))
+    }
+}
+
+/// Holds the pin, so that later scans of the same query see the same snapshot.
+#[derive(Debug)]
+struct Answer {
+    batch: RecordBatch,
+    _pin: Pin,
+}
+
+impl PartitionStream for Answer {
+    fn schema(&self) -> &SchemaRef {
+        self.batch.schema_ref()
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        Box::pin(RecordBatchStreamAdapter::new(self.batch.schema(), futures::stream::iter([Ok(self.batch.clone())])))
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Reach {
 
 impl Reach {
     pub(super) async fn of(table: &Table, snapshots: &[Arc<Snapshot>]) -> Result<Self> {
-        let paths = Paths::new(&table.root, &*table.schemas().await?.latest)?;
+        let paths = Paths::new(&table.root, &table.schemas().await?.latest)?;
         let mut reach = Self {
             table: table.clone(),
             paths,

@@ -86,14 +86,14 @@ impl HashIndex {
         }
     }
 
-    pub(super) fn assign(&mut self, hash: i32) -> Result<i32> {
+    pub(super) fn assign(&mut self, hash: i32) -> i32 {
         let hash = hash as u32;
-        Ok(i32::from(self.find(hash).unwrap_or_else(|place| {
+        i32::from(self.find(hash).unwrap_or_else(|place| {
             let bucket = self.filler.assign(hash as usize) as u16;
             self.insert(place, hash, bucket);
             self.changed.insert(bucket);
             bucket
-        })))
+        }))
     }
 
     pub(super) fn size(&self) -> usize {

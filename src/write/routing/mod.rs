@@ -203,9 +203,8 @@ impl Router {
                 for row in rows.filter(|_| total != 1) {
                     values_at(&columns, row, &mut key)?;
                     let hash = hasher.hash(&key);
-                    buckets[row] = index
-                        .as_mut()
-                        .map_or_else(|| Ok(hasher.bucket(hash, total)), |index| index.assign(hash as i32))?;
+                    buckets[row] =
+                        index.as_mut().map_or_else(|| hasher.bucket(hash, total), |index| index.assign(hash as i32));
                 }
             }
             let bytes = self.hash_indexes.values().map(HashIndex::size).sum();

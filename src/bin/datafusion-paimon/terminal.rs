@@ -1,0 +1,81 @@
+//! What goes to standard error: errors, warnings and progress.
+
+use std::io;
+use std::time::Duration;
+
+use datafusion::error::DataFusionError;
+use datafusion_paimon::PaimonSession;
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+
+const EPIPE: i32 = 32;
+/// Quick statements show no progress at all.
+const PROGRESS_DELAY: Duration = Duration::from_millis(500);
+
+/// The reader of our output has gone, as `head` does once it has enough.
+pub fn is_closed_pipe(error: &DataFusionError) -> bool {
+    // The CSV and JSON writers keep only the text of an I/O error.
+    datafusion_paimon::Error::find_in(error).is_none()
+        && error.to_string().contains(&io::Error::from_raw_os_error(EPIPE).to_string())
+}
+
+/// The error without the layers that DataFusion wraps it in.
+pub fn describe(error: &DataFusionError) -> String {
+    match (datafusion_paimon::Error::find_in(error), error, error.find_root()) {
+        (Some(ours), ..) => ours.to_string(),
+        (None, DataFusionError::Execution(message), _) => message.clone(),
+        (None, _, DataFusionError::SQL(cause, _)) => cause.to_string(),
+        _ => error.strip_backtrace(),
+    }
+}
+
+pub fn report(error: &DataFusionError) {
+    eprintln!("Error: {}", describe(error));
+}
+
+/// Prints the library's warnings, such as that an automatic compaction failed.
+struct Warnings;
+
+impl log::Log for Warnings {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            eprintln!("Warning: {}", record.args());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+pub fn show_warnings() {
+    if log::set_logger(&Warnings).is_ok() {
+        log::set_max_level(log::LevelFilter::Warn);
+    }
+}
+
+/// Shows the time and the rows written while the work runs, if standard error is a terminal.
+pub async fn with_progress<T>(session: &PaimonSession, work: impl Future<Output = T>) -> T {
+    let (session, before) = (session.clone(), session.rows_written());
+    let style =
+        ProgressStyle::with_template("{spinner} {elapsed} {msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let bar = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    let show = async {
+        tokio::time::sleep(PROGRESS_DELAY).await;
+        loop {
+            let rows = session.rows_written() - before;
+            bar.set_message(if rows == 0 {
+                "working".to_owned()
+            } else {
+                format!("{} rows written", HumanCount(rows))
+            });
+            bar.tick();
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+        result = work => result,
+        never = show => never,
+    }
+}
