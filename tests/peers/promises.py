@@ -23,6 +23,8 @@ class State:
     live_files: int
     read_files: int
     default_files: int
+    # The files of the buckets that need no merge.
+    unmerged_files: list[str]
 
     def rows(self, visibility: str) -> Rows:
         return self.latest_rows if visibility == "latest" else self.default_rows
@@ -62,8 +64,10 @@ class Promise:
         return [column for schema in self.schemas.values() for column in schema.columns]
 
 
-def ask_promise(paimon: JavaProcess, warehouse: Path, table: str) -> Promise:
-    answer = paimon.ask(action="promise", warehouse=warehouse, table=table)
+def ask_promise(paimon: JavaProcess, warehouse: Path, table: str, rebuilt_at: State | None = None) -> Promise:
+    """For a first publication or a rebuild or, with the head of the last one, for an incremental publication."""
+    rebuild = rebuilt_at and {"snapshot_id": rebuilt_at.snapshot_id, "files": rebuilt_at.unmerged_files}
+    answer = paimon.ask(action="promise", warehouse=warehouse, table=table, rebuild=rebuild)
     head = State(**answer["head"]) if answer["head"] else None
     tags = {name: State(**state) for name, state in answer["tags"].items()}
     return Promise(

@@ -9,7 +9,7 @@ from typing import Any
 from audience import Audience
 from harness import JavaProcess
 from metadata_rules import broken_rules
-from promises import Promise, ask_promise
+from promises import Promise, State, ask_promise
 from publisher import Configuration, hinted_metadata, publish
 
 KEYED = {"primary-key": "k", "bucket": "2"}
@@ -31,6 +31,7 @@ class Stage:
     audience: Audience
     is_keyed: bool = False
     writes: int = 0
+    rebuilt_at: State | None = None
 
     def java(self, action: str, **request: Any) -> None:
         self.paimon.ask(action=action, warehouse=self.warehouse, table=self.table, **request)
@@ -49,13 +50,14 @@ class Stage:
         self.java("write", rows=rows, options=options or {})
 
     def promise(self) -> Promise:
-        return ask_promise(self.paimon, self.warehouse, self.table)
+        return ask_promise(self.paimon, self.warehouse, self.table, self.rebuilt_at)
 
     def expect(self, step: str, promise: Promise, visibility: str) -> None:
         self.audience.check(f"{self.table}, {step}", hinted_metadata(self.warehouse, self.table), promise, visibility)
 
     def publish_and_check(self, step: str, configuration: Configuration) -> Promise:
         outcome, promise = publish(self.binary, self.warehouse, configuration, self.table)[self.table], self.promise()
+        self.rebuilt_at = self.rebuilt_at or promise.head
         if self.record(step, outcome.detail if outcome.status == "failed" else None):
             rules = broken_rules(hinted_metadata(self.warehouse, self.table), configuration.format_version)
             self.record(f"{step}, metadata", next(rules, None))
@@ -84,6 +86,8 @@ def taking_turns(options: dict[str, str], configuration: Configuration, stage: S
             label = f"{stage.table}, Java's turn {turn}"
             # Java may drop tags, which our next turn must bring back.
             stage.audience.check_one(java_iceberg, label, metadata_file, replace(stage.promise(), tags={}), "default")
+        # Java wrote the newest version, so ours is a rebuild.
+        stage.rebuilt_at = None
         stage.publish_and_check(f"our repair of Java's turn {turn}", configuration)
         stage.write(JAVA_PUBLISHER_OFF)
         stage.publish_and_check(f"our turn after a commit that Java did not publish, {turn}", configuration)

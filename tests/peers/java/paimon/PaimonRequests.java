@@ -41,7 +41,7 @@ class PaimonRequests {
         FileStoreTable table = ((FileStoreTable) catalog.getTable(name)).copy(options);
         switch (action) {
             case "promise" -> {
-                return new Promise(table).describe();
+                return new Promise(table, rebuild(request.path("rebuild"))).describe();
             }
             // Rows are [k, v]. A null v deletes the key.
             case "write" -> Commits.commit(table.newBatchWriteBuilder(), write -> {
@@ -55,5 +55,12 @@ class PaimonRequests {
             default -> throw new IllegalArgumentException("unknown action " + action);
         }
         return true;
+    }
+
+    private static Promise.Rebuild rebuild(JsonNode given) {
+        if (!given.isObject()) return Promise.Rebuild.NOW;
+        Set<String> files = new HashSet<>();
+        given.get("files").forEach(file -> files.add(file.asText()));
+        return new Promise.Rebuild(given.get("snapshot_id").asLong(), files);
     }
 }

@@ -28,11 +28,21 @@ class Promise {
         }
     }
 
+    /**
+     * The newest snapshot of the last first publication or rebuild, and its files that needed no merge. Snapshots up to
+     * it show their own such files. Later ones keep these until Paimon removes them.
+     */
+    record Rebuild(long snapshotId, Set<String> files) {
+        static final Rebuild NOW = new Rebuild(Long.MAX_VALUE, Set.of());
+    }
+
     private final FileStoreTable table;
+    private final Rebuild rebuild;
     private final CoreOptions options;
 
-    Promise(FileStoreTable table) {
+    Promise(FileStoreTable table, Rebuild rebuild) {
         this.table = table;
+        this.rebuild = rebuild;
         this.options = table.coreOptions();
     }
 
@@ -62,17 +72,13 @@ class Promise {
 
     private Map<String, Object> state(FileStoreTable reading, Snapshot snapshot) throws IOException {
         List<File> live = live(snapshot), read = readByPaimon(live);
-        // A tag whose snapshot is retained is that snapshot, with the same base.
-        long oldest = table.snapshotManager().earliestSnapshotId();
-        Set<String> kept = needingNoMerge(snapshot.id() < oldest ? read : readByPaimon(live(table.snapshotManager().snapshot(oldest))));
-        for (long id = oldest + 1; id <= snapshot.id(); id++) {
-            kept.retainAll(live(table.snapshotManager().snapshot(id)).stream().map(File::identity).collect(Collectors.toSet()));
-        }
+        Set<String> unmerged = needingNoMerge(read);
+        Set<String> kept = snapshot.id() > rebuild.snapshotId ? rebuild.files : unmerged;
         List<File> shown = read.stream().filter(file -> isOnPublishedLevel(file) || kept.contains(file.identity())).toList();
         return Map.of("snapshot_id", snapshot.id(), "schema_id", reading.schema().id(),
                 "latest_rows", PaimonRows.read(reading),
                 "default_rows", PaimonRows.read(reading, shown.stream().map(File::alone).toList()),
-                "live_files", live.size(), "read_files", read.size(), "default_files", shown.size());
+                "live_files", live.size(), "read_files", read.size(), "default_files", shown.size(), "unmerged_files", unmerged);
     }
 
     private boolean isOnPublishedLevel(File file) {
