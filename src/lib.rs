@@ -1,4 +1,34 @@
-//! Paimon for DataFusion.
+//! Query, write and publish [Apache Paimon](https://paimon.apache.org) tables from DataFusion, with no JVM.
+//!
+//! Register a warehouse on any `SessionContext`, and SQL and the DataFrame API read it. Wrap the
+//! context in a [`PaimonSession`] for time travel, DDL, `UPDATE`, `DELETE`, `MERGE` and `CALL`.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use datafusion::prelude::SessionContext;
+//! use datafusion_paimon::{PaimonCatalog, PaimonSession};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> datafusion::error::Result<()> {
+//! # let folder = tempfile::tempdir()?;
+//! # let warehouse = &folder.path().to_string_lossy();
+//! let context = SessionContext::new();
+//! context.register_catalog("lake", Arc::new(PaimonCatalog::open(warehouse).await?));
+//!
+//! let session = PaimonSession::new(context);
+//! session.sql("CREATE TABLE lake.default.stock (item INT PRIMARY KEY, amount INT)").await?;
+//! session.sql("INSERT INTO lake.default.stock VALUES (1, 10), (2, 20)").await?;
+//! session.sql("DELETE FROM lake.default.stock WHERE item = 1").await?;
+//!
+//! assert_eq!(session.sql("SELECT * FROM lake.default.stock").await?.count().await?, 1);
+//! assert_eq!(session.sql("SELECT * FROM lake.default.stock VERSION AS OF 1").await?.count().await?, 2);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`PaimonTable`] opens one table, and [`PaimonTable::publish_iceberg`] shows it to Iceberg readers.
+//! A table with a feature that this crate lacks is refused by name, never read in part.
 
 #![warn(missing_docs, unreachable_pub)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
