@@ -72,6 +72,10 @@ impl Cache {
         self.entries.insert((TypeId::of::<T>(), key), (value, weight));
     }
 
+    pub(crate) fn remove<T: Weigh>(&self, key: Fingerprint) {
+        self.entries.remove(&(TypeId::of::<T>(), key));
+    }
+
     /// A value that all callers with one key share for as long as any of them holds it.
     pub(crate) fn shared<T: Any + Default + Send + Sync>(&self, key: Fingerprint) -> Arc<T> {
         let (key, mut in_use) = ((TypeId::of::<T>(), key), self.in_use.lock());

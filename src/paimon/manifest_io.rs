@@ -66,9 +66,9 @@ impl Table {
             ),
         ];
         if let Some((name, ..)) = lists.into_iter().find(|(_, size, lacks_rows)| size.is_none() && *lacks_rows) {
-            return Err(self
-                .manifest_file(name)?
-                .damaged("it lists no manifest, though its snapshot counts rows there"));
+            let file = self.manifest_file(name)?;
+            self.cache.remove::<Vec<ManifestMeta>>(Fingerprint::of(&file));
+            return Err(file.damaged("it lists no manifest, though its snapshot counts rows there"));
         }
         Ok([&base[..], &delta[..]].concat())
     }

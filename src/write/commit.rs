@@ -194,8 +194,10 @@ impl Commit {
         // Until it is known that the snapshot is not ours, nothing may delete its files.
         let staged = factory.staging.release();
         if create_snapshot(table, &snapshot).await? {
-            if let Err(error) = table.write_hint("LATEST", snapshot.id).await {
-                log::warn!("the LATEST hint is stale, which readers tolerate: {error}");
+            for hint in ["LATEST"].into_iter().chain((snapshot.id == 1).then_some("EARLIEST")) {
+                if let Err(error) = table.write_hint(hint, snapshot.id).await {
+                    log::warn!("the {hint} hint is stale, which readers tolerate: {error}");
+                }
             }
             return Ok(Some(true));
         }
