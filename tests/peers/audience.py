@@ -25,8 +25,8 @@ def without_nan(rows: Rows, conditions: Filter) -> Rows:
 class Audience:
     """The readers, and a record of where their own limits narrowed a check."""
 
-    def __init__(self, readers: list[Reader], tally: Tally) -> None:
-        self.readers, self.tally = readers, tally
+    def __init__(self, readers: list[Reader], tally: Tally, filters: int = FILTERS_PER_TABLE) -> None:
+        self.readers, self.tally, self.filters = readers, tally, filters
         self.limited: dict[str, set[str]] = defaultdict(set)
 
     def check(self, label: str, metadata_file: Path, promise: Promise, visibility: str) -> None:
@@ -55,7 +55,7 @@ class Audience:
     ) -> Iterator[tuple[Scan, Schema, Rows]]:
         """Each scan that the reader can do, with the unfiltered rows of its snapshot."""
         assert promise.head
-        file_by_file = reader.ignores_name_mapping and bool(promise.schemas_without_ids)
+        file_by_file = reader.ignores_name_mapping and bool(promise.schemas_without_ids(visibility))
         if file_by_file:
             self.note(reader, "reads file by file", "its generic reader ignores the name mapping", promise)
         for tag, state in [(None, promise.head), *promise.tags.items()]:
@@ -68,7 +68,8 @@ class Audience:
             whole = Scan(file, columns, tag=tag, prune_only=file_by_file)
             yield whole, schema, rows
 
-            for conditions in [] if tag else draw_filters(promise.table, schema, columns, rows, FILTERS_PER_TABLE):
+            seed = f"{promise.table} {state.snapshot_id}"
+            for conditions in [] if tag else draw_filters(seed, schema, columns, rows, self.filters):
                 met = [
                     limit
                     for limit in reader.filter_limits

@@ -11,10 +11,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from cases import Case, read_cases
-from filters import ORDERED, Condition, draw_filters, kept, quoted, sort_key
+from filters import ORDERED, draw_filters, kept, sort_key
 from harness import Tally, is_selected, parse_arguments, tables_folder
-from rows import Rows, bag, difference, project, rows_of
-from schemas import FLOATS, TIMESTAMPS, Schema
+from literals import condition_sql
+from rows import Rows, bag, copied_rows, difference, project
+from schemas import FLOATS, Schema
 
 FILTERS_PER_CASE = 18
 TIMEOUT_SECONDS = 300
@@ -33,25 +34,6 @@ class Query:
         if len(got) != min(self.limit, len(self.rows)):
             return f"{len(got)} rows of {len(self.rows)}"
         return None if bag(got, schema) <= bag(self.rows, schema) else "rows that are not in the table"
-
-
-def literal(condition: Condition) -> str:
-    """A literal of the column's own type, so that no cast on the column hides it from pruning."""
-    column, value = condition.column, condition.value
-    if column.kind in TIMESTAMPS:
-        digits = 3 if column.precision <= 3 else 6 if column.precision <= 6 else 9
-        return f"CAST('{value[: 20 + digits]}' AS TIMESTAMP({digits}))"
-    if column.kind == "DECIMAL":
-        return f"CAST('{value}' AS DECIMAL({column.precision}, {column.scale}))"
-    if column.kind in (*FLOATS, "DATE"):
-        return f"CAST('{value}' AS {column.kind})"
-    if column.kind == "BINARY":
-        return f"X'{value}'"
-    return quoted(value) if isinstance(value, str) else str(value)
-
-
-def condition_sql(condition: Condition) -> str:
-    return f'"{condition.column.name}" {condition.test} {"" if condition.value is None else literal(condition)}'.strip()
 
 
 def queries(case: Case, schema: Schema) -> Iterator[Query]:
@@ -104,9 +86,7 @@ def first_fault(binary: Path, case: Case) -> str | None:
             return f"exit code {shell.returncode} near {stopped_at.sql}: {shell.stderr.strip()[-400:]}"
         for query, file in zip(asked, files, strict=True):
             try:
-                # COPY may write no file for no rows.
-                got = rows_of(pa.ipc.open_file(file).read_all()) if file.exists() and file.stat().st_size else []
-                fault = query.fault(got, schema)
+                fault = query.fault(copied_rows(file), schema)
             except (pa.ArrowException, ValueError, TypeError, OverflowError, LookupError, AttributeError) as error:
                 fault = f"a result that does not fit the column's type: {error!r}"
             if fault:

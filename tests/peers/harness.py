@@ -15,12 +15,15 @@ RUN = Path(__file__).resolve().parent / "run"
 SAMPLE_TABLES = RUN.parent.parent / "tables"
 
 
-def parse_arguments(description: str | None) -> argparse.Namespace:
+def parse_arguments(description: str | None, takes_tables: bool = True) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("binary", type=Path, help="the datafusion-paimon shell")
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("--tables", type=Path, default=SAMPLE_TABLES, metavar="FOLDER", help="default: tests/tables")
-    source.add_argument("--generate", type=int, metavar="SEED", help="have Java Paimon write random tables")
+    if takes_tables:
+        source = parser.add_mutually_exclusive_group()
+        source.add_argument(
+            "--tables", type=Path, default=SAMPLE_TABLES, metavar="FOLDER", help="default: tests/tables"
+        )
+        source.add_argument("--generate", type=int, metavar="SEED", help="have Java Paimon write random tables")
     parser.add_argument("name_parts", nargs="*", metavar="NAME_PART", help="check only names that contain one of these")
     arguments = parser.parse_intermixed_args()
     if not arguments.binary.is_file():
@@ -51,9 +54,9 @@ class JavaError(Exception):
 class JavaProcess:
     """One JVM that answers a line of JSON with another. It ends when its input closes."""
 
-    def __init__(self, peer: str) -> None:
+    def __init__(self, peer: str, *arguments: str) -> None:
         self.peer, pipe = peer, subprocess.PIPE
-        self.process = subprocess.Popen([RUN, peer], stdin=pipe, stdout=pipe, encoding="utf-8")
+        self.process = subprocess.Popen([RUN, peer, *arguments], stdin=pipe, stdout=pipe, encoding="utf-8")
         self.lock = threading.Lock()
 
     def ask(self, **request: Any) -> Any:

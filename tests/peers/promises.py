@@ -43,6 +43,8 @@ class Promise:
     tags: dict[str, State]
     # Each data file's path and schema id.
     files: dict[str, int]
+    # The paths that the default visibility shows at some snapshot.
+    shown_by_default: list[str]
     # Whether a file on a level that the default visibility shows has delete rows.
     shows_retractions: bool
 
@@ -51,13 +53,18 @@ class Promise:
         return self.schemas[max(self.schemas)]
 
     @cached_property
-    def schemas_without_ids(self) -> set[int]:
-        """The schemas of the Parquet files that have no field ids."""
+    def files_without_ids(self) -> list[str]:
+        """The Parquet files that have no field ids."""
         paths = [path for path in self.files if path.endswith(".parquet")]
         # DuckDB, because pyarrow 19 cannot open a file with a geometry column.
         with duckdb.connect() as connection:
             sql = "SELECT count(field_id) FROM parquet_schema(?)"
-            return {self.files[path] for path in paths if connection.execute(sql, [path]).fetchall() == [(0,)]}
+            return [path for path in paths if connection.execute(sql, [path]).fetchall() == [(0,)]]
+
+    def schemas_without_ids(self, visibility: str) -> set[int]:
+        """The schemas of those among them that the visibility shows."""
+        shown = self.files if visibility == "latest" else self.shown_by_default
+        return {self.files[path] for path in self.files_without_ids if path in shown}
 
     def all_columns(self) -> list[Field]:
         """Dropped ones too, since old files and old schemas still hold them."""
@@ -70,6 +77,5 @@ def ask_promise(paimon: JavaProcess, warehouse: Path, table: str, rebuilt_at: St
     answer = paimon.ask(action="promise", warehouse=warehouse, table=table, rebuild=rebuild)
     head = State(**answer["head"]) if answer["head"] else None
     tags = {name: State(**state) for name, state in answer["tags"].items()}
-    return Promise(
-        table, read_schemas(table_folder(warehouse, table)), head, tags, answer["files"], answer["shows_retractions"]
-    )
+    schemas = read_schemas(table_folder(warehouse, table))
+    return Promise(table, schemas, head, tags, answer["files"], answer["shown_by_default"], answer["shows_retractions"])

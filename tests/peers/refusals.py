@@ -27,7 +27,7 @@ def refusals(promise: Promise, format_version: int, visibility: str) -> list[Ref
     if other_formats:
         return [Refusal("files that are not Parquet", other_formats)]
 
-    found = forbidden_types(schemas, format_version) + forbidden_changes(schemas) + reused_names(promise)
+    found = forbidden_types(schemas, format_version) + forbidden_changes(schemas) + reused_names(promise, visibility)
     has_vectors = current.is_on("deletion-vectors.enabled")
     if has_vectors and format_version == 2:
         found.append(Refusal("deletion vectors at format 2", ("deletion vector", "deletion-vector")))
@@ -79,12 +79,12 @@ def forbidden_changes(schemas: dict[int, Schema]) -> list[Refusal]:
     return [found for old, new in pairwise(schemas.values()) for found in compare(old.columns, new.columns, "")]
 
 
-def reused_names(promise: Promise) -> list[Refusal]:
+def reused_names(promise: Promise, visibility: str) -> list[Refusal]:
     """A name mapping gives each name one id, so a name that files without ids use must never mean another field."""
     schemas = promise.schemas
     ids_by_path: dict[str, set[int | None]] = {}
     for path, field in (named for schema in schemas.values() for named in schema.walk()):
         ids_by_path.setdefault(path, set()).add(field.id)
     reused = {path for path, ids in ids_by_path.items() if len(ids) > 1}
-    stored = {path for schema_id in promise.schemas_without_ids for path, _ in schemas[schema_id].walk()}
+    stored = {path for schema_id in promise.schemas_without_ids(visibility) for path, _ in schemas[schema_id].walk()}
     return [naming("a reused name in files without field ids", path) for path in sorted(reused & stored)]

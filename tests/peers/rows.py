@@ -5,6 +5,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -46,6 +47,11 @@ def plain(value: pa.Scalar) -> Any:
 def rows_of(table: pa.Table) -> Rows:
     columns = [[plain(value) for value in column] for column in table.columns]
     return [dict(zip(table.column_names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def copied_rows(file: Path) -> Rows:
+    """What the shell's COPY stored as Arrow. It may write no file for no rows."""
+    return rows_of(pa.ipc.open_file(file).read_all()) if file.exists() and file.stat().st_size else []
 
 
 def project(rows: Rows, names: list[str]) -> Rows:

@@ -38,16 +38,16 @@ class Stage:
 
     def create(self, options: dict[str, str]) -> None:
         self.is_keyed = "primary-key" in options
-        self.java("create", options=options)
+        self.java("create", columns={"k": "INT", "v": "STRING"}, options=options)
 
     def write(self, options: dict[str, str] | None = None) -> None:
         """A large first commit, then small ones that add, replace and delete, so that old files stay."""
         turn = self.writes = self.writes + 1
-        rows: list[tuple[int, str | None]] = [(k, f"first {k * 7919 % 1009}") for k in range(2000)]
+        rows = [{"k": k, "v": f"first {k * 7919 % 1009}"} for k in range(2000)]
         if turn > 1:
-            rows = [(k, f"turn {turn}") for k in (0, 1, 10 * turn, 10 * turn + 1, 2000 + turn)]
-            rows += [(100 + turn, None)] if self.is_keyed else []
-        self.java("write", rows=rows, options=options or {})
+            rows = [{"k": k, "v": f"turn {turn}"} for k in (0, 1, 10 * turn, 10 * turn + 1, 2000 + turn)]
+        deleted = [{"k": 100 + turn, "v": None}] if self.is_keyed and turn > 1 else []
+        self.java("write", rows=rows, deleted=deleted, options=options or {})
 
     def promise(self) -> Promise:
         return ask_promise(self.paimon, self.warehouse, self.table, self.rebuilt_at)

@@ -24,6 +24,8 @@ class Field:
     precision: int = 0
     scale: int = 0
     children: tuple["Field", ...] = ()
+    # A multiset's kind is MAP, and its values are counts.
+    is_multiset: bool = False
 
     def walk(self, parent: str = "") -> Iterator[tuple[str, "Field"]]:
         """This field and all below it, each with its dotted path."""
@@ -48,7 +50,7 @@ def parse_field(name: str, field_id: int | None, spec: str | dict[str, Any]) -> 
         kind, children = "MAP", [parse_field("key", None, spec["element"]), Field("value", None, "INT")]
     else:
         children = [parse_field(part, None, spec[part]) for part in ("element", "key", "value") if part in spec]
-    return Field(name, field_id, kind, children=tuple(children))
+    return Field(name, field_id, kind, children=tuple(children), is_multiset=spec["type"].startswith("MULTISET"))
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,19 @@ import java.nio.charset.StandardCharsets;
 import java.util.*;
 import org.apache.paimon.catalog.Catalog;
 import org.apache.paimon.catalog.Identifier;
-import org.apache.paimon.data.BinaryString;
-import org.apache.paimon.data.GenericRow;
+import org.apache.paimon.data.InternalRow;
+import org.apache.paimon.options.ExpireConfig;
 import org.apache.paimon.schema.Schema;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.paimon.table.BucketMode;
 import org.apache.paimon.table.FileStoreTable;
-import org.apache.paimon.types.DataTypes;
-import org.apache.paimon.types.RowKind;
+import org.apache.paimon.types.*;
 
 /** Answers each JSON line on standard input with one on standard output, so that a check starts Java Paimon once. */
 class PaimonRequests {
+    /** Opening one reads Hadoop's configuration, which takes longer than most requests. */
+    private static final Map<String, Catalog> CATALOGS = new HashMap<>();
+
     public static void main(String[] args) throws Exception {
         var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         var out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
@@ -20,21 +23,25 @@ class PaimonRequests {
             try {
                 out.println(PaimonRows.JSON.writeValueAsString(Map.of("result", answer(PaimonRows.JSON.readTree(line)))));
             } catch (Exception error) {
-                out.println(PaimonRows.JSON.writeValueAsString(Map.of("error", error + " at " + error.getStackTrace()[0])));
+                out.println(PaimonRows.JSON.writeValueAsString(Map.of("error", explain(error))));
             }
         }
         System.exit(0);
     }
 
+    private static String explain(Throwable error) {
+        return error + (error.getCause() == null ? " at " + error.getStackTrace()[0] : ", from " + explain(error.getCause()));
+    }
+
     private static Object answer(JsonNode request) throws Exception {
-        Catalog catalog = Case.openCatalog(request.get("warehouse").asText());
+        Catalog catalog = CATALOGS.computeIfAbsent(request.get("warehouse").asText(), Case::openCatalog);
         Identifier name = Identifier.fromString(request.get("table").asText());
         Map<String, String> options = new HashMap<>();
         request.path("options").fields().forEachRemaining(option -> options.put(option.getKey(), option.getValue().asText()));
         String action = request.get("action").asText();
         if (action.equals("create")) {
             catalog.createDatabase(name.getDatabaseName(), true);
-            catalog.createTable(name, Schema.newBuilder().column("k", DataTypes.INT()).column("v", DataTypes.STRING()).options(options).build(), false);
+            catalog.createTable(name, schema(request.get("columns")).options(options).build(), false);
             return true;
         }
 
@@ -43,18 +50,42 @@ class PaimonRequests {
             case "promise" -> {
                 return new Promise(table, rebuild(request.path("rebuild"))).describe();
             }
-            // Rows are [k, v]. A null v deletes the key.
-            case "write" -> Commits.commit(table.newBatchWriteBuilder(), write -> {
-                for (JsonNode row : request.get("rows")) {
-                    RowKind kind = row.get(1).isNull() ? RowKind.DELETE : RowKind.INSERT;
-                    write.write(GenericRow.ofKind(kind, row.get(0).asInt(), BinaryString.fromString(row.get(1).textValue())));
-                }
-            });
-            case "compact" -> Commits.compact(table, true);
+            case "read" -> {
+                List<Object> answers = new ArrayList<>();
+                for (JsonNode filter : request.get("filters")) answers.add(FilteredRows.read(table, filter));
+                return answers;
+            }
+            case "files" -> {
+                return FileListing.of(table);
+            }
+            case "write" -> RoutedWrites.commit(table, changes(request, table.rowType()));
+            case "compact" -> {
+                if (table.bucketMode() == BucketMode.BUCKET_UNAWARE) AppendMaintenance.compactUnaware(table);
+                else Commits.compact(table, true);
+            }
+            case "expire" -> table.newExpireSnapshots().config(ExpireConfig.builder().snapshotRetainMin(1).snapshotRetainMax(1).build()).expire();
             case "tag" -> table.createTag(request.get("name").asText());
             default -> throw new IllegalArgumentException("unknown action " + action);
         }
         return true;
+    }
+
+    /** Each column's name, with its type as a schema file has it. */
+    private static Schema.Builder schema(JsonNode columns) {
+        var schema = Schema.newBuilder();
+        columns.fields().forEachRemaining(column -> schema.column(column.getKey(), DataTypeJsonParser.parseDataType(column.getValue())));
+        return schema;
+    }
+
+    /** The request's `rows` to insert, then its `deleted` ones. */
+    private static List<InternalRow> changes(JsonNode request, RowType type) {
+        List<InternalRow> changes = new ArrayList<>();
+        request.get("rows").forEach(row -> changes.add(JsonValues.row(row, type)));
+        for (JsonNode row : request.path("deleted")) {
+            changes.add(JsonValues.row(row, type));
+            changes.get(changes.size() - 1).setRowKind(RowKind.DELETE);
+        }
+        return changes;
     }
 
     private static Promise.Rebuild rebuild(JsonNode given) {

@@ -6,7 +6,7 @@ import java.time.format.DateTimeFormatter;
 import java.util.*;
 import org.apache.paimon.data.*;
 import org.apache.paimon.data.variant.Variant;
-import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.core.json.JsonWriteFeature;
+import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.core.json.*;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.json.JsonMapper;
 import org.apache.paimon.table.Table;
 import org.apache.paimon.table.source.Split;
@@ -15,7 +15,7 @@ import org.apache.paimon.utils.InternalRowUtils;
 
 /** Prints a table's rows as Java Paimon reads them, one JSON object a line. Arguments: WAREHOUSE DB.TABLE [option=value ...]. */
 class PaimonRows {
-    static final JsonMapper JSON = JsonMapper.builder().disable(JsonWriteFeature.WRITE_NAN_AS_STRINGS).build();
+    static final JsonMapper JSON = JsonMapper.builder().enable(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS).disable(JsonWriteFeature.WRITE_NAN_AS_STRINGS).build();
 
     public static void main(String[] args) throws Exception {
         var out = new PrintStream(System.out, false, StandardCharsets.UTF_8);
@@ -33,14 +33,15 @@ class PaimonRows {
         return rows;
     }
 
-    private static Object plain(Object value, DataType type) {
+    static Object plain(Object value, DataType type) {
         if (value == null) return null;
         if (value instanceof byte[] bytes) return HexFormat.of().formatHex(bytes);
         if (value instanceof Float number) return number.doubleValue();
         if (value instanceof Decimal decimal) return decimal.toBigDecimal().toPlainString();
         if (value instanceof BinaryString text) return text.toString();
         if (value instanceof Timestamp at) return at.toLocalDateTime().format(DateTimeFormatter.ofPattern("uuuu-MM-dd'T'HH:mm:ss.SSSSSSSSS"));
-        if (value instanceof Variant variant) return new TreeMap<>(Map.of("metadata", plain(variant.metadata(), type), "value", plain(variant.value(), type)));
+        // The name comes first, since old releases lack the class.
+        if (type.getTypeRoot().name().equals("VARIANT") && value instanceof Variant variant) return new TreeMap<>(Map.of("metadata", plain(variant.metadata(), type), "value", plain(variant.value(), type)));
         if (type instanceof DateType) return LocalDate.ofEpochDay((int) value).toString();
         if (type instanceof TimeType) return LocalTime.ofNanoOfDay((int) value * 1_000_000L).format(DateTimeFormatter.ofPattern("HH:mm:ss.SSSSSSSSS"));
         if (type instanceof ArrayType array) return elements((InternalArray) value, array.getElementType());

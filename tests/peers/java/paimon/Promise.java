@@ -16,6 +16,10 @@ class Promise {
             return meta.fileName() + "@" + meta.level();
         }
 
+        String path() {
+            return split.bucketPath() + "/" + meta.fileName();
+        }
+
         boolean hasDeleteRows() {
             return meta.deleteRowCount().orElse(0L) > 0;
         }
@@ -59,26 +63,31 @@ class Promise {
         }
         // An overwrite moves its files to the top level unread, retractions and all.
         boolean showsRetractions = false;
+        Set<String> shownByDefault = new TreeSet<>();
         for (Snapshot snapshot : snapshots) {
-            for (File file : readByPaimon(live(snapshot))) {
-                files.put(file.split.bucketPath() + "/" + file.meta.fileName(), file.meta.schemaId());
+            List<File> read = readByPaimon(live(snapshot));
+            shownByDefault(snapshot, read).forEach(file -> shownByDefault.add(file.path()));
+            for (File file : read) {
+                files.put(file.path(), file.meta.schemaId());
                 showsRetractions |= isOnPublishedLevel(file) && file.hasDeleteRows();
             }
         }
-        Map<String, Object> description = new HashMap<>(Map.of("tags", tags, "files", files, "shows_retractions", showsRetractions));
+        Map<String, Object> description = new HashMap<>(Map.of("tags", tags, "files", files, "shown_by_default", shownByDefault, "shows_retractions", showsRetractions));
         description.put("head", head == null ? null : state(table, head));
         return description;
     }
 
     private Map<String, Object> state(FileStoreTable reading, Snapshot snapshot) throws IOException {
-        List<File> live = live(snapshot), read = readByPaimon(live);
-        Set<String> unmerged = needingNoMerge(read);
-        Set<String> kept = snapshot.id() > rebuild.snapshotId ? rebuild.files : unmerged;
-        List<File> shown = read.stream().filter(file -> isOnPublishedLevel(file) || kept.contains(file.identity())).toList();
+        List<File> live = live(snapshot), read = readByPaimon(live), shown = shownByDefault(snapshot, read);
         return Map.of("snapshot_id", snapshot.id(), "schema_id", reading.schema().id(),
                 "latest_rows", PaimonRows.read(reading),
                 "default_rows", PaimonRows.read(reading, shown.stream().map(File::alone).toList()),
-                "live_files", live.size(), "read_files", read.size(), "default_files", shown.size(), "unmerged_files", unmerged);
+                "live_files", live.size(), "read_files", read.size(), "default_files", shown.size(), "unmerged_files", needingNoMerge(read));
+    }
+
+    private List<File> shownByDefault(Snapshot snapshot, List<File> read) {
+        Set<String> kept = snapshot.id() > rebuild.snapshotId ? rebuild.files : needingNoMerge(read);
+        return read.stream().filter(file -> isOnPublishedLevel(file) || kept.contains(file.identity())).toList();
     }
 
     private boolean isOnPublishedLevel(File file) {
