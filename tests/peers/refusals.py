@@ -80,11 +80,9 @@ def forbidden_changes(schemas: dict[int, Schema]) -> list[Refusal]:
 
 
 def reused_names(promise: Promise, visibility: str) -> list[Refusal]:
-    """A name mapping gives each name one id, so a name that files without ids use must never mean another field."""
+    """A name mapping gives each name to its newest field, so no file without ids may use it for an older one."""
     schemas = promise.schemas
-    ids_by_path: dict[str, set[int | None]] = {}
-    for path, field in (named for schema in schemas.values() for named in schema.walk()):
-        ids_by_path.setdefault(path, set()).add(field.id)
-    reused = {path for path, ids in ids_by_path.items() if len(ids) > 1}
-    stored = {path for schema_id in promise.schemas_without_ids(visibility) for path, _ in schemas[schema_id].walk()}
-    return [naming("a reused name in files without field ids", path) for path in sorted(reused & stored)]
+    newest = {path: field.id for schema in schemas.values() for path, field in schema.walk()}
+    stored = [named for schema_id in promise.schemas_without_ids(visibility) for named in schemas[schema_id].walk()]
+    misread = {path for path, field in stored if field.id != newest[path]}
+    return [naming("a reused name in files without field ids", path) for path in sorted(misread)]
