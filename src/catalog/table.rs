@@ -117,7 +117,7 @@ impl PaimonTable {
 
     fn needs_session(&self, statement: &str) -> DataFusionError {
         let name = &self.handle.name;
-        error!(Unsupported, "{statement} on table {name} must run through PaimonSession::sql, because DataFusion alone can lose part of its condition; wrap the context with PaimonSession::new").into()
+        error!(Unsupported, "{statement} on table {name} must run through PaimonSession::sql, because DataFusion alone can lose part of its condition; wrap the context with PaimonSession::new, and run the statement by itself, not inside EXPLAIN or PREPARE").into()
     }
 
     fn new(handle: Table, schema: Arc<TableSchema>) -> Self {

@@ -12,15 +12,26 @@ const MAGIC: &[u8; 4] = b"PFA1";
 const ROW_POSITION_ID: i32 = i32::MAX - 2;
 
 /// Returns the file, and where in it each data file's vector lies.
+///
+/// DuckDB 1.5 widens a read over a neighbouring gap that is no longer than the read, and then mistakes a
+/// vector in that gap for another. Rising sizes and a spare byte after each vector leave it no such gap.
 pub(crate) fn encode<'a>(vectors: impl Iterator<Item = (&'a str, &'a RoaringBitmap)>) -> (Vec<u8>, Vec<Range<usize>>) {
-    let (mut file, mut ranges, mut blobs) = (MAGIC.to_vec(), Vec::new(), Vec::new());
-    for (data_file, bitmap) in vectors {
+    let encode = |(index, (data_file, bitmap))| {
+        let mut bytes = Vec::new();
+        deletion_vector::encode(bitmap, Width::Bits64, &mut bytes);
+        (index, data_file, bitmap, bytes)
+    };
+    let mut encoded: Vec<(usize, &str, &RoaringBitmap, Vec<u8>)> = vectors.enumerate().map(encode).collect();
+    encoded.sort_by_key(|(.., bytes)| bytes.len());
+    let (mut file, mut ranges, mut blobs) = (MAGIC.to_vec(), vec![0..0; encoded.len()], Vec::new());
+    for (index, data_file, bitmap, bytes) in encoded {
         let offset = file.len();
-        deletion_vector::encode(bitmap, Width::Bits64, &mut file);
-        ranges.push(offset..file.len());
+        ranges[index] = offset..offset + bytes.len();
+        file.extend(&bytes);
+        file.push(0);
         blobs.push(json!({
             "type": "deletion-vector-v1", "fields": [ROW_POSITION_ID], "snapshot-id": -1, "sequence-number": -1,
-            "offset": offset, "length": file.len() - offset,
+            "offset": offset, "length": bytes.len(),
             "properties": {"referenced-data-file": data_file, "cardinality": bitmap.len().to_string()},
         }));
     }

@@ -14,9 +14,9 @@ use super::rules::MergeRules;
 use super::runs::{Merge, Rows};
 use super::section::Section;
 use super::steps::{Action, Steps};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::files::BatchStream;
-use crate::paimon::schema::row_kind::is_retraction;
+use crate::paimon::schema::row_kind::{DELETE, is_retraction};
 
 /// Whether a key that ends up deleted leaves a record, to hide its rows in files outside the merge.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -148,6 +148,9 @@ impl Combiner {
         if !ranges.is_empty() {
             let records = self.gather(&sources, &contested)?;
             let steps = Steps::plan(&self.rules, &records, kinds(&records), ranges.into_iter())?;
+            if self.retractions == Retractions::Keep && self.rules.deletes_need_all_rows() {
+                check_no_delete_is_lost(&steps, kinds(&records))?;
+            }
             output.retain(|(source, row)| *source < sources.len() || self.keeps(steps.outcomes[*row].kind));
             sources.push(self.fold(&records, &steps)?);
         }
@@ -176,6 +179,21 @@ impl Combiner {
             .push(Arc::new(Int8Array::from_iter_values(steps.outcomes.iter().map(|outcome| outcome.kind))) as ArrayRef);
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
     }
+}
+
+/// A file has one record for a key, which cannot say both "forget the old row" and "add this one".
+fn check_no_delete_is_lost(steps: &Steps, kinds: &[i8]) -> Result<()> {
+    let survivors = steps.outcomes.iter().filter(|outcome| outcome.kind != DELETE);
+    if survivors
+        .flat_map(|outcome| outcome.records.clone())
+        .any(|record| steps.resets[record] && kinds[record] == DELETE)
+    {
+        bail!(
+            Unsupported,
+            "under this table's merge engine, one statement cannot delete a key and then write it again; use two statements"
+        );
+    }
+    Ok(())
 }
 
 fn kinds(batch: &RecordBatch) -> &[i8] {

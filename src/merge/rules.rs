@@ -74,6 +74,12 @@ impl MergeRules {
                 || self.groups.iter().any(|group| group.delete_removes_row))
     }
 
+    /// Whether a delete record has to meet the key's oldest row: merged with only the newer ones,
+    /// it would be lost, and the old values would come back into the row.
+    pub(crate) fn deletes_need_all_rows(&self) -> bool {
+        self.can_delete() && !self.engine.picks_a_stored_row()
+    }
+
     /// Refuses aggregate functions that cannot be applied.
     pub(crate) fn check_functions(&self) -> Result<()> {
         for field in self.schema.fields.iter().filter(|_| !self.engine.picks_a_stored_row()) {

@@ -14,6 +14,8 @@ enum Mode {
     Truncate(usize),
 }
 
+const KEY_MODE: Mode = Mode::Truncate(128);
+
 impl Mode {
     fn parse(options: &Options, key: &str) -> Result<Option<Self>> {
         let Some(text) = options.get(key).map(|text| text.trim().to_ascii_lowercase()) else { return Ok(None) };
@@ -79,12 +81,15 @@ impl StatisticsPolicy {
             .number::<i64>("metadata.stats-keep-first-n-columns")?
             .and_then(|count| usize::try_from(count).ok())
             .unwrap_or(usize::MAX);
+        let is_thin = options.flag("data-file.thin-mode", false)?;
+        let keys = schema.key_fields();
         let mode = |(index, field): (usize, &Field)| {
-            Ok(Mode::parse(options, &format!("fields.{}.stats-mode", field.name))?.unwrap_or(if index < kept {
-                default
-            } else {
-                Mode::None
-            }))
+            let implied = match index {
+                _ if is_thin && keys.contains(field) => KEY_MODE,
+                _ if index < kept => default,
+                _ => Mode::None,
+            };
+            Ok(Mode::parse(options, &format!("fields.{}.stats-mode", field.name))?.unwrap_or(implied))
         };
         Ok(Self {
             modes: schema.fields.iter().enumerate().map(mode).collect::<Result<_>>()?,
@@ -94,10 +99,11 @@ impl StatisticsPolicy {
 
     /// The value statistics, and their columns if those are not all.
     pub(super) fn of_values(&self, bounds: &[Bounds], fields: &[Field]) -> (Stats, Option<Vec<String>>) {
-        let kept =
-            self.modes.iter().zip(bounds).zip(fields).filter(|((mode, _), _)| !self.is_dense || **mode != Mode::None);
-        let (bounds, kept): (Vec<_>, Vec<_>) =
-            kept.map(|((mode, bounds), field)| (mode.apply(bounds, field.kind()), field.clone())).unzip();
+        let says_something = |bounds: &Bounds| bounds.nulls.is_some() || bounds.min != Datum::Null;
+        let (bounds, kept): (Vec<_>, Vec<_>) = (self.modes.iter().zip(bounds).zip(fields))
+            .map(|((mode, bounds), field)| (mode.apply(bounds, field.kind()), field.clone()))
+            .filter(|(bounds, _)| !self.is_dense || says_something(bounds))
+            .unzip();
         (
             Stats::new(&bounds, &kept),
             (kept.len() < fields.len()).then(|| kept.into_iter().map(|field| field.name).collect()),
@@ -106,11 +112,7 @@ impl StatisticsPolicy {
 
     pub(super) fn of_keys(bounds: &[Bounds], fields: &[Field]) -> Stats {
         Stats::new(
-            &bounds
-                .iter()
-                .zip(fields)
-                .map(|(bounds, field)| Mode::Truncate(128).apply(bounds, field.kind()))
-                .collect::<Vec<_>>(),
+            &bounds.iter().zip(fields).map(|(bounds, field)| KEY_MODE.apply(bounds, field.kind())).collect::<Vec<_>>(),
             fields,
         )
     }

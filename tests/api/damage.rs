@@ -76,7 +76,10 @@ async fn a_manifest_or_list_that_is_cut_after_its_header() {
         let sync_marker = &bytes[bytes.len() - 16..];
         Some(bytes[..bytes.windows(16).position(|window| window == sync_marker).unwrap() + 16].to_vec())
     };
-    assert_reported(|path| path.contains("/manifest/manifest-"), header, ErrorKind::Damaged).await;
+    // Paimon 0.9 records no sizes, so the list of a compaction that leaves the row count alone may really be empty too.
+    let is_provable =
+        |path: &str| path.contains("/manifest/manifest-") && !(path.contains("_0_9") && path.ends_with("-3"));
+    assert_reported(is_provable, header, ErrorKind::Damaged).await;
 }
 
 #[tokio::test]

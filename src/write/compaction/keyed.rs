@@ -11,7 +11,7 @@ use roaring::RoaringBitmap;
 use super::by_bucket;
 use super::pick::Pick;
 use crate::error::{Result, bail, error};
-use crate::merge::{Merge, Retractions, Section, SortedFile};
+use crate::merge::{Merge, MergeRules, Retractions, Section, SortedFile};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
 use crate::tasks::read_ahead;
@@ -178,6 +178,9 @@ impl Compaction<'_> {
 
 /// Merges neighbouring files of level 0 into intermediate files until few are left.
 async fn reduce_level_zero(state: &TableState, factory: &Arc<FileFactory>, files: Entries) -> Result<Entries> {
+    if MergeRules::new(&state.schema)?.deletes_need_all_rows() && files.iter().any(|file| file.has_retractions()) {
+        return Ok(files);
+    }
     let (mut level_zero, higher): (Entries, Entries) = files.into_iter().partition(|file| file.level == 0);
     let mut intermediates = Entries::new();
     while level_zero.len() > MOST_RUNS

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::pick::Strategy;
+use super::pick::{Pick, Strategy};
 use super::{Job, Trigger, append, by_bucket};
 use crate::error::Result;
+use crate::merge::MergeRules;
 use crate::paimon::snapshot::CommitKind;
 use crate::storage::if_found;
 use crate::view::TableState;
@@ -25,6 +26,9 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
     let empties_level_zero = options.levels_are_merged()?
         || options.flag("compaction.force-up-level-0", false)?
         || options.flag("force-lookup", false)?;
+    // Where levels are merged, a compaction looks the older rows up.
+    let deletes_need_all_rows =
+        schema.is_keyed() && !options.levels_are_merged()? && MergeRules::new(schema)?.deletes_need_all_rows();
     let index = state.table.index_entries(state.snapshot.as_deref()).await?;
     let deleted_rows: HashMap<_, _> = index
         .iter()
@@ -57,6 +61,11 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
         let pick = pick.or_else(|| {
             strategy.level_zero(&files).filter(|_| must_empty_level_zero || (is_chosen && empties_level_zero))
         });
+        let strands_a_delete = |pick: &Pick| {
+            deletes_need_all_rows
+                && files.iter().any(|file| file.has_retractions() && pick.files.contains(&file.file_name))
+        };
+        let pick = pick.map(|pick| if strands_a_delete(&pick) { strategy.everything(&files) } else { pick });
         jobs.extend(pick.map(|pick| Job::Keyed(files, pick)));
     }
     Ok(jobs)

@@ -74,7 +74,14 @@ impl Definition {
 fn number(field: &mut Field, highest: &mut i32) {
     fn inside(kind: &mut Kind, highest: &mut i32) {
         match kind {
-            Kind::Row(fields) => fields.iter_mut().for_each(|field| number(field, highest)),
+            // Below the top level, Java numbers a field after its children.
+            Kind::Row(fields) => {
+                for field in fields {
+                    inside(&mut field.data_type.kind, highest);
+                    *highest += 1;
+                    field.id = *highest;
+                }
+            }
             Kind::Array(element) | Kind::Multiset(element) => inside(&mut element.kind, highest),
             Kind::Map(key, value) => [key, value].into_iter().for_each(|part| inside(&mut part.kind, highest)),
             _ => {}
