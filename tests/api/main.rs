@@ -1,16 +1,26 @@
 //! What SQL files cannot show, with a module for each topic. One binary, because each links DataFusion again.
 
+mod avro;
 mod folders;
+mod published;
 mod recorder;
 mod support;
 
 mod cache;
+mod cleanup;
+mod concurrency;
 mod damage;
+mod failures;
 mod freshness;
 mod hints;
+mod iceberg_files;
+mod iceberg_folder;
+mod model;
 mod parallelism;
 mod providers;
 mod pruning;
+mod publish_command;
 mod shell;
 mod stores;
 mod unsupported;
+mod writes;

@@ -1,10 +1,11 @@
-//! An object store that notes what is read through it.
+//! An object store that notes its requests, and lets a test interfere with them.
 
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion_paimon::OpenOptions;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
@@ -19,6 +20,7 @@ use parking_lot::Mutex;
 pub struct Requests {
     pub reads: Vec<String>,
     pub listings: Vec<String>,
+    pub writes: Vec<String>,
 }
 
 impl Requests {
@@ -33,10 +35,20 @@ impl Requests {
 
 type Hook = Box<dyn Fn(&str) -> Result<()> + Send + Sync>;
 
+/// What becomes of a write.
+pub enum Interference {
+    Fail,
+    /// It takes effect, and the answer is lost.
+    FailAfterwards,
+    /// It waits for something else to happen first.
+    Delay(BoxFuture<'static, ()>),
+}
+
 pub struct Recorder {
     files: LocalFileSystem,
     requests: Mutex<Requests>,
     before_read: Hook,
+    interferences: Mutex<Vec<(String, Interference)>>,
 }
 
 impl Recorder {
@@ -46,11 +58,26 @@ impl Recorder {
 
     /// An error from the hook fails the read.
     pub fn before_each_read(hook: impl Fn(&str) -> Result<()> + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { files: LocalFileSystem::new(), requests: Mutex::default(), before_read: Box::new(hook) })
+        Arc::new(Self {
+            files: LocalFileSystem::new(),
+            requests: Mutex::default(),
+            before_read: Box::new(hook),
+            interferences: Mutex::default(),
+        })
     }
 
     pub fn options(self: &Arc<Self>) -> OpenOptions {
         OpenOptions::new().with_object_store(Arc::clone(self) as _)
+    }
+
+    /// Applies once, to the next write whose path has this part.
+    pub fn interfere(&self, part: &str, interference: Interference) {
+        self.interferences.lock().push((part.to_owned(), interference));
+    }
+
+    /// How many interferences have not met their write yet.
+    pub fn pending(&self) -> usize {
+        self.interferences.lock().len()
     }
 
     /// The requests since the last call.
@@ -83,7 +110,20 @@ impl ObjectStore for Recorder {
     }
 
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.files.put_opts(location, payload, options).await
+        let path = format!("/{location}");
+        let interference = self.interferences.lock().extract_if(.., |(part, _)| path.contains(&**part)).next();
+        self.requests.lock().writes.push(path);
+        let put = self.files.put_opts(location, payload, options);
+        let failure = object_store::Error::Generic { store: "Recorder", source: "the connection broke".into() };
+        match interference.map(|(_, interference)| interference) {
+            None => put.await,
+            Some(Interference::Fail) => Err(failure),
+            Some(Interference::FailAfterwards) => put.await.and(Err(failure)),
+            Some(Interference::Delay(event)) => {
+                event.await;
+                put.await
+            }
+        }
     }
 
     async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {

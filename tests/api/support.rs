@@ -50,6 +50,19 @@ impl Warehouse {
         session(self.root(), OpenOptions::new()).await
     }
 
+    /// A session that also has the catalog `ice`, which reads what is published.
+    pub async fn session_with_ice(&self) -> PaimonSession {
+        let (session, root) = (self.session().await, self.root());
+        let options = format!("'type' = 'iceberg', 'catalog-type' = 'hadoop', 'warehouse' = '{root}/iceberg'");
+        rows(&session, &format!("CREATE CATALOG ice WITH ({options})")).await;
+        session
+    }
+
+    /// The table's files, at any depth, whose paths have this part.
+    pub fn files(&self, table: &str, part: &str) -> Vec<PathBuf> {
+        folders::files_under(&self.folder(table)).into_iter().filter(|file| text(file).contains(part)).collect()
+    }
+
     /// Writes an edited copy of the newest schema as the next one, as `ALTER TABLE` does.
     pub fn alter(&self, table: &str, edit: impl FnOnce(&mut Json)) {
         let (newest, folder) = (self.newest(table, "schema"), self.folder(table).join("schema"));
@@ -125,6 +138,13 @@ pub async fn try_rows(session: &PaimonSession, sql: &str) -> Result<Vec<String>>
 
 pub async fn rows(session: &PaimonSession, sql: &str) -> Vec<String> {
     try_rows(session, sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"))
+}
+
+/// Runs statements with `;` between them.
+pub async fn run(session: &PaimonSession, script: &str) {
+    for sql in script.split(';') {
+        rows(session, sql).await;
+    }
 }
 
 /// Java's rows for a case of `cases.tsv`, in the form of [`lines`]. Only integers and text print alike.

@@ -1,0 +1,99 @@
+//! Writing from Rust, and within a memory limit.
+
+use std::sync::Arc;
+
+use datafusion::dataframe::DataFrameWriteOptions;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_paimon::{ErrorKind, PaimonCatalog, PaimonSession, PaimonTable};
+
+use crate::support::{Warehouse, assert_error, assert_mentions, lines, rows, run, text};
+
+const KEYED: &str = "CREATE TABLE t (k INT PRIMARY KEY, v INT) WITH ('metadata.iceberg.storage' = 'hadoop-catalog',
+    'metadata.iceberg.format-version' = '3', 'deletion-vectors.enabled' = 'true')";
+
+async fn table_after(script: &str) -> (Warehouse, PaimonTable) {
+    let warehouse = Warehouse::with(&[]);
+    run(&warehouse.session().await, script).await;
+    let table = PaimonTable::open(text(&warehouse.folder("default.t"))).await.unwrap();
+    (warehouse, table)
+}
+
+/// A context that knows nothing of Paimon but this table.
+fn plain(table: PaimonTable) -> SessionContext {
+    let context = SessionContext::new();
+    context.register_table("t", Arc::new(table)).unwrap();
+    context
+}
+
+async fn execute(context: &SessionContext, sql: &str) -> datafusion::error::Result<Vec<String>> {
+    Ok(lines(&context.sql(sql).await?.collect().await?))
+}
+
+#[tokio::test]
+async fn a_plain_context_inserts_and_publishes() {
+    let (warehouse, table) = table_after(KEYED).await;
+    let (context, reader) = (plain(table), warehouse.session_with_ice().await);
+    assert_eq!(execute(&context, "INSERT INTO t VALUES (1, 1), (2, 1)").await.unwrap(), ["2"]);
+    for (operation, expected) in [(InsertOp::Append, &["1 1", "2 2"][..]), (InsertOp::Overwrite, &["2 2"])] {
+        let frame = context.sql("SELECT CAST(2 AS INT) AS k, CAST(2 AS INT) AS v").await.unwrap();
+        let options = DataFrameWriteOptions::new().with_insert_operation(operation);
+        assert_eq!(lines(&frame.write_table("t", options).await.unwrap()), ["1"]);
+        assert_eq!(rows(&reader, "SELECT * FROM ice.default.t").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_plain_context_refuses_to_update_and_delete() {
+    let (_warehouse, table) = table_after(&format!("{KEYED}; INSERT INTO t VALUES (1, 1), (2, 2)")).await;
+    let context = plain(table);
+    let statements =
+        ["UPDATE t SET v = 0", "DELETE FROM t WHERE false", "DELETE FROM t WHERE k IN (SELECT 1)", "TRUNCATE TABLE t"];
+    for sql in statements {
+        assert_mentions(&execute(&context, sql).await.unwrap_err().to_string(), &["PaimonSession::new"]);
+    }
+    assert_eq!(execute(&context, "SELECT * FROM t").await.unwrap(), ["1 1", "2 2"]);
+}
+
+#[tokio::test]
+async fn a_table_that_was_opened_before_its_columns_changed_refuses_to_write() {
+    let (warehouse, table) = table_after("CREATE TABLE t (a INT, b INT)").await;
+    run(&warehouse.session().await, "ALTER TABLE t MODIFY b INT FIRST").await;
+    let error = execute(&plain(table), "INSERT INTO t VALUES (1, 2)").await.unwrap_err();
+    assert_error(&error, ErrorKind::Conflict, &["open or register it again"]);
+}
+
+#[tokio::test]
+async fn a_commit_id_makes_a_write_happen_once() {
+    let (warehouse, table) = table_after("CREATE TABLE t (a INT)").await;
+    let commits = [("job", 5, "1"), ("job", 5, "0"), ("job", 4, "0"), ("other", 1, "1"), ("job", 6, "1")];
+    for (user, identifier, count) in commits {
+        let context = plain(table.clone().with_commit_id(user, identifier));
+        assert_eq!(execute(&context, &format!("INSERT INTO t VALUES ({identifier})")).await.unwrap(), [count]);
+    }
+    let session = warehouse.session().await;
+    assert_eq!(rows(&session, "SELECT a FROM t").await, ["1", "5", "6"]);
+    let committed = rows(&session, "SELECT commit_user, commit_identifier FROM \"t$snapshots\"").await;
+    assert_eq!(committed, ["job 5", "job 6", "other 1"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn many_partitions_are_written_through_a_pool_smaller_than_the_rows() {
+    for key in ["", ", PRIMARY KEY (p, k)"] {
+        let warehouse = Warehouse::with(&[]);
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(8 << 20, 1.0).build_arc().unwrap();
+        let config = SessionConfig::new().with_default_catalog_and_schema("paimon", "default").with_batch_size(512);
+        let context = SessionContext::new_with_config_rt(config.with_target_partitions(2), Arc::clone(&runtime));
+        context.register_catalog("paimon", Arc::new(PaimonCatalog::open(warehouse.root()).await.unwrap()));
+        // 20 MB, with every partition in every batch, and each key twice.
+        let script = format!(
+            "CREATE TABLE t (p INT, k INT, n BIGINT, filler STRING{key}) PARTITIONED BY (p);
+             INSERT INTO t SELECT value % 100, value % 10000, value, repeat('x', 1000) || value FROM range(20000)"
+        );
+        run(&PaimonSession::new(context), &script).await;
+        assert_eq!(runtime.memory_pool.reserved(), 0);
+        let found = rows(&warehouse.session().await, "SELECT count(*), count(DISTINCT p), min(n) FROM t").await;
+        assert_eq!(found, [if key.is_empty() { "20000 100 0" } else { "10000 100 10000" }]);
+    }
+}
