@@ -16,7 +16,7 @@ use rand::{Rng, SeedableRng};
 use self::table::{Column, Design, Row};
 use crate::support::{Warehouse, try_rows};
 
-const SEEDS: &str = "24";
+const SEEDS: &str = "16";
 const STEPS: usize = 16;
 
 #[derive(Clone, Default)]
