@@ -50,6 +50,13 @@ mod tasks;
 mod view;
 mod write;
 
+/// GEOMETRY and GEOGRAPHY columns from Rust. Their values are well-known binary (WKB).
+pub mod geometry {
+    pub use geo_types;
+
+    pub use crate::geo::{field, from_geometries, to_geometries, to_wkt};
+}
+
 pub use catalog::{OpenOptions, PaimonCatalog, PaimonTable, PaimonTableFactory};
 pub use error::{Error, ErrorKind, Result};
 pub use publish::Publication;

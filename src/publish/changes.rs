@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::MemoryPool;
 use roaring::RoaringBitmap;
 
+use super::boxes::with_boxes;
 use super::entries::data_file;
 use super::head::{Found, Head, Located, Reader};
 use super::name_mapping::NameMapping;
@@ -173,7 +174,7 @@ impl Comparison<'_> {
             let path = file.data.location.to_string();
             if found.data.remove(&path).is_none() {
                 self.mapping.check(&file.data, file.entry().map_or(0, |entry| entry.schema_id)).await?;
-                changes.added_files.push(data_file(file, &bucket.partition));
+                changes.added_files.push(with_boxes(data_file(file, &bucket.partition), &file.data).await?);
             }
             if positions == self.published_vector(file, found).await? {
                 found.vectors.remove(&path);

@@ -7,6 +7,7 @@
 //!                     -> vN.metadata.json -> version hint -> cleanup
 //! ```
 
+mod boxes;
 mod changes;
 mod checks;
 mod cleanup;

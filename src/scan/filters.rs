@@ -12,6 +12,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
+use super::windows::Windows;
 use crate::error::Result;
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::types::Field;
@@ -55,6 +56,7 @@ pub(crate) struct Filters {
     pub(super) key: Option<Arc<PruningPredicate>>,
     /// Everything but the partition filter.
     pub(super) values: Option<Arc<PruningPredicate>>,
+    pub(super) windows: Windows,
 }
 
 impl Filters {
@@ -84,6 +86,7 @@ impl Filters {
             partition,
             key: rest(key_fields)?,
             values: rest(fields)?,
+            windows: Windows::new(filters, &schema),
         })
     }
 }

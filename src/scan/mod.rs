@@ -13,6 +13,7 @@ mod prune;
 mod source;
 mod statistics;
 mod tasks;
+mod windows;
 
 use std::sync::Arc;
 
@@ -61,11 +62,13 @@ pub(crate) fn plan(
 
     let mut options = session.default_table_options().parquet;
     options.global.coerce_int96 = None;
+    let windows = if options.global.pruning { filters.windows.clone() } else { Default::default() };
     let parquet = ParquetSource::new(schema)
         .with_table_parquet_options(options)
         .with_parquet_file_reader_factory(Arc::new(open::ReaderFactory));
     let context = view.read_context(pool);
-    let source = ViewSource::new(parquet, open::Shared { view, context, summary: tasks.summary, _guard: guard });
+    let source =
+        ViewSource::new(parquet, open::Shared { view, context, summary: tasks.summary, windows, _guard: guard });
 
     let mut groups = FileGroup::new(tasks.files).split_files(session.config().target_partitions());
     if groups.is_empty() {

@@ -22,6 +22,7 @@ use roaring::RoaringBitmap;
 
 use super::statistics;
 use super::tasks::{Hidden, OverlapTask, Summary, Task};
+use super::windows::{BoxPruner, Windows};
 use crate::error::Error;
 use crate::files::{DataFile, FileReader, Footer, PageIndex, ReadContext, blame_file, row_selection};
 use crate::merge::Retractions;
@@ -36,6 +37,7 @@ pub(super) struct Shared {
     pub view: Arc<View>,
     pub context: ReadContext,
     pub summary: Summary,
+    pub windows: Windows,
     pub _guard: Arc<dyn fmt::Debug + Send + Sync>,
 }
 
@@ -43,6 +45,7 @@ pub(super) struct Shared {
 pub(super) struct Opener {
     pub parquet: Arc<dyn Morselizer>,
     pub shared: Arc<Shared>,
+    pub boxes: Option<BoxPruner>,
     pub projection: ProjectionExprs,
     pub schema: SchemaRef,
     pub filter_columns: Arc<[String]>,
@@ -77,6 +80,13 @@ impl Opener {
     async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: Hidden) -> Result<Batches> {
         let Shared { view, context, .. } = &*self.shared;
         let data = &view.files[index].data;
+        let excluded = match &self.boxes {
+            Some(boxes) => boxes.excluded_rows(&*context.footer(data, PageIndex::Skip).await?, file.range.as_ref()),
+            None => RoaringBitmap::new(),
+        };
+        if excluded.len() == u64::from(data.rows) {
+            return Ok(stream::empty().boxed());
+        }
         let page_index = if self.filter_columns.is_empty() { PageIndex::Skip } else { PageIndex::Load };
         let hidden = async {
             match hidden {
@@ -86,6 +96,7 @@ impl Opener {
             }
         };
         let (footer, hidden) = futures::try_join!(context.footer(data, page_index), hidden)?;
+        let hidden = if excluded.is_empty() { hidden } else { Arc::new(excluded | &*hidden) };
         if !hidden.is_empty() {
             let plan = access_plan(data, &footer, &hidden, file.range.take());
             file = file.with_extension(plan);

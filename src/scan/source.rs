@@ -70,6 +70,7 @@ impl FileSource for ViewSource {
         Ok(Box::new(Opener {
             parquet: self.parquet.create_morselizer(store, config, partition)?.into(),
             shared: Arc::clone(&self.shared),
+            boxes: self.shared.windows.pruner(self.metrics(), partition),
             projection: projection.clone(),
             schema: config.projected_schema()?,
             filter_columns: self.filter().as_ref().map(column_names).unwrap_or_default().into(),
@@ -110,7 +111,8 @@ impl FileSource for ViewSource {
             ("files_resolved", summary.resolved.to_string()),
             ("files_merged", summary.merged.to_string()),
         ];
-        for (name, value) in facts {
+        let windows = Some(self.shared.windows.len()).filter(|count| *count > 0);
+        for (name, value) in facts.into_iter().chain(windows.map(|count| ("spatial_windows", count.to_string()))) {
             match format {
                 DisplayFormatType::TreeRender => writeln!(f, "{name}={value}")?,
                 DisplayFormatType::Default | DisplayFormatType::Verbose => write!(f, ", {name}={value}")?,

@@ -13,6 +13,8 @@ mod procedures;
 mod query;
 mod session;
 mod show;
+#[cfg(feature = "spatial")]
+mod spatial;
 mod statement;
 mod syntax;
 mod time_travel;

@@ -96,9 +96,7 @@ impl Statement<'_> {
                 order.filter(|order| order != "none"),
             ),
         };
-        let unsupported = order
-            .map(|_| "order_strategy")
-            .or(["order_by", "options", "partition_idle_time"].into_iter().find(|name| arguments.text(name).is_some()));
+        let unsupported = ["options", "partition_idle_time"].into_iter().find(|name| arguments.text(name).is_some());
         if let Some(name) = unsupported {
             bail!(Unsupported, "argument {name} of sys.compact is not supported; leave it out");
         }
@@ -109,6 +107,7 @@ impl Statement<'_> {
         };
         let request = compaction::Request {
             is_full,
+            order: compaction::Order::parse(order.as_deref(), arguments.text("order_by").as_deref())?,
             partitions: self.partition_test(&table.schema, arguments.text("partitions"), arguments.text("where"))?,
         };
         let compacted = compaction::compact(&table.handle, &request, context).await?;

@@ -87,6 +87,9 @@ impl Statement<'_> {
                 .await?;
         }
         let error = match state.statement_to_plan(parsed).await {
+            #[cfg(feature = "spatial")]
+            Ok(plan) => return super::spatial::keep_types(plan, &state).await,
+            #[cfg(not(feature = "spatial"))]
             Ok(plan) => return Ok(plan),
             Err(error) => error,
         };

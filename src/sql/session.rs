@@ -40,6 +40,8 @@ impl PaimonSession {
             SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned());
         let types = Arc::new(PaimonTypes { fallback: builder.type_planner().take() });
         builder.scalar_functions().get_or_insert_default().extend(variant::functions().map(Arc::new));
+        #[cfg(feature = "spatial")]
+        crate::geo::functions::register(&mut builder);
         builder.analyzer().get_or_insert_default().add_function_rewrite(Arc::new(TimeLiterals));
         *state = builder
             .with_type_planner(types)

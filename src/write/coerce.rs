@@ -7,7 +7,8 @@ use datafusion::arrow::datatypes::{DataType, Field as ArrowField, Int64Type, Tim
 
 use crate::error::{Result, bail, error};
 use crate::files::{convert, relabel, strict_cast};
-use crate::paimon::arrow_types::{field_from_arrow, nanos_per, time_unit};
+use crate::geo::check_assignable;
+use crate::paimon::arrow_types::{nanos_per, time_unit};
 use crate::paimon::types::{Field, Kind};
 
 /// A value that does not fit is an error. Timestamps are cut to the column's precision, as in SQL.
@@ -19,20 +20,9 @@ pub(crate) fn coerce(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
 
 /// Refuses shapes of one coordinate system in a column of another. Shapes that state none are taken as they are.
 pub(crate) fn check_source(source: &ArrowField, field: &Field) -> Result<()> {
-    let states_system = source
-        .extension_type_metadata()
-        .is_some_and(|metadata| metadata.contains("\"crs\":\"") || metadata.contains("\"crs\":{"));
-    match field_from_arrow(source).map(|given| given.data_type.kind) {
-        Ok(given) if states_system && field.kind().is_spatial() && given != *field.kind() => {
-            bail!(
-                Invalid,
-                "cannot store a {given} in column \"{}\" of type {}; nothing here reprojects, so convert the coordinates first",
-                field.name,
-                field.kind()
-            )
-        }
-        _ => Ok(()),
-    }
+    check_assignable(source, &field.to_arrow()).map_err(|error| {
+        error.context(format_args!("cannot store a value in column \"{}\" of type {}", field.name, field.kind()))
+    })
 }
 
 fn to_kind(array: &ArrayRef, kind: &Kind, target: &ArrowField) -> Result<ArrayRef> {

@@ -15,6 +15,7 @@ type ToText = fn(&ArrayRef, &Field) -> Result<ArrayRef>;
 
 /// Also leaves out empty batches, for which a header would be lost.
 pub fn printable(input: SendableRecordBatchStream, format: PrintFormat) -> SendableRecordBatchStream {
+    let input = crate::shapes::as_text(input);
     let fields = input.schema().fields().clone();
     let conversions: Vec<_> = fields.iter().map(|field| conversion(field, format)).collect();
     let shown = fields.iter().zip(&conversions).map(|(field, conversion)| match conversion {

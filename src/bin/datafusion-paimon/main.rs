@@ -6,6 +6,7 @@ mod display;
 mod prompt;
 mod publish;
 mod script;
+mod shapes;
 mod shell;
 mod terminal;
 

@@ -44,7 +44,13 @@ impl ScalarUDFImpl for Assign {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        Ok(ColumnarValue::Array(coerce(&args.args[0].to_array(args.number_rows)?, &self.field)?))
+        let values = args.args[0].to_array(args.number_rows)?;
+        #[cfg(feature = "spatial")]
+        let values = match crate::geo::System::of(&args.arg_fields[0]) {
+            Some(_) => Arc::new(crate::geo::functions::as_wkb(&values, &args.arg_fields[0])?),
+            None => values,
+        };
+        Ok(ColumnarValue::Array(coerce(&values, &self.field)?))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod append;
 mod keyed;
+mod ordered;
 mod pick;
 mod schedule;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub(super) use append::copy_rows;
 pub(super) use keyed::renumber;
+pub(crate) use ordered::Order;
 
 use self::pick::{Pick, Strategy};
 use super::commit::{Commit, CommitId, FileChanges, Replaced, Retries};
@@ -31,6 +33,8 @@ pub(crate) type PartitionTest = Box<dyn Fn(&[Datum]) -> Result<bool> + Send + Sy
 pub(crate) struct Request {
     /// Leaves one sorted run in each bucket. Otherwise only what the table's triggers pick is compacted.
     pub is_full: bool,
+    /// Rewrites every file of the partitions in this order.
+    pub order: Option<Order>,
     pub partitions: PartitionTest,
 }
 
@@ -101,6 +105,7 @@ enum Job {
     Keyed(Entries, Pick),
     /// Groups of files that each become as few files as possible.
     Append(Vec<Entries>),
+    Ordered(Entries, Order),
 }
 
 async fn rewrite(state: &TableState, factory: &Arc<FileFactory>, jobs: Vec<Job>) -> Result<FileChanges> {
@@ -109,6 +114,7 @@ async fn rewrite(state: &TableState, factory: &Arc<FileFactory>, jobs: Vec<Job>)
         async move {
             match job {
                 Job::Keyed(files, pick) => keyed::compact(&state, &factory, files, &pick).await,
+                Job::Ordered(files, order) => ordered::compact(&state, &factory, files, &order).await,
                 Job::Append(groups) => append::compact(&state, &factory, groups).await,
             }
         }

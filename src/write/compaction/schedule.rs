@@ -22,6 +22,8 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
         Trigger::Write(_) if !is_automatic && !must_empty_level_zero => return Ok(Vec::new()),
         Trigger::Write(_) => is_automatic && is_full_compaction_due(state).await?,
     };
+    let order = if let Trigger::Request(request) = trigger { request.order.as_ref() } else { None };
+    order.map_or(Ok(()), |order| order.check(schema))?;
     let empties_level_zero = options.levels_are_merged()?
         || options.flag("compaction.force-up-level-0", false)?
         || options.flag("force-lookup", false)?;
@@ -42,6 +44,10 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
             Trigger::Request(_) => true,
             Trigger::Write(written) => is_automatic && (is_full || written.contains(&bucket)),
         };
+        if let Some(order) = order {
+            jobs.push(Job::Ordered(files, order.clone()));
+            continue;
+        }
         if !schema.is_keyed() {
             let groups = if is_chosen { append::pick(factory, files, &deleted_rows, is_full)? } else { Vec::new() };
             jobs.extend((!groups.is_empty()).then_some(Job::Append(groups)));

@@ -1,0 +1,75 @@
+//! What the functions share: reading shapes from arguments, and guarding against wrong answers.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
+use geoarrow_array::GeoArrowArray;
+use geoarrow_array::array::from_arrow_array;
+
+use crate::error::{Result, bail, error};
+use crate::geo::System;
+use crate::geo::text::from_wkt;
+
+/// Any GeoArrow array, binary or WKT as WKB. Bytes that were WKB already are not checked.
+pub(crate) fn as_wkb(array: &ArrayRef, field: &Field) -> Result<BinaryArray> {
+    match array.data_type() {
+        stored if stored.is_binary() || stored.is_null() => Ok(cast(array, &DataType::Binary)?.as_binary().clone()),
+        stored if stored.is_string() => {
+            cast(array, &DataType::Utf8)?.as_string::<i32>().iter().map(|text| text.map(from_wkt).transpose()).collect()
+        }
+        stored if System::of(field).is_none() => bail!(Invalid, "{stored} is not a shape"),
+        _ => {
+            let wkb = from_arrow_array(array, field).and_then(|shapes| geoarrow_array::cast::to_wkb::<i32>(&*shapes));
+            Ok(wkb.map_err(|cause| error!(Invalid, "{cause}"))?.into_array_ref().as_binary().clone())
+        }
+    }
+}
+
+pub(super) fn common_system(fields: &[FieldRef]) -> Result<System> {
+    fields.iter().filter_map(|field| System::of(field)).try_fold(System::default(), |all, one| all.common(&one))
+}
+
+pub(super) fn check_planar(system: &System) -> Result<()> {
+    if system.is_geography() {
+        bail!(
+            Invalid,
+            "it works in the plane, and cannot take a {system}; use ST_Distance or ST_DWithin, or treat the degrees as planar with ST_GeomFromWKB(ST_AsBinary(...))"
+        );
+    }
+    Ok(())
+}
+
+/// Plain bytes may be a geography that lost its type on the way, as it does in `max`. This is
+/// checked on execution, because planning restores the type where it can.
+pub(super) fn check_typed(fields: &[FieldRef]) -> Result<()> {
+    if fields.iter().any(|field| field.data_type().is_binary() && System::of(field).is_none()) {
+        bail!(Invalid, "an argument is plain binary; say what it holds with ST_GeomFromWKB or ST_GeogFromWKB");
+    }
+    Ok(())
+}
+
+/// Runs a function's body on the number of rows that it has to compute, and names it in errors.
+pub(super) fn run(
+    name: &str,
+    args: &ScalarFunctionArgs,
+    body: impl FnOnce(usize) -> Result<ArrayRef>,
+) -> datafusion::error::Result<ColumnarValue> {
+    let is_constant = args.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
+    // The geometry libraries assert that shapes are valid.
+    let result = catch_unwind(AssertUnwindSafe(|| body(if is_constant { 1 } else { args.number_rows })))
+        .unwrap_or_else(|_| Err(error!(Invalid, "it cannot handle a value; look for NULL, empty or invalid shapes")))
+        .map_err(|error| error.context(name))?;
+    Ok(match is_constant {
+        true => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),
+        false => ColumnarValue::Array(result),
+    })
+}
+
+pub(super) fn plain_field(name: &str, data_type: DataType) -> FieldRef {
+    Arc::new(Field::new(name, data_type, true))
+}

@@ -1,0 +1,175 @@
+//! Functions that make a shape from text, bytes or numbers, turn it back, or state its system.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryArray, Int32Array, StringArray};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result as EngineResult;
+use datafusion::logical_expr::{
+    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
+};
+use geo_types::{Geometry, Point, Polygon};
+
+use super::arguments::{as_wkb, check_typed, common_system, plain_field, run};
+use crate::error::{Result, bail};
+use crate::files::strict_cast;
+use crate::geo::values::parse;
+use crate::geo::{System, from_geometries, to_wkt};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Conversion {
+    ToGeometry,
+    ToGeography,
+    GeographyPoint,
+    Envelope,
+    SetSystem,
+    ToText,
+    ToBinary,
+    Srid,
+    Crs,
+}
+
+impl Conversion {
+    /// How many arguments there are before the system's.
+    fn values(self) -> usize {
+        match self {
+            Self::GeographyPoint => 2,
+            Self::Envelope => 4,
+            _ => 1,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Convert {
+    name: &'static str,
+    conversion: Conversion,
+    signature: Signature,
+}
+
+pub(super) fn functions() -> impl Iterator<Item = ScalarUDF> {
+    let conversions: [(&[&str], _); 9] = [
+        (
+            &["st_geomfromtext", "st_geometryfromtext", "st_wkttosql", "st_geomfromwkb", "st_wkbtosql"],
+            Conversion::ToGeometry,
+        ),
+        (&["st_geogfromtext", "st_geographyfromtext", "st_geogfromwkb"], Conversion::ToGeography),
+        (&["st_geogpoint"], Conversion::GeographyPoint),
+        (&["st_makeenvelope"], Conversion::Envelope),
+        (&["st_setsrid", "st_setcrs"], Conversion::SetSystem),
+        (&["st_astext"], Conversion::ToText),
+        (&["st_asbinary", "st_aswkb"], Conversion::ToBinary),
+        (&["st_srid"], Conversion::Srid),
+        (&["st_crs"], Conversion::Crs),
+    ];
+    conversions.into_iter().flat_map(|(names, conversion)| {
+        let counts = match conversion {
+            Conversion::SetSystem => 2..=2,
+            Conversion::ToText | Conversion::ToBinary | Conversion::Srid | Conversion::Crs => 1..=1,
+            _ => conversion.values()..=conversion.values() + 1,
+        };
+        let signature = Signature::one_of(counts.map(TypeSignature::Any).collect(), Volatility::Immutable);
+        names
+            .iter()
+            .map(move |name| ScalarUDF::new_from_impl(Convert { name, conversion, signature: signature.clone() }))
+    })
+}
+
+impl Convert {
+    fn result_system(&self, args: &ReturnFieldArgs) -> Result<System> {
+        let given = common_system(args.arg_fields)?;
+        let crs = match args.scalar_arguments.get(self.conversion.values()) {
+            None => given.crs,
+            Some(Some(srid)) if srid.data_type().is_integer() && !srid.is_null() => {
+                Some(format!("EPSG:{srid}")).filter(|crs| crs != "EPSG:0")
+            }
+            Some(crs) => match crs.and_then(ScalarValue::try_as_str).flatten() {
+                Some(crs) if !crs.is_empty() => Some(crs.to_owned()),
+                _ => bail!(Invalid, "the coordinate system must be a literal, such as 3857 or 'EPSG:3857'"),
+            },
+        };
+        let edges = match self.conversion {
+            Conversion::ToGeography | Conversion::GeographyPoint => given.edges.or(Some("spherical".to_owned())),
+            Conversion::SetSystem => given.edges,
+            _ => None,
+        };
+        Ok(System { crs, edges })
+    }
+
+    fn convert(&self, args: &ScalarFunctionArgs, rows: usize) -> Result<ArrayRef> {
+        if matches!(self.conversion, Conversion::GeographyPoint | Conversion::Envelope) {
+            return Ok(Arc::new(from_numbers(&args.args[..self.conversion.values()], rows)?));
+        }
+        if matches!(self.conversion, Conversion::SetSystem | Conversion::Srid | Conversion::Crs) {
+            check_typed(&args.arg_fields)?;
+        }
+        let shapes = as_wkb(&args.args[0].to_array(rows)?, &args.arg_fields[0])?;
+        let system = common_system(&args.arg_fields)?;
+        Ok(match self.conversion {
+            Conversion::ToText => {
+                Arc::new(shapes.iter().map(|shape| shape.map(to_wkt).transpose()).collect::<Result<StringArray>>()?)
+            }
+            Conversion::Srid => {
+                let srid = if system.crs.is_some() { system.srid() } else { Some(0) };
+                Arc::new(shapes.iter().map(|shape| shape.and(srid)).collect::<Int32Array>())
+            }
+            Conversion::Crs => {
+                Arc::new(shapes.iter().map(|shape| shape.and(system.crs.as_ref())).collect::<StringArray>())
+            }
+            _ => {
+                shapes.iter().flatten().try_for_each(|shape| parse(shape).map(drop))?;
+                Arc::new(shapes)
+            }
+        })
+    }
+}
+
+/// Points from two columns, and boxes from four.
+fn from_numbers(columns: &[ColumnarValue], rows: usize) -> Result<BinaryArray> {
+    let columns = columns.iter().map(|column| strict_cast(&column.to_array(rows)?, &DataType::Float64));
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    let shape = |row| -> Option<Geometry> {
+        let number = |column: &ArrayRef| column.is_valid(row).then(|| column.as_primitive::<Float64Type>().value(row));
+        match columns.iter().map(number).collect::<Option<Vec<_>>>()?[..] {
+            [x, y] => Some(Point::new(x, y).into()),
+            [left, low, right, high] => {
+                let corners = vec![(left, low), (left, high), (right, high), (right, low), (left, low)];
+                Some(Polygon::new(corners.into(), Vec::new()).into())
+            }
+            _ => None,
+        }
+    };
+    from_geometries((0..rows).map(shape))
+}
+
+impl ScalarUDFImpl for Convert {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> EngineResult<DataType> {
+        Ok(match self.conversion {
+            Conversion::ToText | Conversion::Crs => DataType::Utf8,
+            Conversion::Srid => DataType::Int32,
+            _ => DataType::Binary,
+        })
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> EngineResult<FieldRef> {
+        Ok(match self.conversion {
+            Conversion::ToText | Conversion::ToBinary | Conversion::Srid | Conversion::Crs => {
+                plain_field(self.name, self.return_type(&[])?)
+            }
+            _ => Arc::new(self.result_system(&args).map_err(|error| error.context(self.name))?.field(self.name)),
+        })
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {
+        run(self.name, &args, |rows| self.convert(&args, rows))
+    }
+}

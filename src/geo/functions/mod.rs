@@ -1,0 +1,37 @@
+//! The `ST_*` SQL functions.
+//!
+//! Every shape that they return is WKB, as in a table, so that any of them can be stored or combined.
+
+mod adapter;
+mod arguments;
+mod compare;
+mod convert;
+mod label;
+
+use std::sync::{Arc, LazyLock};
+
+pub(crate) use arguments::as_wkb;
+pub(crate) use compare::reach_of;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::prelude::SessionContext;
+pub(crate) use label::label;
+
+/// Holds `geodatafusion`'s functions, which it hands out only by registering them.
+static LIBRARY: LazyLock<SessionState> = LazyLock::new(|| {
+    let context = SessionContext::new_with_state(SessionStateBuilder::new().build());
+    geodatafusion::register(&context);
+    context.state()
+});
+
+pub(crate) fn register(builder: &mut SessionStateBuilder) {
+    let own: Vec<ScalarUDF> = compare::functions().chain(convert::functions()).collect();
+    let is_replaced = |name: &str| own.iter().any(|function| function.name() == name);
+    let adapted = LIBRARY
+        .scalar_functions()
+        .iter()
+        .filter(|(name, function)| *name == function.name() && !is_replaced(name))
+        .map(|(_, function)| adapter::adapt(function));
+    builder.scalar_functions().get_or_insert_default().extend(adapted.chain(own.iter().cloned()).map(Arc::new));
+    builder.aggregate_functions().get_or_insert_default().extend(LIBRARY.aggregate_functions().values().cloned());
+}

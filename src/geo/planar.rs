@@ -1,0 +1,128 @@
+//! Relations and distances between shapes in the plane.
+
+use geo::coordinate_position::{CoordPos, CoordinatePosition};
+use geo::{CoordsIter, Distance, Euclidean, Intersects, Relate};
+use geo_types::{Geometry, MultiLineString, MultiPoint, MultiPolygon};
+
+use super::{Extent, decode};
+use crate::error::{Result, bail};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Relation {
+    Intersects,
+    Disjoint,
+    Contains,
+    Within,
+    Covers,
+    CoveredBy,
+    Equals,
+    Touches,
+    Crosses,
+    Overlaps,
+}
+
+/// A value taken apart, because `geo` mistakes empty parts and collections.
+#[derive(Debug, Clone)]
+pub(super) struct Shape {
+    /// Points, line strings and polygons, none of them empty.
+    pub parts: Vec<Geometry>,
+    pub extent: Extent,
+    is_collection: bool,
+}
+
+impl Shape {
+    pub(super) fn from_wkb(bytes: &[u8]) -> Result<Self> {
+        let whole = decode(bytes)?;
+        let is_collection = matches!(whole, Geometry::GeometryCollection(_));
+        let mut shape = Self { parts: Vec::with_capacity(1), extent: Extent::of(&whole), is_collection };
+        shape.add(whole)?;
+        Ok(shape)
+    }
+
+    fn add(&mut self, part: Geometry) -> Result<()> {
+        match part {
+            Geometry::Point(point) if point.x().is_finite() && point.y().is_finite() => self.parts.push(part),
+            Geometry::MultiPoint(all) => all.into_iter().try_for_each(|one| self.add(one.into()))?,
+            Geometry::MultiLineString(all) => all.into_iter().try_for_each(|one| self.add(one.into()))?,
+            Geometry::MultiPolygon(all) => all.into_iter().try_for_each(|one| self.add(one.into()))?,
+            Geometry::GeometryCollection(all) => all.into_iter().try_for_each(|one| self.add(one))?,
+            _ if part.coords_iter().any(|at| !at.x.is_finite() || !at.y.is_finite()) => {
+                bail!(Invalid, "a shape has a coordinate that is not a finite number")
+            }
+            Geometry::LineString(line) if line.0.len() < 2 => self.parts.extend(line.points().map(Geometry::from)),
+            Geometry::Polygon(polygon) if polygon.exterior().0.is_empty() => {}
+            _ => self.parts.push(part),
+        }
+        Ok(())
+    }
+
+    /// `None` if either is empty.
+    pub(super) fn distance(&self, other: &Self) -> Option<f64> {
+        self.pairs(other).map(|(left, right)| Euclidean.distance(left, right)).reduce(f64::min)
+    }
+
+    pub(super) fn is_within_distance(&self, other: &Self, reach: f64) -> bool {
+        self.extent.is_near(&other.extent, reach) && self.distance(other).is_some_and(|distance| distance <= reach)
+    }
+
+    pub(super) fn pairs<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a Geometry, &'a Geometry)> {
+        self.parts.iter().flat_map(|left| other.parts.iter().map(move |right| (left, right)))
+    }
+
+    pub(super) fn relates(&self, relation: Relation, other: &Self) -> Result<bool> {
+        if !self.extent.is_near(&other.extent, 0.0) || !self.pairs(other).any(|(left, right)| left.intersects(right)) {
+            let are_empty = self.parts.is_empty() && other.parts.is_empty();
+            return Ok(relation == Relation::Disjoint || (relation == Relation::Equals && are_empty));
+        }
+        let matrix = || Result::<_>::Ok(self.whole()?.relate(&other.whole()?));
+        Ok(match relation {
+            Relation::Intersects => true,
+            Relation::Disjoint => false,
+            Relation::Contains => self.holds(other)? == CoordPos::Inside,
+            Relation::Within => other.holds(self)? == CoordPos::Inside,
+            Relation::Covers => self.holds(other)? != CoordPos::Outside,
+            Relation::CoveredBy => other.holds(self)? != CoordPos::Outside,
+            Relation::Equals => matrix()?.is_equal_topo(),
+            Relation::Touches => matrix()?.is_touches(),
+            Relation::Crosses => matrix()?.is_crosses(),
+            Relation::Overlaps => matrix()?.is_overlaps(),
+        })
+    }
+
+    /// Outside if any of `inner` is, and on the boundary if all of it is.
+    fn holds(&self, inner: &Self) -> Result<CoordPos> {
+        if let ([Geometry::Polygon(area)], [Geometry::Point(point)]) = (&self.parts[..], &inner.parts[..]) {
+            return Ok(area.coordinate_position(&point.0));
+        }
+        let (whole, mut position) = (self.whole()?, CoordPos::OnBoundary);
+        for matrix in inner.parts.iter().map(|part| whole.relate(part)) {
+            if !matrix.is_covers() {
+                return Ok(CoordPos::Outside);
+            } else if matrix.is_contains() {
+                position = CoordPos::Inside;
+            }
+        }
+        Ok(position)
+    }
+
+    /// The parts as one value whose interior and boundary `geo` gets right.
+    fn whole(&self) -> Result<Geometry> {
+        fn all<T: TryFrom<Geometry>>(parts: &[Geometry]) -> Option<Vec<T>> {
+            parts.iter().map(|part| part.clone().try_into().ok()).collect()
+        }
+        if let [only] = &self.parts[..] {
+            Ok(only.clone())
+        } else if let Some(points) = all(&self.parts) {
+            Ok(MultiPoint(points).into())
+        } else if let Some(lines) = all(&self.parts) {
+            Ok(MultiLineString(lines).into())
+        } else if let Some(polygons) = all(&self.parts).filter(|_| !self.is_collection) {
+            Ok(MultiPolygon(polygons).into())
+        } else {
+            bail!(
+                Unsupported,
+                "a collection of mixed shapes or of polygons has no boundary here; split it with ST_Dump"
+            )
+        }
+    }
+}

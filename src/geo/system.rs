@@ -1,0 +1,117 @@
+//! What a shape's coordinates mean, and which shapes may meet.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use datafusion::arrow::datatypes::{DataType, Field};
+use serde_json::{Map, Value};
+
+use crate::error::{Result, bail};
+use crate::paimon::arrow_types::{EXTENSION_METADATA, EXTENSION_NAME, WKB_EXTENSION};
+use crate::paimon::types::DEFAULT_CRS;
+
+/// A coordinate reference system and, for a geography, its edge algorithm.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct System {
+    /// `None` for a value such as a literal, which adopts the system of what it meets.
+    pub crs: Option<String>,
+    pub edges: Option<String>,
+}
+
+impl System {
+    /// `None` if the field is not spatial.
+    pub(crate) fn of(field: &Field) -> Option<Self> {
+        field.extension_type_name().filter(|name| name.starts_with("geoarrow."))?;
+        Some(Self::from_json(
+            &serde_json::from_str(field.extension_type_metadata().unwrap_or_default()).unwrap_or_default(),
+        ))
+    }
+
+    /// From GeoArrow's or GeoParquet's description of a column.
+    pub(crate) fn from_json(column: &Value) -> Self {
+        let crs = match &column["crs"] {
+            Value::Null => None,
+            Value::String(crs) => Some(crs.clone()),
+            projjson => Some(match (projjson["id"]["authority"].as_str(), &projjson["id"]["code"]) {
+                (Some(authority), code) => format!("{authority}:{}", code.to_string().trim_matches('"')),
+                _ => projjson.to_string(),
+            }),
+        };
+        Self { crs, edges: column["edges"].as_str().filter(|edges| *edges != "planar").map(str::to_owned) }
+    }
+
+    /// A nullable WKB field.
+    pub(crate) fn field(&self, name: &str) -> Field {
+        let parts = [("crs", &self.crs), ("edges", &self.edges)];
+        let parts: Map<_, _> =
+            parts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value.clone()?.into()))).collect();
+        Field::new(name, DataType::Binary, true).with_metadata(HashMap::from([
+            (EXTENSION_NAME.to_owned(), WKB_EXTENSION.to_owned()),
+            (EXTENSION_METADATA.to_owned(), Value::Object(parts).to_string()),
+        ]))
+    }
+
+    pub(crate) fn is_geography(&self) -> bool {
+        self.edges.is_some()
+    }
+
+    /// The EPSG code. WKB always has longitude first, so OGC:CRS84 and EPSG:4326 are one system.
+    pub(crate) fn srid(&self) -> Option<i32> {
+        let crs = self.crs.as_ref()?.to_ascii_uppercase();
+        if crs == DEFAULT_CRS {
+            return Some(4326);
+        }
+        crs.strip_prefix("EPSG:").or(crs.strip_prefix("SRID:"))?.parse().ok()
+    }
+
+    /// The system in which both can be used together.
+    pub(crate) fn common(&self, other: &Self) -> Result<Self> {
+        let adopts = |one: &Self, from: &Self| one.crs.is_none() && (from.is_geography() || !one.is_geography());
+        let has_same_crs = self.crs == other.crs || (self.srid().is_some() && self.srid() == other.srid());
+        if adopts(other, self) || (has_same_crs && self.edges == other.edges) {
+            Ok(self.clone())
+        } else if adopts(self, other) {
+            Ok(other.clone())
+        } else {
+            bail!(
+                Invalid,
+                "{self} and {other} cannot be mixed; nothing here reprojects, so convert the coordinates first"
+            )
+        }
+    }
+}
+
+impl fmt::Display for System {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.crs, &self.edges) {
+            (None, None) => write!(f, "GEOMETRY"),
+            (None, Some(_)) => write!(f, "GEOGRAPHY"),
+            (Some(crs), None) => write!(f, "GEOMETRY({crs})"),
+            (Some(crs), Some(edges)) => write!(f, "GEOGRAPHY({crs}, {edges})"),
+        }
+    }
+}
+
+/// Refuses shapes of one system in a column of another, at any depth.
+pub(crate) fn check_assignable(source: &Field, target: &Field) -> Result<()> {
+    if let Some(given) = System::of(source) {
+        return match System::of(target) {
+            Some(wanted) => wanted.common(&given).map(drop),
+            None => bail!(Invalid, "it is a {given}; convert it with ST_AsBinary or ST_AsText"),
+        };
+    }
+    match (source.data_type(), target.data_type()) {
+        (
+            DataType::List(given) | DataType::LargeList(given) | DataType::FixedSizeList(given, _),
+            DataType::List(wanted),
+        )
+        | (DataType::Map(given, _), DataType::Map(wanted, _)) => check_assignable(given, wanted),
+        (DataType::Struct(given), DataType::Struct(wanted)) => {
+            let by_name = wanted.iter().all(|part| given.find(part.name()).is_some());
+            wanted.iter().zip(given).try_for_each(|(part, in_place)| {
+                check_assignable(given.find(part.name()).filter(|_| by_name).map_or(in_place, |(_, named)| named), part)
+            })
+        }
+        _ => Ok(()),
+    }
+}

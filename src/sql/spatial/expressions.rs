@@ -1,0 +1,84 @@
+//! The spatial type of an expression that only passes shapes on.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::Transformed;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, ExprSchemable};
+
+use super::common_system;
+use crate::error::bail;
+use crate::geo::System;
+use crate::geo::functions::label;
+
+pub(super) fn restore(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    Ok(match spatial_field(&expr, schema)? {
+        Some(field) => Transformed::yes(label(expr, field)),
+        None => Transformed::no(expr),
+    })
+}
+
+fn spatial_field(expr: &Expr, schema: &DFSchema) -> Result<Option<Field>> {
+    // An expression that has no type yet is DataFusion's to report.
+    let field = |expr: &Expr| expr.to_field(schema).ok().map(|(_, field)| field);
+    let system = |exprs: &mut dyn Iterator<Item = &Expr>| {
+        common_system(exprs.filter_map(field).collect::<Vec<_>>().iter().map(AsRef::as_ref))
+    };
+    let shape = |system: Option<System>| system.map(|system| system.field(""));
+    Ok(match expr {
+        Expr::Case(case) => shape(system(
+            &mut case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr).map(AsRef::as_ref),
+        )?),
+        Expr::AggregateFunction(call) if call.func.name() == "st_extent" => {
+            if let Some(system) = system(&mut call.params.args.iter())?.filter(System::is_geography) {
+                bail!(Invalid, "st_extent: it works in the plane, and cannot take a {system}");
+            }
+            None
+        }
+        Expr::ScalarFunction(call) => match call.name() {
+            "coalesce" | "nvl" | "nullif" => shape(system(&mut call.args.iter())?),
+            "nvl2" => shape(system(&mut call.args.iter().skip(1))?),
+            "array_element" | "get_field" if field(expr).is_some_and(|own| is_plain_binary(&own)) => {
+                shape(call.args.first().and_then(field).and_then(|whole| element_system(&whole)))
+            }
+            "make_array" if call.args.iter().filter_map(field).all(|item| !item.data_type().is_nested()) => {
+                system(&mut call.args.iter())?.map(|system| Field::new_list("", system.field("item"), true))
+            }
+            name @ ("struct" | "named_struct") => {
+                let step = if name == "struct" { 1 } else { 2 };
+                let values: Option<Vec<_>> = call.args.iter().skip(step - 1).step_by(step).map(field).collect();
+                let values = values.filter(|values| values.iter().any(|value| wkb_system(value).is_some()));
+                values.and_then(|values| with_spatial_parts(&*field(expr)?, &values))
+            }
+            _ => None,
+        },
+        _ => None,
+    })
+}
+
+fn is_plain_binary(field: &Field) -> bool {
+    field.data_type().is_binary() && System::of(field).is_none()
+}
+
+fn wkb_system(field: &Field) -> Option<System> {
+    System::of(field).filter(|_| field.data_type().is_binary())
+}
+
+/// Of a list's elements or a map's values.
+fn element_system(whole: &Field) -> Option<System> {
+    match whole.data_type() {
+        DataType::List(element) => wkb_system(element),
+        DataType::Map(entry, _) if let DataType::Struct(parts) = entry.data_type() => wkb_system(parts.last()?),
+        _ => None,
+    }
+}
+
+fn with_spatial_parts(row: &Field, values: &[FieldRef]) -> Option<Field> {
+    let DataType::Struct(parts) = row.data_type() else { return None };
+    let part = |(part, value): (&FieldRef, &FieldRef)| {
+        wkb_system(value).map_or_else(|| Arc::clone(part), |system| Arc::new(system.field(part.name())))
+    };
+    Some(Field::new("", DataType::Struct(parts.iter().zip(values).map(part).collect()), true))
+}
