@@ -12,5 +12,6 @@ mod parallelism;
 mod providers;
 mod pruning;
 mod shell;
+mod spatial;
 mod stores;
 mod unsupported;

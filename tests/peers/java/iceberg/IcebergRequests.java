@@ -24,7 +24,7 @@ import org.apache.iceberg.variants.Variant;
 /**
  * Scans tables with Java Iceberg, so that a check starts it once. Each line of standard input is JSON with a `location`,
  * the `columns` and perhaps a `tag` or a `filter`, which with `prune_only` chooses files but not rows. Each line of output
- * has the rows, in the form of PaimonRows, or an error.
+ * has the rows, in the form of PaimonRows, or an error. With `boxes`, it has the SpatialBounds of those columns instead.
  */
 class IcebergRequests {
     public static void main(String[] args) throws Exception {
@@ -46,6 +46,7 @@ class IcebergRequests {
     }
 
     private static List<Object> scan(Table table, JsonNode request) throws IOException {
+        if (request.has("boxes")) return SpatialBounds.of(table, request.get("boxes"));
         var scan = IcebergGenerics.read(table);
         TableScan files = table.newScan();
         Schema schema = table.schema();
