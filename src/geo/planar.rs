@@ -1,7 +1,7 @@
 //! Relations and distances between shapes in the plane.
 
 use geo::coordinate_position::{CoordPos, CoordinatePosition};
-use geo::{CoordsIter, Distance, Euclidean, Intersects, Relate};
+use geo::{CoordsIter, Distance, Euclidean, Intersects, Length, Relate};
 use geo_types::{Geometry, MultiLineString, MultiPoint, MultiPolygon};
 
 use super::{Extent, decode};
@@ -54,6 +54,12 @@ impl Shape {
             _ => self.parts.push(part),
         }
         Ok(())
+    }
+
+    /// Of its lines. A polygon has a perimeter instead.
+    pub(super) fn length(&self) -> f64 {
+        let length = |part: &Geometry| if let Geometry::LineString(line) = part { Euclidean.length(line) } else { 0.0 };
+        self.parts.iter().fold(0.0, |sum, part| sum + length(part))
     }
 
     /// `None` if either is empty.

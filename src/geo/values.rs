@@ -7,7 +7,7 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field};
 use geo_traits::to_geo::{ToGeoGeometry, ToGeoPoint};
 use geo_traits::{GeometryCollectionTrait, GeometryTrait, GeometryType, MultiPointTrait};
-use geo_types::{Geometry, GeometryCollection, MultiPoint};
+use geo_types::{Geometry, GeometryCollection, LineString, MultiPoint};
 use wkb::reader::{Wkb, read_wkb};
 
 use super::{System, check_wkb};
@@ -28,7 +28,7 @@ pub fn to_geometries(column: &dyn Array) -> Result<Vec<Option<Geometry>>> {
 pub fn from_geometries(shapes: impl IntoIterator<Item = Option<impl Borrow<Geometry>>>) -> Result<BinaryArray> {
     let mut column = BinaryBuilder::new();
     for shape in shapes {
-        column.append_option(shape.map(|shape| encode(shape.borrow())).transpose()?);
+        column.append_option(shape.map(|shape| encode(&without_rectangles(shape.borrow()))).transpose()?);
     }
     Ok(column.finish())
 }
@@ -37,6 +37,19 @@ pub fn from_geometries(shapes: impl IntoIterator<Item = Option<impl Borrow<Geome
 /// With an edge algorithm such as `spherical`, it is that of a GEOGRAPHY column.
 pub fn field(name: &str, crs: &str, edges: Option<&str>) -> Field {
     System { crs: Some(crs.to_owned()), edges: edges.map(str::to_owned) }.field(name)
+}
+
+/// The `wkb` crate writes a rectangle wrongly.
+fn without_rectangles(shape: &Geometry) -> Geometry {
+    match shape {
+        Geometry::Rect(rect) => rect.to_polygon().into(),
+        Geometry::Triangle(triangle) => triangle.to_polygon().into(),
+        Geometry::Line(line) => LineString::from(*line).into(),
+        Geometry::GeometryCollection(parts) => {
+            Geometry::GeometryCollection(parts.iter().map(without_rectangles).collect())
+        }
+        other => other.clone(),
+    }
 }
 
 pub(super) fn encode(shape: &impl GeometryTrait<T = f64>) -> Result<Vec<u8>> {

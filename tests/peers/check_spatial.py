@@ -27,7 +27,18 @@ STORED = [
     struct.pack("<BII", 1, 3, 0),
     struct.pack(">BII", 0, 7, 2) + POINT + struct.pack("<BIIdddd", 1, 2, 2, 0, 0, 3, 4),
 ]
-RELATIONS = "Intersects Disjoint Contains Within Covers CoveredBy Equals Touches Crosses Overlaps".split()
+RELATIONS = [
+    "Intersects",
+    "Disjoint",
+    "Contains",
+    "Within",
+    "Covers",
+    "CoveredBy",
+    "Equals",
+    "Touches",
+    "Crosses",
+    "Overlaps",
+]
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,26 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, ListArray, StructArray};
 use datafusion::arrow::compute::{is_null, nullif};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use geo_traits::{Dimensions, GeometryTrait, GeometryType, PointTrait};
 use geoarrow_array::array::WkbArray;
 use geoarrow_schema::{Dimension, PointType};
 
 use super::arguments::{as_wkb, check_planar, check_typed, common_system, run};
 use crate::error::{Result, error};
+use crate::files::strict_cast;
 use crate::geo::System;
 use crate::geo::values::parse;
+use crate::paimon::arrow_types::EXTENSION_NAME;
 
 /// These do not depend on how edges run, so they take geographies too.
-const ACCESSORS: [&str; 16] = [
+const ACCESSORS: [&str; 11] = [
     "st_coorddim",
     "st_dump",
     "st_endpoint",
@@ -26,19 +29,18 @@ const ACCESSORS: [&str; 16] = [
     "st_geometrytype",
     "st_isclosed",
     "st_isempty",
-    "st_m",
     "st_ndims",
     "st_npoints",
     "st_numinteriorrings",
-    "st_pointn",
     "st_startpoint",
-    "st_x",
-    "st_y",
-    "st_z",
 ];
 /// These take only GeoArrow's own points: how many, and with which dimensions.
 const POINT_TAKERS: [(&str, usize, Dimension); 3] =
     [("st_geohash", 1, Dimension::XY), ("st_makebox2d", 2, Dimension::XY), ("st_3dmakebox", 2, Dimension::XYZ)];
+/// Stands in for an empty point, which `geo` does not have.
+const EMPTY_MULTI_POINT: [u8; 9] = [1, 4, 0, 0, 0, 0, 0, 0, 0];
+/// These would take M for Z.
+const HEIGHT_READERS: [&str; 4] = ["st_zmin", "st_zmax", "box3d", "st_box3d"];
 /// These answer an empty shape with an infinity.
 const EXTREMES: [&str; 6] = ["st_xmin", "st_xmax", "st_ymin", "st_ymax", "st_zmin", "st_zmax"];
 
@@ -65,20 +67,33 @@ impl Adapter {
     }
 
     fn inner_fields(&self, fields: &[FieldRef]) -> Vec<FieldRef> {
+        let as_binary = |field: &FieldRef| match field.data_type().is_binary() {
+            true => Arc::new(Field::clone(field).with_data_type(DataType::Binary)),
+            false => Arc::clone(field),
+        };
         match &self.points {
             Some(points) => fields.iter().map(|field| Arc::new(points.to_field(field.name(), true))).collect(),
-            None => fields.to_vec(),
+            None => fields.iter().map(as_binary).collect(),
         }
+    }
+
+    fn inner_shape<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8]> {
+        let shape = parse(bytes)?;
+        if shape.dim() == Dimensions::Xym && HEIGHT_READERS.contains(&self.name()) {
+            return Err(error!(Invalid, "a shape has M, but no Z"));
+        }
+        let is_empty_point = matches!(shape.as_type(), GeometryType::Point(point) if point.coord().is_none());
+        Ok(if is_empty_point && !self.is_accessor() { &EMPTY_MULTI_POINT } else { bytes })
     }
 
     fn inner_value(&self, value: &ColumnarValue, field: &Field, rows: usize) -> Result<ColumnarValue> {
         if self.points.is_none() && !field.data_type().is_binary() {
             return Ok(value.clone());
         }
-        let array = value.to_array(rows)?;
-        let shapes = as_wkb(&array, field)?;
-        shapes.iter().flatten().try_for_each(|shape| parse(shape).map(drop))?;
-        let Some(points) = &self.points else { return Ok(array.into()) };
+        let shapes = as_wkb(&value.to_array(rows)?, field)?;
+        let shapes = shapes.iter().map(|shape| shape.map(|shape| self.inner_shape(shape)).transpose());
+        let shapes = shapes.collect::<Result<BinaryArray>>()?;
+        let Some(points) = &self.points else { return Ok(ColumnarValue::Array(Arc::new(shapes))) };
         let points = geoarrow_array::cast::from_wkb(&WkbArray::new(shapes, Arc::default()), points.clone().into());
         Ok(points.map_err(|cause| error!(Invalid, "it takes points: {cause}"))?.to_array_ref().into())
     }
@@ -105,7 +120,13 @@ impl Adapter {
             return_field: Arc::clone(&return_field),
             config_options: Arc::clone(&args.config_options),
         })?;
-        let mut result = to_result(&result.into_array(rows)?, &return_field, &args.return_field)?;
+        let mut result = result.into_array(rows)?;
+        // The box of an empty shape has infinite corners.
+        if let Some(xmin) = result.as_struct_opt().and_then(|boxes| boxes.column_by_name("xmin")) {
+            let is_empty = BooleanArray::from_unary(xmin.as_primitive::<Float64Type>(), f64::is_infinite);
+            result = nullif(&result, &is_empty)?;
+        }
+        result = to_result(&result, &return_field, &args.return_field)?;
         if let Some(numbers) = result.as_primitive_opt::<Float64Type>().filter(|_| EXTREMES.contains(&self.name())) {
             result = Arc::new(numbers.unary_opt::<_, Float64Type>(|number| number.is_finite().then_some(number)));
         }
@@ -130,11 +151,11 @@ impl Adapter {
         match (System::of(field), field.data_type()) {
             (Some(own), _) => {
                 let wkb = if own.crs.is_some() && system.crs.is_none() { &own } else { system }.field(field.name());
-                if field.extension_type_name() != Some("geoarrow.box") || self.name() == "st_envelope" {
+                if field.extension_type_name() != Some("geoarrow.box") {
                     return wkb;
                 }
                 let mut metadata = wkb.metadata().clone();
-                metadata.insert(crate::paimon::arrow_types::EXTENSION_NAME.to_owned(), "geoarrow.box".to_owned());
+                metadata.insert(EXTENSION_NAME.to_owned(), "geoarrow.box".to_owned());
                 field.clone().with_metadata(metadata)
             }
             (None, DataType::List(element)) => field.clone().with_data_type(DataType::List(part(element))),
@@ -159,7 +180,7 @@ fn to_result(array: &ArrayRef, given: &Field, wanted: &Field) -> Result<ArrayRef
             let parts = parts.map(|((part, from), to)| to_result(part, from, to)).collect::<Result<_>>()?;
             Arc::new(StructArray::try_new(to.clone(), parts, array.nulls().cloned())?)
         }
-        (_, to) => crate::files::strict_cast(array, to)?,
+        (_, to) => strict_cast(array, to)?,
     })
 }
 

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
+use geo_types::{Geometry, Rect};
 use geoarrow_array::GeoArrowArray;
 use geoarrow_array::array::from_arrow_array;
 
-use crate::error::{Result, bail, error};
-use crate::geo::System;
+use crate::error::{ErrorKind, Result, bail, error};
 use crate::geo::text::from_wkt;
+use crate::geo::{System, from_geometries};
 
 /// Any GeoArrow array, binary or WKT as WKB. Bytes that were WKB already are not checked.
 pub(crate) fn as_wkb(array: &ArrayRef, field: &Field) -> Result<BinaryArray> {
@@ -23,6 +24,14 @@ pub(crate) fn as_wkb(array: &ArrayRef, field: &Field) -> Result<BinaryArray> {
             cast(array, &DataType::Utf8)?.as_string::<i32>().iter().map(|text| text.map(from_wkt).transpose()).collect()
         }
         stored if System::of(field).is_none() => bail!(Invalid, "{stored} is not a shape"),
+        DataType::Struct(_) if field.extension_type_name() == Some("geoarrow.box") => {
+            let side = |name| array.as_struct().column_by_name(name)?.as_primitive_opt::<Float64Type>();
+            let [Some(left), Some(low), Some(right), Some(high)] = ["xmin", "ymin", "xmax", "ymax"].map(side) else {
+                bail!(Invalid, "a box lacks one of its sides")
+            };
+            let rect = |row| Rect::new((left.value(row), low.value(row)), (right.value(row), high.value(row)));
+            from_geometries((0..array.len()).map(|row| array.is_valid(row).then(|| Geometry::Rect(rect(row)))))
+        }
         _ => {
             let wkb = from_arrow_array(array, field).and_then(|shapes| geoarrow_array::cast::to_wkb::<i32>(&*shapes));
             Ok(wkb.map_err(|cause| error!(Invalid, "{cause}"))?.into_array_ref().as_binary().clone())
@@ -63,6 +72,8 @@ pub(super) fn run(
     // The geometry libraries assert that shapes are valid.
     let result = catch_unwind(AssertUnwindSafe(|| body(if is_constant { 1 } else { args.number_rows })))
         .unwrap_or_else(|_| Err(error!(Invalid, "it cannot handle a value; look for NULL, empty or invalid shapes")))
+        // A scan takes other kinds of error for damage to its file.
+        .map_err(|error| if error.kind() == ErrorKind::Engine { error!(Invalid, "{error}") } else { error })
         .map_err(|error| error.context(name))?;
     Ok(match is_constant {
         true => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BinaryArray, Int32Array, StringArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryArray, Float64Array, Int32Array, StringArray};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
+use geo_traits::{CoordTrait, Dimensions, GeometryTrait, GeometryType, PointTrait};
 use geo_types::{Geometry, Point, Polygon};
 
-use super::arguments::{as_wkb, check_typed, common_system, plain_field, run};
+use super::arguments::{as_wkb, check_planar, check_typed, common_system, plain_field, run};
 use crate::error::{Result, bail};
 use crate::files::strict_cast;
+use crate::geo::planar::Shape;
 use crate::geo::values::parse;
 use crate::geo::{System, from_geometries, to_wkt};
 
@@ -28,9 +30,17 @@ enum Conversion {
     ToBinary,
     Srid,
     Crs,
+    /// `geodatafusion` leaves out the lines of a collection.
+    Length,
+    /// One of a point's numbers, by its letter.
+    Ordinate(char),
 }
 
 impl Conversion {
+    fn gives_shape(self) -> bool {
+        !matches!(self, Self::ToText | Self::ToBinary | Self::Srid | Self::Crs | Self::Length | Self::Ordinate(_))
+    }
+
     /// How many arguments there are before the system's.
     fn values(self) -> usize {
         match self {
@@ -49,7 +59,7 @@ struct Convert {
 }
 
 pub(super) fn functions() -> impl Iterator<Item = ScalarUDF> {
-    let conversions: [(&[&str], _); 9] = [
+    let conversions: [(&[&str], _); 14] = [
         (
             &["st_geomfromtext", "st_geometryfromtext", "st_wkttosql", "st_geomfromwkb", "st_wkbtosql"],
             Conversion::ToGeometry,
@@ -62,11 +72,16 @@ pub(super) fn functions() -> impl Iterator<Item = ScalarUDF> {
         (&["st_asbinary", "st_aswkb"], Conversion::ToBinary),
         (&["st_srid"], Conversion::Srid),
         (&["st_crs"], Conversion::Crs),
+        (&["st_length", "st_length2d"], Conversion::Length),
+        (&["st_x"], Conversion::Ordinate('x')),
+        (&["st_y"], Conversion::Ordinate('y')),
+        (&["st_z"], Conversion::Ordinate('z')),
+        (&["st_m"], Conversion::Ordinate('m')),
     ];
     conversions.into_iter().flat_map(|(names, conversion)| {
         let counts = match conversion {
             Conversion::SetSystem => 2..=2,
-            Conversion::ToText | Conversion::ToBinary | Conversion::Srid | Conversion::Crs => 1..=1,
+            _ if !conversion.gives_shape() => 1..=1,
             _ => conversion.values()..=conversion.values() + 1,
         };
         let signature = Signature::one_of(counts.map(TypeSignature::Any).collect(), Volatility::Immutable);
@@ -101,7 +116,7 @@ impl Convert {
         if matches!(self.conversion, Conversion::GeographyPoint | Conversion::Envelope) {
             return Ok(Arc::new(from_numbers(&args.args[..self.conversion.values()], rows)?));
         }
-        if matches!(self.conversion, Conversion::SetSystem | Conversion::Srid | Conversion::Crs) {
+        if matches!(self.conversion, Conversion::SetSystem | Conversion::Srid | Conversion::Crs | Conversion::Length) {
             check_typed(&args.arg_fields)?;
         }
         let shapes = as_wkb(&args.args[0].to_array(rows)?, &args.arg_fields[0])?;
@@ -109,6 +124,16 @@ impl Convert {
         Ok(match self.conversion {
             Conversion::ToText => {
                 Arc::new(shapes.iter().map(|shape| shape.map(to_wkt).transpose()).collect::<Result<StringArray>>()?)
+            }
+            Conversion::Ordinate(letter) => {
+                let numbers = shapes.iter().map(|shape| shape.map_or(Ok(None), |shape| ordinate(shape, letter)));
+                Arc::new(numbers.collect::<Result<Float64Array>>()?)
+            }
+            Conversion::Length => {
+                check_planar(&system)?;
+                let lengths =
+                    shapes.iter().map(|shape| Ok(shape.map(Shape::from_wkb).transpose()?.map(|shape| shape.length())));
+                Arc::new(lengths.collect::<Result<Float64Array>>()?)
             }
             Conversion::Srid => {
                 let srid = if system.crs.is_some() { system.srid() } else { Some(0) };
@@ -123,6 +148,19 @@ impl Convert {
             }
         })
     }
+}
+
+/// `None` for anything but a point that has this ordinate.
+fn ordinate(bytes: &[u8], letter: char) -> Result<Option<f64>> {
+    let shape = parse(bytes)?;
+    let GeometryType::Point(point) = shape.as_type() else { return Ok(None) };
+    let letters = match shape.dim() {
+        Dimensions::Xyz => "xyz",
+        Dimensions::Xym => "xym",
+        Dimensions::Xyzm => "xyzm",
+        _ => "xy",
+    };
+    Ok(letters.find(letter).and_then(|index| point.coord()?.nth(index)))
 }
 
 /// Points from two columns, and boxes from four.
@@ -156,17 +194,19 @@ impl ScalarUDFImpl for Convert {
         Ok(match self.conversion {
             Conversion::ToText | Conversion::Crs => DataType::Utf8,
             Conversion::Srid => DataType::Int32,
+            Conversion::Length | Conversion::Ordinate(_) => DataType::Float64,
             _ => DataType::Binary,
         })
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> EngineResult<FieldRef> {
-        Ok(match self.conversion {
-            Conversion::ToText | Conversion::ToBinary | Conversion::Srid | Conversion::Crs => {
-                plain_field(self.name, self.return_type(&[])?)
-            }
-            _ => Arc::new(self.result_system(&args).map_err(|error| error.context(self.name))?.field(self.name)),
-        })
+        if self.conversion == Conversion::Length {
+            check_planar(&common_system(args.arg_fields)?).map_err(|error| error.context(self.name))?;
+        }
+        if !self.conversion.gives_shape() {
+            return Ok(plain_field(self.name, self.return_type(&[])?));
+        }
+        Ok(Arc::new(self.result_system(&args).map_err(|error| error.context(self.name))?.field(self.name)))
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {

@@ -6,6 +6,7 @@ mod adapter;
 mod arguments;
 mod compare;
 mod convert;
+mod envelope;
 mod label;
 
 use std::sync::{Arc, LazyLock};
@@ -17,6 +18,8 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::prelude::SessionContext;
 pub(crate) use label::label;
 
+use self::envelope::Envelope;
+
 /// Holds `geodatafusion`'s functions, which it hands out only by registering them.
 static LIBRARY: LazyLock<SessionState> = LazyLock::new(|| {
     let context = SessionContext::new_with_state(SessionStateBuilder::new().build());
@@ -25,7 +28,8 @@ static LIBRARY: LazyLock<SessionState> = LazyLock::new(|| {
 });
 
 pub(crate) fn register(builder: &mut SessionStateBuilder) {
-    let own: Vec<ScalarUDF> = compare::functions().chain(convert::functions()).collect();
+    let own: Vec<ScalarUDF> =
+        compare::functions().chain(convert::functions()).chain([Envelope::new().into()]).collect();
     let is_replaced = |name: &str| own.iter().any(|function| function.name() == name);
     let adapted = LIBRARY
         .scalar_functions()
@@ -33,5 +37,5 @@ pub(crate) fn register(builder: &mut SessionStateBuilder) {
         .filter(|(name, function)| *name == function.name() && !is_replaced(name))
         .map(|(_, function)| adapter::adapt(function));
     builder.scalar_functions().get_or_insert_default().extend(adapted.chain(own.iter().cloned()).map(Arc::new));
-    builder.aggregate_functions().get_or_insert_default().extend(LIBRARY.aggregate_functions().values().cloned());
+    builder.aggregate_functions().get_or_insert_default().push(Arc::new(Envelope::new().into()));
 }

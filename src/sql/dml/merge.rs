@@ -105,7 +105,10 @@ impl Statement<'_> {
     }
 
     fn value(&self, expr: Expr, row: &DFSchema) -> Result<LogicalExpr> {
-        self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, row)
+        let value = self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, row);
+        #[cfg(feature = "spatial")]
+        let value = crate::sql::spatial::keep_types_in(value?, row).map(|restored| restored.data);
+        value
     }
 
     fn effect(&self, state: &TableState, action: MergeAction, alias: &Ident, source: &Ident) -> Result<Effect> {

@@ -9,7 +9,6 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
 use super::common_system;
-use crate::error::bail;
 use crate::geo::System;
 use crate::geo::functions::label;
 
@@ -31,11 +30,8 @@ fn spatial_field(expr: &Expr, schema: &DFSchema) -> Result<Option<Field>> {
         Expr::Case(case) => shape(system(
             &mut case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr).map(AsRef::as_ref),
         )?),
-        Expr::AggregateFunction(call) if call.func.name() == "st_extent" => {
-            if let Some(system) = system(&mut call.params.args.iter())?.filter(System::is_geography) {
-                bail!(Invalid, "st_extent: it works in the plane, and cannot take a {system}");
-            }
-            None
+        Expr::ScalarSubquery(query) => {
+            shape(query.subquery.schema().fields().first().and_then(|only| wkb_system(only)))
         }
         Expr::ScalarFunction(call) => match call.name() {
             "coalesce" | "nvl" | "nullif" => shape(system(&mut call.args.iter())?),
@@ -58,7 +54,7 @@ fn spatial_field(expr: &Expr, schema: &DFSchema) -> Result<Option<Field>> {
     })
 }
 
-fn is_plain_binary(field: &Field) -> bool {
+pub(super) fn is_plain_binary(field: &Field) -> bool {
     field.data_type().is_binary() && System::of(field).is_none()
 }
 
@@ -67,7 +63,7 @@ fn wkb_system(field: &Field) -> Option<System> {
 }
 
 /// Of a list's elements or a map's values.
-fn element_system(whole: &Field) -> Option<System> {
+pub(super) fn element_system(whole: &Field) -> Option<System> {
     match whole.data_type() {
         DataType::List(element) => wkb_system(element),
         DataType::Map(entry, _) if let DataType::Struct(parts) = entry.data_type() => wkb_system(parts.last()?),

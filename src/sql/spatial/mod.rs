@@ -9,12 +9,13 @@ mod geoparquet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Field;
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Union};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Union, Unnest};
 
 use self::geoparquet::SpatialFiles;
 use crate::geo::System;
@@ -30,6 +31,7 @@ pub(super) async fn keep_types(plan: LogicalPlan, state: &SessionState) -> Resul
                 None => Transformed::no(node),
             },
             LogicalPlan::Union(union) => restore_union(union)?,
+            LogicalPlan::Unnest(unnest) => restore_unnest(unnest)?,
             node => restore_expressions(node)?,
         };
         has_changed |= restored.transformed;
@@ -38,11 +40,15 @@ pub(super) async fn keep_types(plan: LogicalPlan, state: &SessionState) -> Resul
     Ok(plan.transform_up_with_subqueries(restore)?.data)
 }
 
+pub(super) fn keep_types_in(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    expr.transform_up(|expr| expressions::restore(expr, schema))
+}
+
 fn restore_expressions(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
     node.map_expressions(|expr| {
         let name = names.save(&expr);
-        let restored = expr.transform_up(|expr| expressions::restore(expr, &schema))?;
+        let restored = keep_types_in(expr, &schema)?;
         Ok(if restored.transformed { restored.update_data(|expr| name.restore(expr)) } else { restored })
     })
 }
@@ -59,6 +65,19 @@ fn restore_union(union: Union) -> Result<Transformed<LogicalPlan>> {
     let inputs =
         union.inputs.into_iter().map(|input| label_columns(Arc::unwrap_or_clone(input), &systems).map(Arc::new));
     Ok(Transformed::yes(LogicalPlan::Union(Union::try_new_with_loose_types(inputs.collect::<Result<_>>()?)?)))
+}
+
+fn restore_unnest(unnest: Unnest) -> Result<Transformed<LogicalPlan>> {
+    let sources = unnest.dependency_indices.iter().map(|index| unnest.input.schema().field(*index));
+    let systems: Vec<_> = sources
+        .zip(unnest.schema.fields())
+        .map(|(source, own)| expressions::element_system(source).filter(|_| expressions::is_plain_binary(own)))
+        .collect();
+    let node = LogicalPlan::Unnest(unnest);
+    if systems.iter().all(Option::is_none) {
+        return Ok(Transformed::no(node));
+    }
+    label_columns(node.recompute_schema()?, &systems).map(Transformed::yes)
 }
 
 /// `None` if none of the fields is spatial.
