@@ -21,6 +21,7 @@ mod providers;
 mod pruning;
 mod publish_command;
 mod shell;
+mod spatial;
 mod stores;
 mod unsupported;
 mod writes;
