@@ -198,9 +198,10 @@ BULK_KINDS = [
     Kind("bulk_dynamic", SMALL_FILES | VECTORS_64 | {"dynamic-bucket.target-row-num": "7000"}, key=("n",)),
 ]
 
-# What Java Paimon 0.9 and 1.0 read. 0.9 fails on a filter on TINYINT or SMALLINT.
+# What Java Paimon 0.9 and 1.0 read. 0.9 fails on a filter on TINYINT or SMALLINT, and 1.0 loses rows
+# under a range of bytes, in Java Paimon 2.1's files too.
 OLD_KINDS = [
-    Kind("append", {}, P | without(NUMBERS, "tiny", "small") | TEXTS | TIMES, partition=("p",)),
+    Kind("append", {}, P | without(NUMBERS | TEXTS | TIMES, "tiny", "small", "raw"), partition=("p",)),
     Kind("keyed", FIXED, key=("n",)),
     Kind("vectors", DYNAMIC | VECTORS_32, key=("n",)),
 ]
