@@ -124,7 +124,9 @@ def query_checks(shell: Shell) -> Iterator[Check]:
             ]
             queries += [f"SELECT id FROM shapes WHERE {call}" for call in calls]
     for sql in queries:
-        yield sql, rounded(shell.run(sql), 6), rounded(duckdb_rows(sql), 6)
+        # DuckDB's own distance is 0 between some polygons that are 5 apart. Its GEOS functions are right.
+        with_geos = sql.replace("ST_Distance(", "ST_Distance_GEOS(").replace("ST_DWithin(", "ST_DWithin_GEOS(")
+        yield sql, rounded(shell.run(sql), 6), rounded(duckdb_rows(with_geos), 6)
 
     # DuckDB has latitude first.
     ours = "ST_Distance(ST_SetSRID(ST_GeogPoint(179, 60), 4326), ST_GeogPoint(-70, -18)) / 6371008.8"

@@ -1,5 +1,6 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
+import java.nio.ByteOrder;
 import java.util.*;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.geospatial.GeospatialBound;
@@ -15,8 +16,8 @@ class SpatialBounds {
                 for (var task : tasks) {
                     var file = task.file();
                     if (file.lowerBounds() == null || !file.lowerBounds().containsKey(field.fieldId())) continue;
-                    var lower = GeospatialBound.fromByteBuffer(file.lowerBounds().get(field.fieldId()));
-                    var upper = GeospatialBound.fromByteBuffer(file.upperBounds().get(field.fieldId()));
+                    var lower = GeospatialBound.fromByteBuffer(file.lowerBounds().get(field.fieldId()).order(ByteOrder.LITTLE_ENDIAN));
+                    var upper = GeospatialBound.fromByteBuffer(file.upperBounds().get(field.fieldId()).order(ByteOrder.LITTLE_ENDIAN));
                     boxes.add(List.of(lower.x(), lower.y(), upper.x(), upper.y()));
                 }
             }
