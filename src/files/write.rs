@@ -220,7 +220,8 @@ impl FileWriter {
             || self.has_nan[column]
             || matches!(self.format.arrow.field(column).data_type(), DataType::FixedSizeBinary(_))
         {
-            return Ok(Bounds { nulls: nulls.filter(|_| field.kind().is_ordered()), ..Bounds::UNKNOWN });
+            let is_counted = field.kind().is_ordered() || field.kind().is_spatial();
+            return Ok(Bounds { nulls: nulls.filter(|_| is_counted), ..Bounds::UNKNOWN });
         }
         let statistics = StatisticsConverter::try_new(&field.name, &self.format.arrow, &self.format.written)?;
         let values = |array: ArrayRef| {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
-use datafusion::arrow::datatypes::{DataType, Field as ArrowField, Int64Type, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field as ArrowField, Int64Type, Time32MillisecondType, TimeUnit};
 
 use crate::error::{Result, bail, error};
 use crate::files::{convert, relabel, strict_cast};
@@ -11,7 +11,7 @@ use crate::geo::check_assignable;
 use crate::paimon::arrow_types::{nanos_per, time_unit};
 use crate::paimon::types::{Field, Kind};
 
-/// A value that does not fit is an error. Timestamps are cut to the column's precision, as in SQL.
+/// A value that does not fit is an error. Times and timestamps are cut to the column's precision, as in SQL.
 pub(crate) fn coerce(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     to_kind(array, field.kind(), &field.to_arrow()).map_err(|error| {
         error!(Invalid, "cannot store a value in column \"{}\" of type {}: {error}", field.name, field.kind())
@@ -83,6 +83,11 @@ fn to_kind(array: &ArrayRef, kind: &Kind, target: &ArrowField) -> Result<ArrayRe
             bail!(Invalid, "{stored} is not WKB; make a shape with ST_GeomFromText")
         }
         (Kind::Timestamp(precision) | Kind::TimestampLtz(precision), ..) => to_timestamp(array, *precision, wanted),
+        (Kind::Time(precision @ ..3), ..) => {
+            let (millis, step) = (strict_cast(array, wanted)?, 10_i32.pow(3 - u32::from(*precision)));
+            let cut = |time: i32| time - time % step;
+            Ok(Arc::new(millis.as_primitive::<Time32MillisecondType>().unary::<_, Time32MillisecondType>(cut)))
+        }
         _ => strict_cast(array, wanted),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr as LogicalExpr, LogicalPlanBuilder, lit};
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Insert, Query, SelectItem, SetExpr};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Insert, Query, SelectItem, SetExpr, Value};
 
 use super::{Attempts, Planned, assign};
 use crate::catalog::PaimonTable;
@@ -160,7 +160,9 @@ fn type_literals(body: &mut SetExpr, columns: &[Field]) {
     match body {
         SetExpr::Values(values) => {
             for (cell, field) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().zip(columns)) {
-                *cell = assign::call(cell.clone(), field);
+                // The writer gives a NULL its column's default.
+                let is_default = matches!(cell, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"));
+                *cell = assign::call(if is_default { Expr::value(Value::Null) } else { cell.clone() }, field);
             }
         }
         SetExpr::Select(select) if select.projection.len() == columns.len() && select.from.is_empty() => {

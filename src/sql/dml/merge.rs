@@ -85,8 +85,12 @@ impl Statement<'_> {
         };
         columns
             .extend(identity.iter().enumerate().map(|(index, name)| own(name).alias(format!("__paimon_old_{index}"))));
-        let plan = LogicalPlanBuilder::from(joined).filter(ident(CLAUSE).is_not_null())?.project(columns)?.build()?;
-        Ok((plan, Operation::Modify { depends_on_absence: inserts }))
+        let mut plan = LogicalPlanBuilder::from(joined).filter(ident(CLAUSE).is_not_null())?.project(columns)?;
+        if schema.is_keyed() && inserts && effects.iter().any(|(kind, _)| *kind == DELETE) {
+            // The later record of a key wins, and an inserted row may have the key of a deleted one.
+            plan = plan.sort([ident(ACTION).sort(false, false)])?;
+        }
+        Ok((plan.build()?, Operation::Modify { depends_on_absence: inserts }))
     }
 
     /// `(SELECT *, true AS marker FROM factor) AS alias`, whose marker is NULL where the join found no row.
