@@ -44,6 +44,10 @@ mod merge;
 mod paimon;
 mod publish;
 mod scan;
+#[cfg(feature = "serve")]
+mod serve;
+#[cfg(feature = "catalogs")]
+mod services;
 mod sql;
 mod storage;
 mod tasks;
@@ -60,5 +64,7 @@ pub mod geometry {
 pub use catalog::{OpenOptions, PaimonCatalog, PaimonTable, PaimonTableFactory};
 pub use error::{Error, ErrorKind, Result};
 pub use publish::Publication;
+#[cfg(feature = "serve")]
+pub use serve::{RestServer, ServeOptions};
 pub use sql::PaimonSession;
 pub use view::Version;

@@ -9,6 +9,7 @@ use datafusion::logical_expr::CreateExternalTable;
 
 use super::{OpenOptions, PaimonTable};
 use crate::error::bail;
+use crate::storage::is_store_option;
 
 /// Serves `CREATE EXTERNAL TABLE t STORED AS PAIMON LOCATION '...'`.
 ///
@@ -27,10 +28,10 @@ impl TableProviderFactory for PaimonTableFactory {
         {
             bail!(Invalid, "a Paimon table describes itself; leave out the columns, PARTITIONED BY and WITH ORDER");
         }
-        if let Some(key) = command.options.keys().find(|key| !key.starts_with("s3.")) {
+        if let Some(key) = command.options.keys().find(|key| !is_store_option(key)) {
             bail!(
                 Invalid,
-                "option '{}' does not apply here; an external Paimon table takes only 's3.*' options",
+                "option '{}' does not apply here; an external Paimon table takes only 's3.*' and 'fs.oss.*' options",
                 key.trim_start_matches("format.")
             );
         }

@@ -5,6 +5,7 @@ mod database;
 mod factory;
 mod open;
 mod published;
+mod published_source;
 mod rows;
 mod system;
 mod table;

@@ -10,7 +10,7 @@ use object_store::ObjectStore;
 
 use crate::cache::{Cache, DEFAULT_CAPACITY};
 use crate::error::Result;
-use crate::storage::Location;
+use crate::storage::{Location, is_store_option};
 
 /// Settings for [`PaimonCatalog::open_with`](crate::PaimonCatalog::open_with) and
 /// [`PaimonTable::open_with`](crate::PaimonTable::open_with).
@@ -46,15 +46,16 @@ impl OpenOptions {
         Self { cache_bytes: Some(bytes), ..self }
     }
 
-    /// For a location named in SQL: a store that the session has registered for it is used.
+    /// For a location named in SQL: a store that the session has registered for it is used, unless options describe one.
     pub(crate) fn in_session(runtime: &RuntimeEnv, location: &str, options: BTreeMap<String, String>) -> Self {
         let url = Location::store_url(location).and_then(|url| ObjectStoreUrl::parse(url).ok());
+        let url = url.filter(|_| !options.keys().any(|key| is_store_option(key)));
         Self { store: url.and_then(|url| runtime.object_store(url).ok()), options, cache_bytes: None }
     }
 
-    pub(crate) fn connect(&self, location: &str) -> Result<(Location, Arc<Cache>)> {
+    pub(crate) async fn connect(&self, location: &str) -> Result<(Location, Arc<Cache>)> {
         Ok((
-            Location::open(location, self.store.clone(), &self.options)?,
+            Location::open(location, self.store.clone(), &self.options).await?,
             Arc::new(Cache::new(self.cache_bytes.unwrap_or(DEFAULT_CAPACITY))),
         ))
     }

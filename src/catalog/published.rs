@@ -1,4 +1,4 @@
-//! A read-only Iceberg catalog in the Hadoop layout, to see what Iceberg readers see.
+//! A read-only Iceberg catalog, to see what Iceberg readers see.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,43 +7,45 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, Session, TableProvider};
 use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 
+use super::published_source::{self, Hadoop, Loaded, Source};
 use super::{DEFAULT_DATABASE, OpenOptions};
-use crate::cache::Cache;
+use crate::cache::{Cache, DEFAULT_CAPACITY};
 use crate::error::{Error, Result, bail, error};
-use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
-use crate::iceberg::schema::from_iceberg;
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::types::Field;
 use crate::scan::{self, Filters};
-use crate::storage::{Location, if_found};
-use crate::tasks::concurrently;
 use crate::view::{Published, Version};
 
 #[derive(Debug, Clone)]
 pub(crate) struct IcebergCatalog {
-    root: Location,
+    source: Arc<dyn Source>,
     cache: Arc<Cache>,
     listing: Arc<Mutex<BTreeMap<String, Vec<String>>>>,
 }
 
 impl IcebergCatalog {
-    pub(crate) async fn open(warehouse: &str, options: &OpenOptions) -> Result<Self> {
-        let (root, cache) = options.connect(warehouse)?;
-        let catalog = Self { root, cache, listing: Arc::default() };
+    pub(crate) async fn hadoop(warehouse: &str, options: &OpenOptions) -> Result<Self> {
+        Self::over(Arc::new(Hadoop(options.connect(warehouse).await?.0))).await
+    }
+
+    pub(crate) async fn rest(options: BTreeMap<String, String>, runtime: Arc<RuntimeEnv>) -> Result<Self> {
+        Self::over(published_source::connect(options, runtime).await?).await
+    }
+
+    async fn over(source: Arc<dyn Source>) -> Result<Self> {
+        let catalog = Self { source, cache: Arc::new(Cache::new(DEFAULT_CAPACITY)), listing: Arc::default() };
         catalog.refresh().await?;
         Ok(catalog)
     }
 
     pub(crate) async fn refresh(&self) -> Result<()> {
-        let list =
-            |namespace: String| async move { Ok((self.root.child(&namespace)?.list().await?.folders, namespace)) };
-        let listed = concurrently(self.root.list().await?.folders.into_iter().map(list)).await?;
-        let mut listing: BTreeMap<_, _> = listed.into_iter().map(|(tables, namespace)| (namespace, tables)).collect();
+        let mut listing = self.source.list().await?;
         listing.entry(DEFAULT_DATABASE.to_owned()).or_default();
         *self.listing.lock() = listing;
         Ok(())
@@ -67,16 +69,10 @@ impl CatalogProvider for IcebergCatalog {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Namespace {
     catalog: IcebergCatalog,
     name: String,
-}
-
-impl Namespace {
-    fn folder(&self, table: &str) -> Result<MetadataFolder> {
-        self.catalog.root.child(&self.name)?.child(table)?.child("metadata").map(MetadataFolder)
-    }
 }
 
 #[async_trait]
@@ -89,16 +85,15 @@ impl SchemaProvider for Namespace {
         if name == super::database::PROBE {
             return Ok(Some(Arc::new(super::database::Probe(Arc::new(self.catalog.clone())))));
         }
-        let Ok(folder) = self.folder(name) else { return Ok(None) };
-        let name = format!("{}.{name}", self.name).into();
-        let Some(metadata) = newest(&folder).await? else { return Ok(None) };
-        let fields = fields_of(&metadata, metadata.current_schema_id)
-            .map_err(|error| error.context(format_args!("table {name}")))?;
-        Ok(Some(Arc::new(IcebergTable { name, folder, cache: Arc::clone(&self.catalog.cache), fields, fixed: None })))
+        let Some(loaded) = self.catalog.source.load(&self.name, name).await? else { return Ok(None) };
+        let (table, name) = (name.to_owned(), format!("{}.{name}", self.name).into());
+        let fields = loaded.metadata.fields(loaded.metadata.current_schema_id);
+        let fields = fields.map_err(|error| error.context(format_args!("table {name}")))?;
+        Ok(Some(Arc::new(IcebergTable { name, namespace: self.clone(), table, fields, fixed: None })))
     }
 
     async fn table_type(&self, name: &str) -> DataFusionResult<Option<TableType>> {
-        Ok(self.folder(name)?.newest_version().await?.map(|_| TableType::Base))
+        Ok(self.catalog.source.confirm(&self.name, name).await?.then_some(TableType::Base))
     }
 
     fn register_table(&self, _: String, _: Arc<dyn TableProvider>) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
@@ -114,41 +109,26 @@ impl SchemaProvider for Namespace {
     }
 }
 
-async fn newest(folder: &MetadataFolder) -> Result<Option<Arc<TableMetadata>>> {
-    let Some(listed) = folder.newest_version().await? else { return Ok(None) };
-    // A publisher may have retired that version since the listing.
-    match if_found(folder.read(listed).await)? {
-        Some(metadata) => Ok(Some(Arc::new(metadata))),
-        None => Ok(Some(Arc::new(folder.read(folder.newest_version().await?.unwrap_or(listed)).await?))),
-    }
-}
-
-fn fields_of(metadata: &TableMetadata, schema_id: i64) -> Result<Vec<Field>> {
-    let schema = metadata.schemas.iter().find(|schema| schema["schema-id"] == schema_id);
-    from_iceberg(
-        schema.ok_or_else(|| error!(Damaged, "its Iceberg metadata lacks schema {schema_id}; publish it again"))?,
-    )
-}
-
 #[derive(Debug, Clone)]
 pub(crate) struct IcebergTable {
+    /// The name in messages.
     name: Arc<str>,
-    folder: MetadataFolder,
-    cache: Arc<Cache>,
+    namespace: Namespace,
+    table: String,
     fields: Vec<Field>,
     /// Set for a past version.
-    fixed: Option<(Arc<TableMetadata>, i64)>,
+    fixed: Option<(Arc<Loaded>, i64)>,
 }
 
 impl IcebergTable {
-    async fn metadata(&self) -> Result<Arc<TableMetadata>> {
-        newest(&self.folder)
-            .await?
-            .ok_or_else(|| error!(NotFound, "there is no Iceberg metadata in {} any more", self.folder.0))
+    async fn load(&self) -> Result<Arc<Loaded>> {
+        let loaded = self.namespace.catalog.source.load(&self.namespace.name, &self.table).await?;
+        loaded.map(Arc::new).ok_or_else(|| error!(NotFound, "it has no Iceberg metadata any more"))
     }
 
     pub(crate) async fn at(&self, version: Version) -> Result<Self> {
-        let metadata = self.metadata().await?;
+        let loaded = self.load().await?;
+        let metadata = &loaded.metadata;
         let (id, wanted) = match &version {
             Version::Snapshot(id) => (Some(*id), format!("snapshot {id}")),
             Version::Tag(name) => (
@@ -167,8 +147,8 @@ impl IcebergTable {
         let Some(snapshot) = id.and_then(|id| metadata.snapshot(id)) else {
             bail!(NotFound, "the Iceberg metadata of table {} has no {wanted}", self.name)
         };
-        let fields = fields_of(&metadata, snapshot.schema_id.unwrap_or(metadata.current_schema_id))?;
-        Ok(Self { fields, fixed: Some((Arc::clone(&metadata), snapshot.snapshot_id)), ..self.clone() })
+        let fields = metadata.fields(snapshot.schema_id.unwrap_or(metadata.current_schema_id))?;
+        Ok(Self { fields, fixed: Some((Arc::clone(&loaded), snapshot.snapshot_id)), ..self.clone() })
     }
 
     async fn plan_scan(
@@ -178,24 +158,18 @@ impl IcebergTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let pin: Arc<tokio::sync::OnceCell<Arc<TableMetadata>>> =
-            super::table::shared_in_query(session, &self.cache, &self.folder.0);
-        let (metadata, snapshot) = match &self.fixed {
-            Some((metadata, id)) => (metadata, metadata.snapshot(*id)),
+        let cache = &self.namespace.catalog.cache;
+        let pin: Arc<tokio::sync::OnceCell<Arc<Loaded>>> =
+            super::table::shared_in_query(session, cache, (&self.namespace.name, &self.table));
+        let (loaded, snapshot) = match &self.fixed {
+            Some((loaded, id)) => (loaded, loaded.metadata.snapshot(*id)),
             None => {
-                pin.get_or_try_init(|| self.metadata()).await.map(|metadata| (metadata, metadata.current_snapshot()))?
+                pin.get_or_try_init(|| self.load()).await.map(|loaded| (loaded, loaded.metadata.current_snapshot()))?
             }
         };
-        let view = Published {
-            name: &self.name,
-            metadata,
-            snapshot,
-            fields: &self.fields,
-            store: &self.folder.0,
-            cache: &self.cache,
-        }
-        .view()
-        .await?;
+        let Loaded { metadata, store } = &**loaded;
+        let view =
+            Published { name: &self.name, metadata, snapshot, fields: &self.fields, store, cache }.view().await?;
         scan::plan(session, view, &Filters::new(session, filters, &self.fields, &[], &[])?, projection, limit, pin)
     }
 }

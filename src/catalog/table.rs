@@ -26,7 +26,6 @@ use crate::paimon::table::Table;
 use crate::paimon::types::Field;
 use crate::publish::{self, Publication};
 use crate::scan::{self, Filters};
-use crate::storage::Location;
 use crate::view::{Levels, TableState, Version};
 use crate::write::{Change, CommitId, Operation, Overwrite, check_source, check_writable};
 
@@ -52,7 +51,7 @@ pub(crate) type Pin = Arc<OnceCell<TableState>>;
 pub(super) fn shared_in_query<T: Default + Send + Sync + 'static>(
     session: &dyn Session,
     cache: &Cache,
-    table: &Location,
+    table: impl std::hash::Hash,
 ) -> Arc<T> {
     match session.execution_props().query_execution_start_time {
         Some(start) => cache.shared(Fingerprint::of((table, session.session_id(), start))),
@@ -68,7 +67,7 @@ impl PaimonTable {
 
     /// Like [`open`](Self::open), with settings.
     pub async fn open_with(location: &str, options: OpenOptions) -> Result<Self> {
-        let (root, cache) = options.connect(location)?;
+        let (root, cache) = options.connect(location).await?;
         Self::load(Table::new(&root.to_string(), root, cache)).await
     }
 

@@ -43,7 +43,7 @@ impl PaimonCatalog {
 
     /// Like [`open`](Self::open), with settings.
     pub async fn open_with(warehouse: &str, options: OpenOptions) -> Result<Self> {
-        let (root, cache) = options.connect(warehouse)?;
+        let (root, cache) = options.connect(warehouse).await?;
         let catalog = Self(Arc::new(Warehouse { root, cache, listing: Mutex::default(), temporary: Mutex::default() }));
         catalog.refresh().await?;
         Ok(catalog)
@@ -79,14 +79,11 @@ impl PaimonCatalog {
     /// The database and name of every table that the warehouse has now.
     pub async fn list_tables(&self) -> Result<Vec<(String, String)>> {
         self.refresh().await?;
-        let names = self
-            .schema_names()
-            .into_iter()
-            .flat_map(|database| self.listed_tables(&database).into_iter().map(move |name| (database.clone(), name)));
-        let check = |(database, name): (String, String)| async move {
-            Ok(self.handle(&database, &name)?.exists().await?.then_some((database, name)))
-        };
-        Ok(concurrently(names.map(check)).await?.into_iter().flatten().collect())
+        let mut tables = Vec::new();
+        for database in self.schema_names() {
+            tables.extend(self.tables_in(&database).await?.into_iter().map(|name| (database.clone(), name)));
+        }
+        Ok(tables)
     }
 
     /// Opens one table. The name may end in `$branch_<name>`.
@@ -95,6 +92,20 @@ impl PaimonCatalog {
             Some(table) => Ok(table),
             None => Err(self.no_such_table(database, name).await),
         }
+    }
+
+    #[cfg(feature = "serve")]
+    pub(crate) fn root(&self) -> &Location {
+        &self.0.root
+    }
+
+    /// The tables that a database has now.
+    pub(crate) async fn tables_in(&self, database: &str) -> Result<Vec<String>> {
+        let mut names = self.database_folder(database)?.list().await?.folders;
+        names.retain(|name| !name.starts_with('.'));
+        names.sort();
+        let check = |name: String| async move { Ok(self.handle(database, &name)?.exists().await?.then_some(name)) };
+        Ok(concurrently(names.into_iter().map(check)).await?.into_iter().flatten().collect())
     }
 
     pub(crate) fn database_folder(&self, database: &str) -> Result<Location> {

@@ -144,11 +144,11 @@ impl ManifestFile {
         Ok(manifest)
     }
 
-    fn encode(&self, out: &mut Encoder, version: u8) {
+    fn encode(&self, out: &mut Encoder, spec_id: i32, version: u8) {
         out.bytes(&self.path);
         let numbers = [
             self.length,
-            0,
+            spec_id.into(),
             self.content as i64,
             self.sequence_number,
             self.min_sequence_number,
@@ -207,6 +207,7 @@ impl Snapshot {
         &self,
         manifests: &[ManifestFile],
         format: &ManifestFormat,
+        spec_id: i32,
         legacy_names: bool,
     ) -> Result<Vec<u8>> {
         let mut header = vec![
@@ -218,7 +219,9 @@ impl Snapshot {
         header.extend(self.first_row_id.map(|id| ("first-row-id", id.to_string())));
         let mut container =
             ContainerWriter::new(&list_schema(format.version, legacy_names).to_string(), format.codec, &header);
-        manifests.iter().try_for_each(|manifest| container.append(|out| manifest.encode(out, format.version)))?;
+        manifests
+            .iter()
+            .try_for_each(|manifest| container.append(|out| manifest.encode(out, spec_id, format.version)))?;
         container.finish()
     }
 }

@@ -6,8 +6,10 @@ use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::error::Result;
-use crate::storage::Location;
+use super::schema::from_iceberg;
+use crate::error::{Result, error};
+use crate::paimon::types::Field;
+use crate::storage::{Location, if_found};
 
 pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
 pub(crate) const MAIN_REF: &str = "main";
@@ -99,10 +101,7 @@ pub(crate) struct MetadataLogEntry {
 impl TableMetadata {
     pub(crate) async fn read(file: &Location) -> Result<Self> {
         let damaged = |cause: &dyn std::fmt::Display| {
-            crate::error::error!(
-                Damaged,
-                "file {file} is damaged ({cause}); publish the table again with CALL sys.publish_iceberg"
-            )
+            error!(Damaged, "file {file} is damaged ({cause}); publish the table again with CALL sys.publish_iceberg")
         };
         let metadata: Self = serde_json::from_slice(&file.read().await?).map_err(|cause| damaged(&cause))?;
         if metadata.format_version == 0 || metadata.location.is_empty() || metadata.schemas.is_empty() {
@@ -112,6 +111,24 @@ impl TableMetadata {
             return Err(damaged(&"it lacks its current snapshot"));
         }
         Ok(metadata)
+    }
+
+    pub(crate) fn to_json(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec(self).map_err(|cause| error!(Engine, "cannot encode Iceberg metadata: {cause}"))
+    }
+
+    pub(crate) fn schema(&self, id: i64) -> Option<&Json> {
+        self.schemas.iter().find(|schema| schema["schema-id"] == id)
+    }
+
+    pub(crate) fn fields(&self, schema_id: i64) -> Result<Vec<Field>> {
+        let lacking = || error!(Damaged, "its Iceberg metadata lacks schema {schema_id}; publish it again");
+        from_iceberg(self.schema(schema_id).ok_or_else(lacking)?)
+    }
+
+    #[cfg(feature = "catalogs")]
+    pub(crate) fn default_spec(&self) -> Option<&PartitionSpec> {
+        self.partition_specs.iter().find(|spec| spec.spec_id == self.default_spec_id)
     }
 
     pub(crate) fn snapshot(&self, id: i64) -> Option<&Snapshot> {
@@ -149,6 +166,15 @@ impl MetadataFolder {
 
     pub(crate) async fn newest_version(&self) -> Result<Option<i64>> {
         Ok(self.versions().await?.last().map(|(version, _)| *version))
+    }
+
+    pub(crate) async fn newest(&self) -> Result<Option<TableMetadata>> {
+        let Some(listed) = self.newest_version().await? else { return Ok(None) };
+        // A publisher may have retired that version since the listing.
+        match if_found(self.read(listed).await)? {
+            Some(metadata) => Ok(Some(metadata)),
+            None => self.read(self.newest_version().await?.unwrap_or(listed)).await.map(Some),
+        }
     }
 
     pub(crate) async fn read(&self, version: i64) -> Result<TableMetadata> {

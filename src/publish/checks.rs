@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::cleanup::if_readable;
 use super::name_mapping::NameMapping;
-use super::settings::{FORMAT_VERSION, STORAGE, Settings, VISIBILITY};
+use super::settings::{External, FORMAT_VERSION, STORAGE, Service, Settings, VISIBILITY};
 use crate::error::{Result, bail};
 use crate::iceberg::schema::{field_ids, primitive_name, to_iceberg};
 use crate::paimon::schema::TableSchema;
@@ -20,8 +20,10 @@ const COPY_ADVICE: &str = "the table can still be queried, or copied with CREATE
 pub(crate) fn check_publishable(schemas: &[Arc<TableSchema>], settings: &Settings) -> Result<()> {
     let Some(current) = schemas.last() else { return Ok(()) };
     check_readable(current)?;
+    settings.external.iter().try_for_each(External::check)?;
     for schema in schemas {
-        check_types(schema, settings.format_version)
+        check_service(schema, settings)
+            .and_then(|()| check_types(schema, settings.format_version))
             .map_err(|error| error.context(format_args!("schema {} cannot be published to Iceberg", schema.id)))?;
     }
     for pair in schemas.windows(2) {
@@ -104,6 +106,17 @@ fn type_fault(kind: &Kind, format_version: u8) -> Option<String> {
         _ => return None,
     };
     Some(format!("{reason}; {COPY_ADVICE}"))
+}
+
+fn check_service(schema: &TableSchema, settings: &Settings) -> Result<()> {
+    let is_rest = settings.external.as_ref().is_some_and(|external| external.service == Service::Rest);
+    match schema.fields.iter().find_map(|field| field.find(&Kind::is_spatial)) {
+        Some((column, kind)) if is_rest => bail!(
+            Unsupported,
+            "column \"{column}\" has type {kind}, which Paimon does not publish to a REST catalog; use 'hadoop-catalog', 'table-location' or 'hive-catalog', or the serve command"
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn check_types(schema: &TableSchema, format_version: u8) -> Result<()> {

@@ -11,6 +11,9 @@ use crate::iceberg::metadata::{MetadataFolder, Snapshot, TableMetadata};
 use crate::storage::{delete_all, if_found};
 use crate::tasks::concurrently;
 
+/// Starts the names of files that only an external catalog refers to, and that are cleaned up with it.
+pub(super) const CATALOG_FILE_PREFIX: &str = "catalog-";
+
 pub(super) struct Cleanup<'a> {
     pub folder: &'a MetadataFolder,
     pub reader: Reader<'a>,
@@ -51,7 +54,9 @@ impl Cleanup<'_> {
             garbage.extend(old.filter_map(|file| file.location.filename().map(str::to_owned)));
         }
         // A path can also be one of Paimon's index files, in what Java published.
-        garbage.retain(|name| name.ends_with(".avro") || name.ends_with(".puffin"));
+        garbage.retain(|name| {
+            (name.ends_with(".avro") || name.ends_with(".puffin")) && !name.starts_with(CATALOG_FILE_PREFIX)
+        });
         let used_puffin = if garbage.iter().any(|name| name.ends_with(".puffin")) {
             self.puffin_files(&used_manifests).await?
         } else {
@@ -102,7 +107,7 @@ fn by_list(snapshots: &[Snapshot]) -> impl Iterator<Item = (String, Snapshot)> {
     snapshots.iter().map(|snapshot| (snapshot.manifest_list.clone(), snapshot.clone()))
 }
 
-fn file_name(path: &str) -> &str {
+pub(super) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 

@@ -112,7 +112,7 @@ impl History<'_> {
             }
             snapshots.extend(head.snapshot.clone());
         }
-        let earliest = retained.listed.ids().next().unwrap_or(latest).min(latest);
+        let earliest = retained.listed.ids().next().filter(|_| !self.settings.is_served).unwrap_or(latest).min(latest);
         Ok(Published { snapshots, tags: retained.tags, earliest, next_row_id, is_rebuilt })
     }
 
@@ -121,8 +121,12 @@ impl History<'_> {
         let (listed, mut tags) = futures::try_join!(table.snapshots(), table.tags())?;
         // Iceberg keeps that name for its branch.
         tags.retain(|name, tag| name != MAIN_REF && tag.id <= latest);
-        let ids =
-            listed.ids().filter(|id| *id < latest).chain([latest]).chain(tags.values().map(|tag| tag.id)).collect();
+        let ids = listed
+            .ids()
+            .filter(|id| *id < latest && !self.settings.is_served)
+            .chain([latest])
+            .chain(tags.values().map(|tag| tag.id))
+            .collect();
         Ok(Retained { listed, tags, ids })
     }
 

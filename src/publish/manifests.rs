@@ -90,7 +90,7 @@ impl SnapshotWriter<'_> {
             first_row_id,
             added_rows: next_row_id.zip(first_row_id).map(|(next, first)| next - first),
         };
-        list.write(snapshot.encode_list(&manifests, self.format, self.settings.legacy_names)?).await?;
+        list.write(snapshot.encode_list(&manifests, self.format, 0, self.settings.legacy_names)?).await?;
         Ok(Head { snapshot: Some(snapshot), manifests: Arc::new(manifests) })
     }
 

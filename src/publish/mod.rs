@@ -4,7 +4,7 @@
 //! settings, checks -> publisher: which snapshots are missing
 //!                       for each: changes (what readers should see, against what they do)
 //!                                 -> manifests, Puffin files, manifest list
-//!                     -> vN.metadata.json -> version hint -> cleanup
+//!                     -> vN.metadata.json -> version hint -> external catalog -> cleanup
 //! ```
 
 mod boxes;
@@ -12,15 +12,23 @@ mod changes;
 mod checks;
 mod cleanup;
 mod entries;
+#[cfg_attr(not(feature = "catalogs"), path = "no_external.rs")]
+mod external;
 mod head;
 mod history;
 mod manifests;
 mod name_mapping;
 mod publisher;
+#[cfg(feature = "serve")]
+mod served;
 mod settings;
 mod table_metadata;
+mod withdrawal;
 
 pub(crate) use checks::{check_publishable, check_transition};
 pub use publisher::Publication;
-pub(crate) use publisher::{catch_up, publish, publish_commit, withdraw};
+pub(crate) use publisher::{catch_up, publish, publish_commit};
+#[cfg(feature = "serve")]
+pub(crate) use served::Served;
 pub(crate) use settings::{Settings, hide_storage_from_java};
+pub(crate) use withdrawal::Withdrawal;

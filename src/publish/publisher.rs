@@ -28,7 +28,7 @@ const ATTEMPTS: usize = 20;
 /// Files of a publication in progress are younger than this.
 const SWEEP_AGE: TimeDelta = TimeDelta::hours(1);
 
-type Overrides = BTreeMap<String, String>;
+pub(super) type Overrides = BTreeMap<String, String>;
 
 /// What Iceberg readers of a table see now.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -81,19 +81,7 @@ pub(crate) async fn catch_up(table: &Table, pool: &Arc<dyn MemoryPool>) -> Resul
     Ok(())
 }
 
-/// Deletes the publication that lies outside the table's folder, and returns the options that it had.
-pub(crate) async fn withdraw(table: &Table) -> Result<Option<Overrides>> {
-    let Some((place, recorded)) =
-        existing_publications(table).await?.into_iter().find(|(place, _)| *place == Place::Catalog)
-    else {
-        return Ok(None);
-    };
-    let folder = place.folder(&table.root)?.0;
-    folder.delete_folder().await?;
-    Ok(Some(recorded))
-}
-
-async fn existing_publications(table: &Table) -> Result<Vec<(Place, Overrides)>> {
+pub(super) async fn existing_publications(table: &Table) -> Result<Vec<(Place, Overrides)>> {
     let mut found = Vec::new();
     for (place, folder) in
         [Place::Catalog, Place::Table].into_iter().filter_map(|place| Some((place, place.folder(&table.root).ok()?)))
@@ -160,7 +148,12 @@ impl Publisher<'_> {
     }
 
     async fn attempt(&self, distrusts_base: bool) -> Result<Attempt> {
-        let disabled = || error!(Invalid, "'{STORAGE}' is 'disabled'; set it to 'table-location' or 'hadoop-catalog'");
+        let disabled = || {
+            error!(
+                Invalid,
+                "'{STORAGE}' is 'disabled'; set it to 'table-location', 'hadoop-catalog', 'rest-catalog' or 'hive-catalog'"
+            )
+        };
         let place = Settings::new(&self.table.schemas().await?.latest, self.overrides)?.ok_or_else(disabled)?.place;
         let folder = place.folder(&self.table.root)?;
         // The folder is read before the table, so that a version above the newest snapshot proves a rollback.
@@ -208,8 +201,7 @@ impl Publisher<'_> {
         let replaces = changed && versions.contains(&version);
         if changed {
             stamp(&mut metadata, base.as_ref(), kept, &folder)?;
-            let json = serde_json::to_vec(&metadata)
-                .map_err(|cause| error!(Engine, "cannot encode Iceberg metadata: {cause}"))?;
+            let json = metadata.to_json()?;
             if replaces {
                 file.write(json).await?;
             } else if !file.create(json).await? {
@@ -223,6 +215,11 @@ impl Publisher<'_> {
             cleanup.run(&older, &[&metadata], &rolled_back, None).await?;
         }
         point_hint_at_newest(&folder).await?;
+        // Until the catalog has followed, it may need any of the older files.
+        let has_synced = match &settings.external {
+            Some(catalog) => Box::pin(catalog.sync(self.table, &folder, &settings)).await?,
+            None => false,
+        };
         if changed {
             let in_use: Vec<_> = base.iter().filter(|_| replaces).chain([&metadata]).collect();
             cleanup.run(kept, &in_use, expired, published.is_rebuilt.then(|| Utc::now() - SWEEP_AGE)).await?;
@@ -235,7 +232,7 @@ impl Publisher<'_> {
                 metadata_location: Some(file.to_string()),
                 snapshot_id: Some(version),
                 hidden_files,
-                changed,
+                changed: changed || has_synced,
             })
         })
     }

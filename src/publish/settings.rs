@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 use crate::avro::Codec;
 use crate::error::{Result, Suggestion, bail};
 use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
-use crate::paimon::options::Options;
+use crate::paimon::options::{Options, is_secret};
 use crate::paimon::schema::TableSchema;
 use crate::storage::Location;
 
-const PREFIX: &str = "metadata.iceberg.";
+pub(super) const PREFIX: &str = "metadata.iceberg.";
 pub(super) const STORAGE: &str = "metadata.iceberg.storage";
 /// Holds the storage of a table with `latest` visibility, where Java's publisher does not look.
 const LATEST_STORAGE: &str = "metadata.iceberg.latest-storage";
 const STORAGE_LOCATION: &str = "metadata.iceberg.storage-location";
 pub(super) const FORMAT_VERSION: &str = "metadata.iceberg.format-version";
 pub(super) const VISIBILITY: &str = "metadata.iceberg.visibility";
+pub(super) const TABLE_PROPERTY: &str = "metadata.iceberg.table-properties.";
 
 const HONOURED: [&str; 11] = [
     "storage",
@@ -31,9 +32,39 @@ const HONOURED: [&str; 11] = [
     "previous-versions-max",
 ];
 
-/// Java's options for external catalogs, which have no effect on the storages that exist here.
+/// The options of external catalogs. One that ends in a dot or a dash starts many.
 const OF_CATALOGS: [&str; 9] =
     ["uri", "hive-", "hadoop-conf-dir", "database", "table", "glue.", "rest.", "table-properties.", "hive."];
+
+/// Properties that Iceberg or the publisher owns, by how they start.
+const RESERVED_PROPERTIES: [&str; 10] = [
+    "format-version",
+    "uuid",
+    "snapshot-count",
+    "current-snapshot-",
+    "current-schema",
+    "default-",
+    "gc.enabled",
+    "schema.name-mapping.",
+    "paimon.publication.",
+    PREFIX,
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Service {
+    Rest,
+    /// A Hive metastore, or Glue in its place.
+    Hive,
+}
+
+/// A catalog that is told of each publication.
+#[derive(Debug, Clone)]
+pub(super) struct External {
+    pub service: Service,
+    /// All the table's options under the overrides, secrets included.
+    #[cfg_attr(not(feature = "catalogs"), expect(dead_code))]
+    pub options: Options,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
@@ -64,9 +95,12 @@ impl Place {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
-    /// The options in effect. They are recorded in the metadata's properties.
+    /// The options in effect, without secrets. They are recorded in the metadata's properties.
     pub(super) options: Options,
     pub(super) place: Place,
+    pub(super) external: Option<External>,
+    /// Whether this is for the server, which has a folder of its own and shows no history but tags.
+    pub(super) is_served: bool,
     pub(super) format_version: u8,
     /// Whether readers see a keyed table's newest rows, instead of its compacted ones.
     pub(super) shows_latest: bool,
@@ -93,17 +127,23 @@ impl Settings {
                     .iter()
                     .any(|known| name == *known || (known.ends_with(['.', '-']) && name.starts_with(known)))
         };
-        match keys.into_iter().find(|key| !key.strip_prefix(PREFIX).is_some_and(is_known)) {
-            Some(key) => {
+        for key in keys {
+            if !key.strip_prefix(PREFIX).is_some_and(is_known) {
                 let full = if key.starts_with(PREFIX) { key.clone() } else { format!("{PREFIX}{key}") };
+                let known = HONOURED
+                    .iter()
+                    .chain(&["uri", "rest.uri", "database", "table"])
+                    .map(|name| format!("{PREFIX}{name}"));
+                bail!(Invalid, "'{key}' is not a publication option{}", Suggestion::among(&full, known))
+            }
+            if key.strip_prefix(TABLE_PROPERTY).is_some_and(|name| is_reserved(name) || is_secret(name, "")) {
                 bail!(
                     Invalid,
-                    "'{key}' is not a publication option{}",
-                    Suggestion::among(&full, HONOURED.map(|name| format!("{PREFIX}{name}")))
-                )
+                    "'{key}' cannot be published: that property is a secret, or is Iceberg's or the publisher's own"
+                );
             }
-            None => Ok(()),
         }
+        Ok(())
     }
 
     pub(crate) fn is_option(key: &str) -> bool {
@@ -121,20 +161,22 @@ impl Settings {
     }
 
     pub(super) fn new(schema: &TableSchema, overrides: &BTreeMap<String, String>) -> Result<Option<Self>> {
-        let own = schema
-            .options
-            .0
-            .iter()
-            .filter(|(key, _)| key.strip_prefix(PREFIX).is_some_and(|name| HONOURED.contains(&name)));
-        let mut options = Options::default();
+        let (mut given, mut options) = (Options::default(), Options::default());
         // `latest-storage` sorts before `storage`, so Java's key wins where a table has both.
-        for (key, value) in own.chain(
-            overrides.iter().filter(|(key, _)| key.strip_prefix(PREFIX).is_some_and(|name| HONOURED.contains(&name))),
-        ) {
-            options.0.insert(
-                if key == LATEST_STORAGE { STORAGE } else { key }.to_owned(),
-                value.trim().to_ascii_lowercase(),
-            );
+        for (key, value) in schema.options.0.iter().chain(overrides) {
+            given.0.insert(if key == LATEST_STORAGE { STORAGE } else { key }.to_owned(), value.clone());
+        }
+        let service = storage(&given)?.and_then(|(_, service)| service);
+        for (key, value) in given.0.iter().filter(|(key, value)| !is_secret(key, value)) {
+            match key.strip_prefix(PREFIX) {
+                Some(name) if HONOURED.contains(&name) => {
+                    options.0.insert(key.clone(), value.trim().to_ascii_lowercase())
+                }
+                Some(_) if service.is_some() || key.starts_with(TABLE_PROPERTY) => {
+                    options.0.insert(key.clone(), value.clone())
+                }
+                _ => None,
+            };
         }
         let format_version = options.choice(FORMAT_VERSION, &[("2", 2), ("3", 3)])?;
         let shows_latest = options.choice(VISIBILITY, &[("compacted", false), ("default", false), ("latest", true)])?
@@ -145,6 +187,8 @@ impl Settings {
         let previous_versions = options.number(&key("previous-versions-max"))?.unwrap_or(5);
         Ok(Some(Self {
             place,
+            external: service.map(|service| External { service, options: given }),
+            is_served: false,
             format_version,
             shows_latest,
             codec: codec
@@ -156,6 +200,39 @@ impl Settings {
             previous_versions: options.flag(&key("delete-after-commit.enabled"), true)?.then_some(previous_versions),
             options,
         }))
+    }
+
+    /// The table's own publication options play no part.
+    #[cfg(feature = "serve")]
+    pub(super) fn served(schema: &TableSchema, format_version: u8) -> Result<Self> {
+        let mut plain = schema.clone();
+        plain.options.0.retain(|key, _| !Self::is_option(key));
+        let shows_latest = format_version >= 3
+            && (plain.options.merge_engine()?.picks_a_stored_row() || plain.options.hides_level_zero()?);
+        let visibility = if shows_latest { "latest" } else { "compacted" };
+        let options =
+            [(STORAGE, "table-location"), (FORMAT_VERSION, &format_version.to_string()), (VISIBILITY, visibility)];
+        let settings = Self::new(&plain, &options.map(|(key, value)| (key.to_owned(), value.to_owned())).into())?;
+        let mut settings =
+            settings.ok_or_else(|| crate::error::error!(Engine, "the server's own options are wrong"))?;
+        settings.options.0.remove(STORAGE);
+        Ok(Self { is_served: true, ..settings })
+    }
+
+    /// What `table-properties.*` asks for, and what keeps a REST service's own metadata files few.
+    pub(super) fn table_properties(&self) -> BTreeMap<String, String> {
+        let mut properties = BTreeMap::new();
+        if let Some(count) = self
+            .previous_versions
+            .filter(|_| self.external.as_ref().is_some_and(|external| external.service == Service::Rest))
+        {
+            properties.insert("write.metadata.delete-after-commit.enabled".to_owned(), "true".to_owned());
+            properties.insert("write.metadata.previous-versions-max".to_owned(), count.max(1).to_string());
+        }
+        let asked = self.options.0.iter().filter_map(|(key, value)| Some((key.strip_prefix(TABLE_PROPERTY)?, value)));
+        properties
+            .extend(asked.filter(|(name, _)| !is_reserved(name)).map(|(name, value)| (name.to_owned(), value.clone())));
+        properties
     }
 
     /// A publication keeps its format version unless the options state one, and is never lowered.
@@ -179,18 +256,29 @@ impl Settings {
 
     /// Whether Java's publisher, going by the table's options, writes to the same folder.
     pub(super) fn is_shared_with_java(&self, schema: &TableSchema) -> bool {
-        place(&schema.options).map_or(true, |java| java == Some(self.place))
+        !self.is_served && place(&schema.options).map_or(true, |java| java == Some(self.place))
     }
 }
 
-fn place(options: &Options) -> Result<Option<Place>> {
-    if let Some(storage @ ("hive-catalog" | "rest-catalog")) = options.get(STORAGE) {
-        bail!(Unsupported, "'{STORAGE}' = '{storage}' is not supported; use 'hadoop-catalog' or 'table-location'");
-    }
-    let implied = options.choice(
+fn is_reserved(property: &str) -> bool {
+    property.is_empty() || RESERVED_PROPERTIES.iter().any(|start| property.starts_with(start))
+}
+
+fn storage(options: &Options) -> Result<Option<(Place, Option<Service>)>> {
+    options.choice(
         STORAGE,
-        &[("disabled", None), ("table-location", Some(Place::Table)), ("hadoop-catalog", Some(Place::Catalog))],
-    )?;
+        &[
+            ("disabled", None),
+            ("table-location", Some((Place::Table, None))),
+            ("hadoop-catalog", Some((Place::Catalog, None))),
+            ("rest-catalog", Some((Place::Catalog, Some(Service::Rest)))),
+            ("hive-catalog", Some((Place::Catalog, Some(Service::Hive)))),
+        ],
+    )
+}
+
+fn place(options: &Options) -> Result<Option<Place>> {
+    let implied = storage(options)?.map(|(place, _)| place);
     match implied {
         Some(_) if options.get(STORAGE_LOCATION).is_some() => options.choice(
             STORAGE_LOCATION,

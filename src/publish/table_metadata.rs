@@ -46,6 +46,7 @@ pub(super) fn skeleton(
     let basis = json!({"layout": 1, "created": created, "keyed": keyed, "merging": merging, "reused-names": mapping.reused.keys().collect::<Vec<_>>()});
 
     let mut properties = settings.options.0.clone();
+    properties.extend(settings.table_properties());
     properties.insert(BASIS.to_owned(), basis.to_string());
     properties.insert(NAME_MAPPING.to_owned(), json!(mapping.fields).to_string());
     // The files are Paimon's: Iceberg's expiry and orphan removal must leave them alone.

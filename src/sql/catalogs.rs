@@ -11,6 +11,7 @@ use super::statement::{Answer, Statement};
 use crate::catalog::{DEFAULT_DATABASE, IcebergCatalog, OpenOptions, PaimonCatalog};
 use crate::error::bail;
 use crate::paimon::options::Options;
+use crate::storage::is_store_option;
 
 /// Options of Java's catalogs that have no effect here: nothing stale is ever served.
 const IGNORED_OPTIONS: [&str; 3] = ["cache-enabled", "property-version", "lock.enabled"];
@@ -28,18 +29,23 @@ impl Statement<'_> {
             }
             bail!(AlreadyExists, "catalog \"{name}\" exists already");
         }
+        let given = Options(options.clone());
+        if given.get("type") == Some("iceberg") && given.choice("catalog-type", &[("hadoop", false), ("rest", true)])? {
+            let catalog = IcebergCatalog::rest(options, Arc::clone(self.state.runtime_env())).await?;
+            self.session.context().register_catalog(name, Arc::new(catalog));
+            return self.done();
+        }
         let is_known = |key: &str| {
             ["type", "warehouse", "metastore", "catalog-type"].contains(&key)
                 || IGNORED_OPTIONS.contains(&key)
-                || key.starts_with("s3.")
+                || is_store_option(key)
         };
         if let Some(key) = options.keys().find(|key| !is_known(key)) {
             bail!(
                 Unsupported,
-                "catalog option '{key}' is not supported; the options are 'type', 'warehouse', 'catalog-type' and 's3.*'"
+                "catalog option '{key}' is not supported; the options are 'type', 'warehouse', 'catalog-type', 's3.*' and 'fs.oss.*'"
             );
         }
-        let given = Options(options.clone());
         let (Some(kind), Some(warehouse)) = (given.get("type"), given.get("warehouse")) else {
             bail!(
                 Invalid,
@@ -52,10 +58,7 @@ impl Statement<'_> {
                 given.choice("metastore", &[("filesystem", ())])?;
                 Arc::new(PaimonCatalog::open_with(warehouse, open).await?)
             }
-            "iceberg" => {
-                given.choice("catalog-type", &[("hadoop", ())])?;
-                Arc::new(IcebergCatalog::open(warehouse, &open).await?)
-            }
+            "iceberg" => Arc::new(IcebergCatalog::hadoop(warehouse, &open).await?),
             _ => return Err(given.invalid("type", "paimon or iceberg").into()),
         };
         self.session.context().register_catalog(name, catalog);

@@ -120,7 +120,7 @@ async fn publish_iceberg(table: &PaimonTable, arguments: &Arguments, context: &W
     let pair = |pair: &str| {
         let (key, value) = pair
             .split_once('=')
-            .ok_or_else(|| error!(Invalid, "options are written 'key=value,key=value', and '{pair}' has no ="))?;
+            .ok_or_else(|| error!(Invalid, "options are written 'key=value,key=value', and one has no =; set a value with a comma on the table instead"))?;
         Ok((key.trim().to_owned(), value.trim().to_owned()))
     };
     let options: BTreeMap<_, _> =

@@ -132,7 +132,13 @@ impl<'a> Statement<'a> {
             if let Some(warehouse) = self.warehouse(&name).await? {
                 warehouse.refresh().await?;
             } else if let Some(published) = behind::<IcebergCatalog>(&self.catalog(&name)?).await {
-                published.refresh().await?;
+                // A service that is down should not stop statements about other catalogs.
+                match published.refresh().await {
+                    Err(cause) if name != self.state.config().options().catalog.default_catalog => {
+                        log::warn!("the listing of catalog {name} may be stale: {cause}")
+                    }
+                    other => other?,
+                }
             }
         }
         Ok(())

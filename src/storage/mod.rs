@@ -1,5 +1,10 @@
 //! Locations in an object store, and the few operations that tables need of them.
 
+#[cfg(feature = "cloud")]
+pub(crate) mod aws;
+#[cfg(feature = "cloud")]
+mod cloud;
+mod failure;
 mod local;
 mod open;
 
@@ -10,13 +15,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use object_store::buffered::BufWriter;
 use object_store::path::{Path, PathPart};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
-use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::tasks::{blocking, concurrently};
+pub(crate) use self::open::is_store_option;
+use crate::error::{ErrorKind, Result, bail};
+use crate::tasks::blocking;
 
 #[derive(Debug)]
 struct Store {
@@ -25,6 +31,8 @@ struct Store {
     prefix: String,
     /// The client is the machine's file system, so that files can be synced and folders renamed.
     is_local: bool,
+    /// Set once the store has refused to create a file twice.
+    has_conditional_put: tokio::sync::OnceCell<()>,
 }
 
 /// A file or folder. Its path is literal: percent signs are never encoded or decoded.
@@ -162,7 +170,31 @@ impl Location {
 
     /// Creates the file atomically and durably, unless it exists. Returns whether it did.
     pub(crate) async fn create(&self, bytes: impl Into<Bytes>) -> Result<bool> {
-        match self.put(bytes.into(), PutMode::Create).await {
+        if let Some(folder) = self.parent() {
+            folder.check_conditional_put().await?;
+        }
+        self.put_if_absent(bytes.into()).await
+    }
+
+    /// Some stores accept the condition and ignore it, so it is tried once, on a file in this folder.
+    pub(crate) async fn check_conditional_put(&self) -> Result<()> {
+        if self.store.is_local {
+            return Ok(());
+        }
+        let probe = || async {
+            let file = self.child(&format!(".probe-{}", uuid::Uuid::new_v4()))?;
+            file.put_if_absent(Bytes::new()).await?;
+            let overwrote = file.put_if_absent(Bytes::new()).await;
+            if let Err(cause) = file.delete().await {
+                log::debug!("an empty file stays: {cause}");
+            }
+            if overwrote? { Err(self.lacks_conditional_put()) } else { Ok(()) }
+        };
+        self.store.has_conditional_put.get_or_try_init(probe).await.copied()
+    }
+
+    async fn put_if_absent(&self, bytes: Bytes) -> Result<bool> {
+        match self.put(bytes, PutMode::Create).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
             other => other.map(|()| true),
         }
@@ -247,38 +279,17 @@ impl Location {
         let Some(path) = self.local_path() else { return Ok(()) };
         blocking(move || action(&path)).await?.map_err(|cause| self.io_failure(verb, &cause))
     }
-
-    pub(crate) fn damaged(&self, cause: impl fmt::Display) -> Error {
-        Error::damaged_file(self, cause)
-    }
-
-    pub(crate) fn failure(&self, verb: &str, cause: object_store::Error) -> Error {
-        match cause {
-            object_store::Error::NotFound { .. } => error!(
-                NotFound,
-                "file {self} is missing; if its snapshot has just expired, try again, and otherwise restore the file"
-            ),
-            object_store::Error::AlreadyExists { .. } => error!(AlreadyExists, "file {self} exists already"),
-            object_store::Error::NotImplemented { .. } => error!(
-                Unsupported,
-                "cannot {verb} {self}: the store lacks conditional put, without which a commit could be lost"
-            ),
-            cause => error!(Storage, "cannot {verb} {self}: {cause}"),
-        }
-    }
-
-    pub(crate) fn io_failure(&self, verb: &str, cause: &std::io::Error) -> Error {
-        let kind = match cause.kind() {
-            std::io::ErrorKind::NotFound => ErrorKind::NotFound,
-            std::io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
-            _ => ErrorKind::Storage,
-        };
-        Error::new(kind, format!("cannot {verb} {self}: {cause}"))
-    }
 }
 
+/// Deletes files of one store, in as few requests as it allows. One that is gone already is no error.
 pub(crate) async fn delete_all(files: &[Location]) -> Result<()> {
-    concurrently(files.iter().map(Location::delete)).await.map(drop)
+    let Some(first) = files.first() else { return Ok(()) };
+    let paths: Vec<_> = files.iter().map(|file| Ok(file.path.clone())).collect();
+    let mut deleted = first.client().delete_stream(futures::stream::iter(paths).boxed());
+    while let Some(outcome) = deleted.next().await {
+        if_found(outcome.map_err(|cause| first.failure("delete the files beside", cause)))?;
+    }
+    Ok(())
 }
 
 /// Turns "not found" into `None`.

@@ -8,12 +8,21 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 
+#[cfg(feature = "cloud")]
+use super::cloud::connect;
 use super::{Location, Store};
 use crate::error::{Result, bail, error};
 
+/// How the names of an object store's options start.
+pub(super) const STORE_OPTION_PREFIXES: [&str; 5] = ["s3.", "s3a.", "fs.s3a.", "fs.oss.", "oss."];
+
+pub(crate) fn is_store_option(key: &str) -> bool {
+    STORE_OPTION_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
+
 impl Location {
     /// Opens a local path or a URL. Without a client, the URL's scheme and the options choose one.
-    pub(crate) fn open(
+    pub(crate) async fn open(
         text: &str,
         client: Option<Arc<dyn ObjectStore>>,
         options: &BTreeMap<String, String>,
@@ -27,9 +36,17 @@ impl Location {
         let client = match client {
             Some(client) => client,
             None if is_local => Arc::new(LocalFileSystem::new()),
-            None => connect(prefix, options)?,
+            None => Box::pin(connect(prefix, options)).await?,
         };
-        Ok(Self { store: Arc::new(Store { client, prefix: prefix.to_owned(), is_local }), path })
+        Ok(Self {
+            store: Arc::new(Store {
+                client,
+                prefix: prefix.to_owned(),
+                is_local,
+                has_conditional_put: Default::default(),
+            }),
+            path,
+        })
     }
 
     /// Resolves an absolute path or URI that this table's metadata holds.
@@ -92,48 +109,7 @@ fn local_path(text: &str) -> Result<Path> {
     parse(resolved.to_str().ok_or_else(|| error!(Invalid, "the path {text:?} is not UTF-8"))?)
 }
 
-#[cfg(feature = "cloud")]
-fn connect(prefix: &str, options: &BTreeMap<String, String>) -> Result<Arc<dyn ObjectStore>> {
-    use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-    use object_store::azure::MicrosoftAzureBuilder;
-    use object_store::gcp::GoogleCloudStorageBuilder;
-
-    let (scheme, bucket) = prefix.split_once("://").unwrap_or((prefix, ""));
-    let failed = |cause| error!(Storage, "cannot connect to {prefix}: {cause}");
-    Ok(match scheme {
-        "s3" | "s3a" | "s3n" => {
-            let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-            for (key, value) in options {
-                let Some(key) = key.strip_prefix("s3.") else { continue };
-                builder = match key.replace('.', "-").as_str() {
-                    "access-key" => builder.with_access_key_id(value),
-                    "secret-key" => builder.with_secret_access_key(value),
-                    "session-token" => builder.with_token(value),
-                    "region" | "endpoint-region" => builder.with_region(value),
-                    "endpoint" => builder.with_allow_http(value.starts_with("http://")).with_endpoint(value),
-                    _ => builder,
-                };
-            }
-            if builder
-                .get_config_value(&AmazonS3ConfigKey::Endpoint)
-                .is_some_and(|endpoint| endpoint.starts_with("http://"))
-            {
-                builder = builder.with_allow_http(true);
-            }
-            Arc::new(builder.build().map_err(failed)?)
-        }
-        "gs" => Arc::new(GoogleCloudStorageBuilder::from_env().with_url(prefix).build().map_err(failed)?),
-        "abfs" | "abfss" | "az" => {
-            Arc::new(MicrosoftAzureBuilder::from_env().with_url(prefix).build().map_err(failed)?)
-        }
-        _ => bail!(
-            Unsupported,
-            "cannot open {prefix}: use a local path or an s3://, gs:// or abfs:// URL, or pass your own ObjectStore"
-        ),
-    })
-}
-
 #[cfg(not(feature = "cloud"))]
-fn connect(prefix: &str, _: &BTreeMap<String, String>) -> Result<Arc<dyn ObjectStore>> {
+async fn connect(prefix: &str, _: &BTreeMap<String, String>) -> Result<Arc<dyn ObjectStore>> {
     bail!(Unsupported, "cannot open {prefix}: enable the crate's `cloud` feature, or pass your own ObjectStore")
 }

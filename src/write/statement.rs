@@ -67,6 +67,7 @@ impl Change {
     pub(crate) async fn apply(&self, input: BatchStream, context: &WriteContext) -> Result<u64> {
         let state = &self.state;
         check_writable(&state.schema)?;
+        state.table.root.check_conditional_put().await?;
         if let Some(id) = &self.commit_id
             && state.table.snapshots().await?.all().await?.iter().any(|snapshot| id.is_done_by(snapshot))
         {

@@ -11,20 +11,25 @@ TIMEOUT_SECONDS = 120
 
 
 class ShellError(Exception):
-    pass
+    stderr = ""
 
 
 @dataclass(frozen=True)
 class Shell:
     binary: Path
     warehouse: Path
+    # Takes the place of the folder.
+    url: str | None = None
+    flags: tuple[str, ...] = ()
+    environment: dict[str, str] | None = None
 
     def run(self, *statements: str) -> Rows:
         """Runs them in one process, and returns all the rows that they printed."""
         command = [
             str(self.binary),
             "--warehouse",
-            str(self.warehouse),
+            self.url or str(self.warehouse),
+            *self.flags,
             "-q",
             "--format",
             "nd-json",
@@ -34,11 +39,27 @@ class Shell:
         script = "".join(f"{statement};\n" for statement in statements)
         try:
             shell = subprocess.run(
-                command, input=script, capture_output=True, encoding="utf-8", timeout=TIMEOUT_SECONDS
+                command,
+                input=script,
+                capture_output=True,
+                encoding="utf-8",
+                timeout=TIMEOUT_SECONDS,
+                env=self.environment,
             )
         except subprocess.TimeoutExpired:
             raise ShellError(f"no answer in {TIMEOUT_SECONDS} s") from None
         if shell.returncode:
             asked = "; ".join(statement[:100] for statement in statements)
-            raise ShellError(f"{' '.join(shell.stderr.split())[:500]} (exit code {shell.returncode} from {asked})")
+            error = ShellError(f"{' '.join(shell.stderr.split())[:500]} (exit code {shell.returncode} from {asked})")
+            error.stderr = shell.stderr
+            raise error
         return [json.loads(line) for line in shell.stdout.splitlines() if line.startswith("{")]
+
+    def refusal(self, statement: str, *words: str) -> str:
+        """The error of a statement that must fail and say these words."""
+        try:
+            self.run(statement)
+        except ShellError as error:
+            assert error.stderr and all(word in error.stderr for word in words), f"wanted {words} in: {error}"
+            return error.stderr
+        raise AssertionError(f"accepted: {statement}")

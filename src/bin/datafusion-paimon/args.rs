@@ -22,6 +22,9 @@ pub struct Args {
     #[arg(short, long, value_name = "PATH_OR_URL")]
     pub warehouse: Option<String>,
 
+    #[command(flatten)]
+    pub store: crate::warehouse::StoreArgs,
+
     /// Run these statements, then exit
     #[arg(short, long, num_args = 1.., value_name = "SQL")]
     pub command: Vec<String>,
@@ -86,6 +89,7 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
     Publish(crate::publish::PublishArgs),
+    Serve(crate::serve::ServeArgs),
 }
 
 impl Args {

@@ -39,7 +39,7 @@ pub async fn session(args: &Args, stores: Arc<InstrumentedObjectStoreRegistry>) 
     context.register_udtf("list_files_cache", Arc::new(ListFilesCacheFunc::new(caches)));
 
     if let Some(warehouse) = &args.warehouse {
-        let options = args.cache_size.map_or_else(OpenOptions::new, |bytes| OpenOptions::new().with_cache_bytes(bytes));
+        let options = args.cache_size.into_iter().fold(args.store.options()?, OpenOptions::with_cache_bytes);
         context.register_catalog("paimon", Arc::new(PaimonCatalog::open_with(warehouse, options).await?));
         let state = context.state_ref();
         let mut state = state.write();

@@ -6,9 +6,11 @@ mod display;
 mod prompt;
 mod publish;
 mod script;
+mod serve;
 mod shapes;
 mod shell;
 mod terminal;
+mod warehouse;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -50,8 +52,10 @@ fn main() -> ExitCode {
 }
 
 async fn run(args: Args) -> Result<ExitCode> {
-    if let Some(Subcommand::Publish(publish)) = &args.subcommand {
-        return publish::run(publish).await;
+    match &args.subcommand {
+        Some(Subcommand::Publish(args)) => return publish::run(args).await,
+        Some(Subcommand::Serve(args)) => return serve::run(args).await,
+        None => {}
     }
     let mut shell = Shell::new(&args).await?;
     if args.file.is_empty() && args.command.is_empty() {

@@ -9,42 +9,41 @@ use datafusion::common::exec_err;
 use datafusion::error::Result;
 use datafusion_paimon::{PaimonCatalog, Publication};
 
+use crate::warehouse::{WarehouseArgs, pairs};
+
 /// Publish a warehouse's tables as Iceberg metadata.
 ///
 /// Prints one line a table, with tabs between: the table; published, up-to-date, empty or failed; the
 /// snapshot id; how many files Iceberg readers cannot see yet; and the metadata file or the error.
 #[derive(Debug, clap::Args)]
 pub struct PublishArgs {
-    /// The warehouse folder or URL
-    #[arg(short, long, value_name = "PATH_OR_URL")]
-    warehouse: String,
+    #[command(flatten)]
+    warehouse: WarehouseArgs,
 
     /// Publish only this table. Can be repeated
     #[arg(short, long, value_name = "DB.TABLE")]
     table: Vec<String>,
 
     /// Override a metadata.iceberg.* option without altering the table. Can be repeated
-    #[arg(short, long, value_name = "KEY=VALUE", value_parser = parse_option)]
-    option: Vec<(String, String)>,
+    #[arg(short, long, value_name = "KEY=VALUE")]
+    option: Vec<String>,
 
     /// Keep running, and look for changes at this interval, such as 10s. Later rounds print only changes
     #[arg(long, value_name = "INTERVAL", value_parser = humantime::parse_duration)]
     watch: Option<Duration>,
 }
 
-fn parse_option(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("write key=value")?;
-    Ok((key.trim().to_owned(), value.trim().to_owned()))
-}
-
 pub async fn run(args: &PublishArgs) -> Result<ExitCode> {
-    let catalog = PaimonCatalog::open(&args.warehouse).await?;
+    let catalog = args.warehouse.open().await?;
     let mut errors = HashMap::new();
     let count = round(args, &catalog, true, &mut errors).await?;
     let Some(interval) = args.watch else {
         return match (count, errors.len()) {
             (0, _) => {
-                exec_err!("there is no table in {}; a warehouse holds <database>.db/<table> folders", args.warehouse)
+                exec_err!(
+                    "there is no table in {}; a warehouse holds <database>.db/<table> folders",
+                    args.warehouse.warehouse
+                )
             }
             (_, 0) => Ok(ExitCode::SUCCESS),
             (_, failed) => exec_err!("{failed} of {count} tables could not be published"),
@@ -77,7 +76,7 @@ async fn round(
         .map(|name| name.split_once('.').unwrap_or(("default", name)))
         .map(|(database, table)| (database.to_owned(), table.to_owned()));
     let tables = if args.table.is_empty() { catalog.list_tables().await? } else { named.collect() };
-    let options: BTreeMap<_, _> = args.option.iter().cloned().collect();
+    let options: BTreeMap<_, _> = pairs("--option", &args.option)?.into_iter().collect();
     for (database, table) in &tables {
         let name = format!("{database}.{table}");
         match async { catalog.table(database, table).await?.publish_iceberg(&options).await }.await {

@@ -15,7 +15,7 @@ use crate::paimon::options::Options;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::table::Table;
 use crate::paimon::types::{Field, Kind};
-use crate::publish::{self, hide_storage_from_java};
+use crate::publish::{self, Withdrawal, hide_storage_from_java};
 
 /// Numbers a new table's fields from 1, for readers that reject Paimon's id 0.
 const FIRST_FIELD_ID: &str = "first-field-id";
@@ -130,7 +130,7 @@ pub(crate) async fn create_table(table: &Table, definition: Definition, context:
 }
 
 pub(crate) async fn drop_table(table: &Table) -> Result<()> {
-    publish::withdraw(table).await?;
+    Withdrawal::prepare(table).await?.run().await?;
     // The table is gone once its schemas are, and a rename takes them all at once where there is one.
     let schemas = table.root.child("schema")?;
     if schemas.rename_folder(&table.root.child(".dropped")?).await.is_err() {
@@ -148,9 +148,10 @@ pub(crate) async fn rename_table(table: &Table, target: &Table, context: &WriteC
     if let Some(database) = target.root.parent() {
         database.create_folder().await?;
     }
+    let withdrawal = Withdrawal::prepare(table).await?;
     table.root.rename_folder(&target.root).await?;
     let republish = async {
-        if let Some(options) = publish::withdraw(table).await? {
+        if let Some(options) = withdrawal.run().await? {
             publish::publish(target, &options, context.pool()).await?;
         }
         publish::catch_up(target, context.pool()).await

@@ -10,9 +10,12 @@ import java.time.*;
 import java.time.format.DateTimeFormatter;
 import java.util.*;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.iceberg.CatalogUtil;
 import org.apache.iceberg.Schema;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.TableScan;
+import org.apache.iceberg.catalog.Catalog;
+import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.data.IcebergGenerics;
 import org.apache.iceberg.data.Record;
 import org.apache.iceberg.expressions.*;
@@ -22,20 +25,23 @@ import org.apache.iceberg.util.SnapshotUtil;
 import org.apache.iceberg.variants.Variant;
 
 /**
- * Scans tables with Java Iceberg, so that a check starts it once. Each line of standard input is JSON with a `location`,
- * the `columns` and perhaps a `tag` or a `filter`, which with `prune_only` chooses files but not rows. Each line of output
- * has the rows, in the form of PaimonRows, or an error. With `boxes`, it has the SpatialBounds of those columns instead.
+ * Scans tables with Java Iceberg, so that a check starts it once. Each line of standard input is JSON with a `location`
+ * (or the properties of a `catalog`, and a `table`), the `columns` and perhaps a `tag` or a `filter`, which with
+ * `prune_only` chooses files but not rows. Each line of output has the rows, in the form of PaimonRows, or an error. With
+ * `boxes`, it has the SpatialBounds of those columns instead.
  */
 class IcebergRequests {
+    private static final HadoopTables FOLDERS = new HadoopTables(new Configuration());
+    private static final Map<Map<String, String>, Catalog> CATALOGS = new HashMap<>();
+
     public static void main(String[] args) throws Exception {
         var json = JsonMapper.builder().disable(JsonWriteFeature.WRITE_NAN_AS_STRINGS).build();
-        var tables = new HadoopTables(new Configuration());
         var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         var out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
         for (String line; (line = in.readLine()) != null; ) {
             try {
                 JsonNode request = json.readTree(line);
-                out.println(json.writeValueAsString(Map.of("result", scan(tables.load(request.get("location").asText()), request))));
+                out.println(json.writeValueAsString(Map.of("result", scan(load(request), request))));
             } catch (Exception error) {
                 Throwable cause = error;
                 while (cause.getCause() != null) cause = cause.getCause();
@@ -43,6 +49,14 @@ class IcebergRequests {
             }
         }
         System.exit(0);
+    }
+
+    private static Table load(JsonNode request) {
+        if (!request.has("catalog")) return FOLDERS.load(request.get("location").asText());
+        Map<String, String> properties = new HashMap<>();
+        request.get("catalog").properties().forEach(entry -> properties.put(entry.getKey(), entry.getValue().asText()));
+        var catalog = CATALOGS.computeIfAbsent(properties, given -> CatalogUtil.buildIcebergCatalog("checked", given, new Configuration()));
+        return catalog.loadTable(TableIdentifier.parse(request.get("table").asText()));
     }
 
     private static List<Object> scan(Table table, JsonNode request) throws IOException {

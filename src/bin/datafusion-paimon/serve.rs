@@ -1,0 +1,54 @@
+//! The `serve` subcommand.
+
+use std::io::{self, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::process::ExitCode;
+
+use datafusion::error::Result;
+use datafusion_paimon::{RestServer, ServeOptions};
+
+use crate::warehouse::WarehouseArgs;
+
+const TOKEN_VARIABLE: &str = "DATAFUSION_PAIMON_TOKEN";
+
+/// Show a warehouse to Iceberg clients, as a read-only REST catalog.
+#[derive(Debug, clap::Args)]
+pub struct ServeArgs {
+    #[command(flatten)]
+    warehouse: WarehouseArgs,
+
+    /// The address to listen on. Any but loopback needs a token
+    #[arg(short, long, default_value = "127.0.0.1:8181", value_name = "HOST:PORT", value_parser = parse_address)]
+    listen: SocketAddr,
+
+    /// Where manifests and Puffin files go. Clients read them from there [default: WAREHOUSE/iceberg-served]
+    #[arg(long, value_name = "PATH_OR_URL")]
+    metadata_dir: Option<String>,
+
+    /// The bearer token that clients must send [default: $DATAFUSION_PAIMON_TOKEN, which other users cannot see]
+    #[arg(long)]
+    token: Option<String>,
+
+    /// The Iceberg format for clients that name neither v2 nor v3 as their warehouse
+    #[arg(long, default_value_t = 3, value_name = "2|3")]
+    format_version: u8,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| "write a host and a port, such as 127.0.0.1:8181".to_owned())
+}
+
+pub async fn run(args: &ServeArgs) -> Result<ExitCode> {
+    let mut options = ServeOptions::new().with_format_version(args.format_version);
+    if let Some(folder) = &args.metadata_dir {
+        options = options.with_metadata_dir(folder);
+    }
+    if let Some(token) = args.token.clone().or_else(|| std::env::var(TOKEN_VARIABLE).ok()) {
+        options = options.with_token(token);
+    }
+    let server = RestServer::bind(args.warehouse.open().await?, args.listen, options).await?;
+    writeln!(io::stdout(), "Serving an Iceberg REST catalog at http://{}", server.address())?;
+    tokio::select! { served = server.run() => served?, _ = tokio::signal::ctrl_c() => {} }
+    Ok(ExitCode::SUCCESS)
+}

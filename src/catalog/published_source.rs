@@ -1,0 +1,139 @@
+//! Where the read-back catalog finds Iceberg metadata: in the Hadoop layout, or at a REST catalog.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::error::Result;
+use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
+use crate::storage::Location;
+use crate::tasks::concurrently;
+
+#[derive(Debug)]
+pub(crate) struct Loaded {
+    pub metadata: TableMetadata,
+    /// Any location in the store that holds the table's files.
+    pub store: Location,
+}
+
+#[async_trait]
+pub(crate) trait Source: Debug + Send + Sync {
+    /// The tables of each namespace.
+    async fn list(&self) -> Result<BTreeMap<String, Vec<String>>>;
+
+    async fn load(&self, namespace: &str, table: &str) -> Result<Option<Loaded>>;
+
+    /// Whether a listed table is one, without reading it.
+    async fn confirm(&self, namespace: &str, table: &str) -> Result<bool>;
+}
+
+#[derive(Debug)]
+pub(super) struct Hadoop(pub Location);
+
+impl Hadoop {
+    fn folder(&self, namespace: &str, table: &str) -> Result<MetadataFolder> {
+        self.0.child(namespace)?.child(table)?.child("metadata").map(MetadataFolder)
+    }
+}
+
+#[async_trait]
+impl Source for Hadoop {
+    async fn list(&self) -> Result<BTreeMap<String, Vec<String>>> {
+        let list =
+            |namespace: String| async move { Ok((namespace.clone(), self.0.child(&namespace)?.list().await?.folders)) };
+        Ok(concurrently(self.0.list().await?.folders.into_iter().map(list)).await?.into_iter().collect())
+    }
+
+    async fn load(&self, namespace: &str, table: &str) -> Result<Option<Loaded>> {
+        let Ok(folder) = self.folder(namespace, table) else { return Ok(None) };
+        Ok(folder.newest().await?.map(|metadata| Loaded { metadata, store: folder.0 }))
+    }
+
+    async fn confirm(&self, namespace: &str, table: &str) -> Result<bool> {
+        Ok(self.folder(namespace, table)?.newest_version().await?.is_some())
+    }
+}
+
+#[cfg(feature = "catalogs")]
+pub(super) use rest::connect;
+
+#[cfg(not(feature = "catalogs"))]
+pub(super) async fn connect(
+    _: BTreeMap<String, String>,
+    _: Arc<datafusion::execution::runtime_env::RuntimeEnv>,
+) -> Result<Arc<dyn Source>> {
+    crate::error::bail!(Unsupported, "'catalog-type' = 'rest' needs the crate's `catalogs` feature")
+}
+
+#[cfg(feature = "catalogs")]
+mod rest {
+    use std::collections::HashMap;
+
+    use datafusion::execution::runtime_env::RuntimeEnv;
+    use tokio::sync::Mutex;
+
+    use super::*;
+    use crate::catalog::OpenOptions;
+    use crate::paimon::options::Options;
+    use crate::services::{EntryName, Patience, RestClient};
+
+    struct Rest {
+        client: RestClient,
+        options: Options,
+        runtime: Arc<RuntimeEnv>,
+        /// By `scheme://bucket`.
+        stores: Mutex<HashMap<String, Location>>,
+    }
+
+    pub(in crate::catalog) async fn connect(
+        options: BTreeMap<String, String>,
+        runtime: Arc<RuntimeEnv>,
+    ) -> Result<Arc<dyn Source>> {
+        RestClient::check(&options)?;
+        let client = Patience::retrying(|| RestClient::connect(&options)).await?;
+        Ok(Arc::new(Rest { client, options: Options(options), runtime, stores: Mutex::default() }))
+    }
+
+    impl Rest {
+        async fn store_of(&self, path: &str) -> Result<Location> {
+            let (url, mut stores) = (Location::store_url(path).unwrap_or_default(), self.stores.lock().await);
+            if let Some(store) = stores.get(url) {
+                return Ok(store.clone());
+            }
+            let store = OpenOptions::in_session(&self.runtime, path, self.options.0.clone()).connect(path).await?.0;
+            Ok(stores.entry(url.to_owned()).or_insert(store).clone())
+        }
+    }
+
+    #[async_trait]
+    impl Source for Rest {
+        async fn list(&self) -> Result<BTreeMap<String, Vec<String>>> {
+            let list = |namespace: String| async move {
+                let tables = Patience::retrying(|| self.client.tables(&namespace)).await?;
+                Ok((namespace, tables))
+            };
+            let namespaces = Patience::retrying(|| self.client.namespaces()).await?;
+            Ok(concurrently(namespaces.into_iter().map(list)).await?.into_iter().collect())
+        }
+
+        async fn load(&self, namespace: &str, table: &str) -> Result<Option<Loaded>> {
+            let name = EntryName { database: namespace.to_owned(), table: table.to_owned() };
+            let Some(metadata) = Patience::retrying(|| self.client.load(&name)).await? else { return Ok(None) };
+            // A table that the service created has a location of the service's choosing.
+            let path = metadata.current_snapshot().map_or("/", |snapshot| &snapshot.manifest_list);
+            Ok(Some(Loaded { store: self.store_of(path).await?, metadata }))
+        }
+
+        async fn confirm(&self, _: &str, _: &str) -> Result<bool> {
+            Ok(true)
+        }
+    }
+
+    impl Debug for Rest {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            self.client.fmt(f)
+        }
+    }
+}

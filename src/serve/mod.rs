@@ -1,0 +1,123 @@
+//! A read-only Iceberg REST catalog over a warehouse.
+
+mod access;
+mod refusal;
+mod routes;
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::UnboundedMemoryPool;
+use tokio::net::TcpListener;
+
+use self::routes::Service;
+use crate::catalog::{OpenOptions, PaimonCatalog};
+use crate::error::{Result, bail, error};
+use crate::storage::Location;
+
+const DEFAULT_FOLDER: &str = "iceberg-served";
+
+/// Settings for [`RestServer::bind`].
+#[derive(Clone, Default)]
+pub struct ServeOptions {
+    metadata_dir: Option<String>,
+    token: Option<String>,
+    format_version: Option<u8>,
+}
+
+impl ServeOptions {
+    /// The defaults: format 3, no token, and metadata in the warehouse's `iceberg-served` folder.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Writes manifests and Puffin files under this path or URL, which clients must be able to read.
+    #[must_use]
+    pub fn with_metadata_dir(self, location: impl Into<String>) -> Self {
+        Self { metadata_dir: Some(location.into()), ..self }
+    }
+
+    /// Answers only requests with this bearer token. An address other than loopback needs one.
+    #[must_use]
+    pub fn with_token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(token.into()), ..self }
+    }
+
+    /// The Iceberg format, 2 or 3, for clients that ask for neither.
+    #[must_use]
+    pub fn with_format_version(self, version: u8) -> Self {
+        Self { format_version: Some(version), ..self }
+    }
+}
+
+impl fmt::Debug for ServeOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServeOptions").field("metadata_dir", &self.metadata_dir).finish_non_exhaustive()
+    }
+}
+
+/// Shows every table of a warehouse to Iceberg clients, as it is at each request.
+///
+/// It needs no table option, and writes nothing inside a table's folder.
+#[derive(Debug)]
+pub struct RestServer {
+    listener: TcpListener,
+    address: SocketAddr,
+    router: axum::Router,
+}
+
+impl RestServer {
+    /// Starts listening. Requests wait until [`run`](Self::run) is called.
+    pub async fn bind(catalog: PaimonCatalog, address: SocketAddr, options: ServeOptions) -> Result<Self> {
+        match &options.token {
+            None if !address.ip().is_loopback() => {
+                bail!(
+                    Invalid,
+                    "other machines can reach {address}, so it needs a token; give one, or listen on 127.0.0.1"
+                )
+            }
+            Some(token) if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) => {
+                bail!(Invalid, "a token is one or more ASCII characters, with no space")
+            }
+            _ => {}
+        }
+        let format_version = options.format_version.unwrap_or(3);
+        if !(2..=3).contains(&format_version) {
+            bail!(Invalid, "the Iceberg format version must be 2 or 3, not {format_version}");
+        }
+        if catalog.root().is_missing_folder().await? {
+            bail!(NotFound, "the warehouse folder {} does not exist", catalog.root());
+        }
+        let folder = metadata_folder(catalog.root(), options.metadata_dir.as_deref()).await?;
+        let failed = |cause| error!(Storage, "cannot listen on {address}: {cause}; choose another address");
+        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        let service = Service { catalog, folder, format_version, pool: Arc::new(UnboundedMemoryPool::default()) };
+        let router = routes::router(service).layer(axum::middleware::from_fn_with_state(options.token, access::check));
+        Ok(Self { address: listener.local_addr().map_err(failed)?, listener, router })
+    }
+
+    /// The address that it listens on, with the port that the system chose for port 0.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Answers requests until the future is dropped.
+    pub async fn run(self) -> Result<()> {
+        let served = axum::serve(self.listener, self.router).await;
+        served.map_err(|cause| error!(Storage, "cannot serve on {}: {cause}", self.address))
+    }
+}
+
+async fn metadata_folder(warehouse: &Location, given: Option<&str>) -> Result<Location> {
+    let folder = match given {
+        None => warehouse.child(DEFAULT_FOLDER)?,
+        Some(url) if Location::store_url(url).is_some() && warehouse.resolve(url).is_ok() => warehouse.resolve(url)?,
+        Some(other) => OpenOptions::new().connect(other).await?.0,
+    };
+    let mut ancestors = std::iter::successors(Some(folder.clone()), Location::parent);
+    if ancestors.any(|above| above.parent().as_ref() == Some(warehouse) && above.name().ends_with(".db")) {
+        bail!(Invalid, "{folder} is inside a database of the warehouse; choose a metadata folder outside it");
+    }
+    Ok(folder)
+}

@@ -1,0 +1,260 @@
+//! A client of the Iceberg REST catalog protocol.
+
+mod auth;
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
+use url::Url;
+
+use super::http::{Http, Response, request, service_url};
+use super::{Answer, EntryName, Fault};
+use crate::cache::Weigh;
+use crate::error::{Result, bail};
+use crate::iceberg::metadata::TableMetadata;
+use crate::paimon::options::is_secret_of_rest_client;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// The client's options, under Iceberg's names.
+struct Config {
+    uri: Url,
+    options: BTreeMap<String, String>,
+}
+
+impl Config {
+    fn new(options: BTreeMap<String, String>) -> Result<Self> {
+        let Some(uri) = options.get("uri") else { bail!(Invalid, "a REST catalog needs a 'uri'") };
+        let config = Self { uri: service_url("uri", uri)?, options };
+        auth::check(&config)?;
+        Ok(config)
+    }
+
+    /// Iceberg starts some names with `rest.`, which users leave out after `metadata.iceberg.rest.`.
+    fn get(&self, key: &str) -> Option<&str> {
+        self.options.get(key).or_else(|| self.options.get(&format!("rest.{key}"))).map(String::as_str)
+    }
+
+    /// `path` is percent-encoded already.
+    fn url(&self, path: &str) -> Url {
+        let mut url = self.uri.clone();
+        url.set_path(&format!("{}/{path}", self.uri.path().trim_end_matches('/')));
+        url
+    }
+}
+
+pub(crate) struct RestClient {
+    http: Http,
+    config: Config,
+    session: auth::Session,
+    /// What the service says that it offers. `None` when it does not say.
+    endpoints: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct ServerConfig {
+    defaults: Option<BTreeMap<String, Option<String>>>,
+    overrides: Option<BTreeMap<String, Option<String>>>,
+    endpoints: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct LoadedTable {
+    metadata: TableMetadata,
+}
+
+impl RestClient {
+    /// Refuses bad options without asking the service.
+    pub(crate) fn check(options: &BTreeMap<String, String>) -> Result<()> {
+        Config::new(options.clone()).map(drop)
+    }
+
+    /// Asks the service for its configuration.
+    pub(crate) async fn connect(options: &BTreeMap<String, String>) -> Answer<Self> {
+        let config = Config::new(options.clone())?;
+        let http = Http::new("the Iceberg REST catalog", &config.uri)?;
+        options.iter().filter(|(key, _)| is_secret_of_rest_client(key)).for_each(|(_, value)| http.conceal(value));
+        let client = Self { http, config, session: auth::Session::default(), endpoints: None };
+
+        let mut url = client.config.url("v1/config");
+        if let Some(warehouse) = client.config.get("warehouse") {
+            url.query_pairs_mut().append_pair("warehouse", warehouse);
+        }
+        let server: ServerConfig =
+            client.ask("give its configuration", Method::GET, url, None).await.map_err(|fault| {
+                match fault.is(Fault::NOT_FOUND) {
+                    true => {
+                        Fault::new(0, format!("{}; check 'uri', which ends before /v1, and 'warehouse'", fault.message))
+                    }
+                    false => fault,
+                }
+            })?;
+        let given = |values: Option<BTreeMap<String, Option<String>>>| {
+            values.into_iter().flatten().filter_map(|(key, value)| Some((key, value?)))
+        };
+        let config =
+            Config::new(given(server.defaults).chain(options.clone()).chain(given(server.overrides)).collect())?;
+        if config.uri.scheme() == "http" && client.config.uri.scheme() == "https" {
+            return Err(Fault::new(
+                0,
+                format!(
+                    "{client} sends its clients to an unencrypted address; give that 'uri' yourself if you trust it"
+                ),
+            ));
+        }
+        Ok(Self { config, endpoints: server.endpoints.filter(|endpoints| !endpoints.is_empty()), ..client })
+    }
+
+    /// A service that lists no endpoints is taken to have the standard ones.
+    pub(crate) fn offers_registration(&self) -> bool {
+        self.offers(&Method::POST, "namespaces/{namespace}/register")
+    }
+
+    fn offers(&self, method: &Method, route: &str) -> bool {
+        self.endpoints.as_ref().is_none_or(|endpoints| endpoints.contains(&format!("{method} /v1/{{prefix}}/{route}")))
+    }
+
+    pub(crate) async fn namespaces(&self) -> Answer<Vec<String>> {
+        let listed = self.list("list its namespaces", self.url("namespaces", &[])?, "namespaces").await?;
+        Ok(listed.iter().filter_map(|levels| levels[0].as_str().map(str::to_owned)).collect())
+    }
+
+    pub(crate) async fn tables(&self, namespace: &str) -> Answer<Vec<String>> {
+        let url = self.url("namespaces/{}/tables", &[namespace])?;
+        let listed = Fault::if_found(self.list(&format!("list the tables of {namespace}"), url, "identifiers").await)?;
+        Ok(listed.iter().flatten().filter_map(|table| table["name"].as_str().map(str::to_owned)).collect())
+    }
+
+    pub(crate) async fn load(&self, name: &EntryName) -> Answer<Option<TableMetadata>> {
+        let loaded =
+            self.ask::<LoadedTable>(&format!("load table {name}"), Method::GET, self.table_url(name)?, None).await;
+        Ok(Fault::if_found(loaded)?.map(|table| table.metadata))
+    }
+
+    /// Succeeds if it exists already. A user who may not create namespaces may still have one.
+    pub(crate) async fn create_namespace(&self, namespace: &str) -> Answer<()> {
+        if !self.offers(&Method::POST, "namespaces") {
+            return Ok(());
+        }
+        let (action, body) =
+            (format!("create namespace {namespace}"), json!({"namespace": [namespace], "properties": {}}));
+        match self.call(&action, Method::POST, self.url("namespaces", &[])?, Some(&body)).await {
+            Err(fault) if !fault.is(Fault::CONFLICT) => {
+                let url = self.url("namespaces/{}", &[namespace])?;
+                // Some services fail the loser of a race to create it with a 500.
+                let exists = fault.status.is_some() && self.call(&action, Method::GET, url, None).await.is_ok();
+                if exists { Ok(()) } else { Err(fault) }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn create(&self, name: &EntryName, request: &Json) -> Answer<()> {
+        let url = self.url("namespaces/{}/tables", &[&name.database])?;
+        self.call(&format!("create table {name}"), Method::POST, url, Some(request)).await.map(drop)
+    }
+
+    pub(crate) async fn register(&self, name: &EntryName, metadata_location: &str, overwrite: bool) -> Answer<()> {
+        let mut body = json!({"name": name.table, "metadata-location": metadata_location});
+        if overwrite {
+            body["overwrite"] = true.into();
+        }
+        let url = self.url("namespaces/{}/register", &[&name.database])?;
+        self.call(&format!("register table {name}"), Method::POST, url, Some(&body)).await.map(drop)
+    }
+
+    pub(crate) async fn commit(&self, name: &EntryName, requirements: &[Json], updates: &[Json]) -> Answer<()> {
+        let identifier = json!({"namespace": [name.database], "name": name.table});
+        let body = json!({"identifier": identifier, "requirements": requirements, "updates": updates});
+        self.call(&format!("commit to table {name}"), Method::POST, self.table_url(name)?, Some(&body)).await.map(drop)
+    }
+
+    /// Removes the entry, and never its files.
+    pub(crate) async fn remove(&self, name: &EntryName) -> Answer<()> {
+        let mut url = self.table_url(name)?;
+        url.query_pairs_mut().append_pair("purgeRequested", "false");
+        Fault::if_found(self.call(&format!("drop table {name}"), Method::DELETE, url, None).await).map(drop)
+    }
+
+    fn table_url(&self, name: &EntryName) -> Result<Url> {
+        self.url("namespaces/{}/tables/{}", &[&name.database, &name.table])
+    }
+
+    /// Fills each `{}` of the route with a name, which stays one segment of the path.
+    fn url(&self, route: &str, names: &[&str]) -> Result<Url> {
+        let mut path = route.to_owned();
+        for name in names {
+            if matches!(*name, "" | "." | "..") {
+                bail!(Invalid, "{name:?} cannot name a namespace or a table in a REST catalog");
+            }
+            path = path.replacen("{}", &utf8_percent_encode(name, RESERVED).to_string(), 1);
+        }
+        Ok(self.config.url(&match self.config.get("prefix").map(|prefix| prefix.trim_matches('/')) {
+            None | Some("") => format!("v1/{path}"),
+            Some(prefix) => format!("v1/{prefix}/{path}"),
+        }))
+    }
+
+    async fn list(&self, action: &str, first: Url, key: &str) -> Answer<Vec<Json>> {
+        let (mut items, mut url, mut seen) = (Vec::new(), first.clone(), HashSet::new());
+        loop {
+            let page: Json = self.ask(action, Method::GET, url, None).await?;
+            items.extend(page[key].as_array().into_iter().flatten().cloned());
+            let Some(token) = page["next-page-token"].as_str().filter(|token| !token.is_empty()) else {
+                return Ok(items);
+            };
+            if !seen.insert(token.to_owned()) {
+                return Err(Fault::new(0, format!("{self} repeats a page when asked to {action}")));
+            }
+            url = first.clone();
+            url.query_pairs_mut().append_pair("pageToken", token);
+        }
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, action: &str, method: Method, url: Url, body: Option<&Json>) -> Answer<T> {
+        self.http.parse(action, &self.call(action, method, url, body).await?)
+    }
+
+    async fn call(&self, action: &str, method: Method, url: Url, body: Option<&Json>) -> Answer<Response> {
+        let send = || async {
+            let mut request =
+                request(method.clone(), url.clone(), body.map(|body| ("application/json", body.to_string())))?;
+            self.session.authorize(&mut request, &self.config, &self.http).await?;
+            self.http.send(request).await
+        };
+        let mut response = send().await?;
+        // 419 is the protocol's "token expired".
+        if matches!(response.status, 401 | 419) && self.session.forget_token().await {
+            response = send().await?;
+        }
+        if response.is_success() {
+            return Ok(response);
+        }
+        let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
+        let explanation = body["error"]["message"].as_str().or(body["message"].as_str()).unwrap_or_default();
+        Err(self.http.refusal(action, response.status, explanation))
+    }
+}
+
+impl Weigh for RestClient {
+    fn weight(&self) -> usize {
+        1 << 20
+    }
+}
+
+impl fmt::Display for RestClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.http.service)
+    }
+}
+
+impl fmt::Debug for RestClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,124 @@
+//! Clients of cloud object stores, from a URL, the environment and Paimon's catalog options.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+use url::{Host, Url};
+
+use super::aws::{Account, Keys};
+use super::open::STORE_OPTION_PREFIXES;
+use crate::error::{Result, bail, error};
+
+/// With the client's 30 s limit on a request, an unreachable store fails within a minute.
+fn retries() -> RetryConfig {
+    let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
+    RetryConfig { backoff, max_retries: 8, retry_timeout: Duration::from_secs(20) }
+}
+
+/// `prefix` is `scheme://bucket`.
+pub(super) async fn connect(prefix: &str, options: &BTreeMap<String, String>) -> Result<Arc<dyn ObjectStore>> {
+    let (scheme, bucket) = prefix.split_once("://").unwrap_or((prefix, ""));
+    let failed = |cause| error!(Storage, "cannot connect to {prefix}: {cause}");
+    Ok(match scheme {
+        "s3" | "s3a" | "s3n" | "oss" => {
+            Arc::new(s3(bucket, &S3Options::new(options, scheme == "oss")).await?.build().map_err(failed)?)
+        }
+        "gs" => Arc::new(
+            GoogleCloudStorageBuilder::from_env().with_url(prefix).with_retry(retries()).build().map_err(failed)?,
+        ),
+        "abfs" | "abfss" | "az" => {
+            Arc::new(MicrosoftAzureBuilder::from_env().with_url(prefix).with_retry(retries()).build().map_err(failed)?)
+        }
+        _ => bail!(
+            Unsupported,
+            "cannot open {prefix}: use a local path or an s3://, oss://, gs:// or abfs:// URL, or pass your own ObjectStore"
+        ),
+    })
+}
+
+/// Options by their name without prefix, case or separators, since Paimon, Hadoop and Iceberg each spell them their way.
+struct S3Options<'a> {
+    values: BTreeMap<String, &'a str>,
+    is_oss: bool,
+}
+
+impl<'a> S3Options<'a> {
+    fn new(options: &'a BTreeMap<String, String>, is_oss: bool) -> Self {
+        let mut prefixes = STORE_OPTION_PREFIXES.to_vec();
+        prefixes.retain(|prefix| prefix.contains("oss") == is_oss);
+        let values = options.iter().filter_map(|(key, value)| {
+            let name = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix))?;
+            Some((name.replace(['.', '-', '_'], "").to_ascii_lowercase(), value.trim()))
+        });
+        Self { values: values.collect(), is_oss }
+    }
+
+    fn get(&self, names: &[&str]) -> Option<&'a str> {
+        names.iter().find_map(|name| self.values.get(*name).copied())
+    }
+}
+
+async fn s3(bucket: &str, options: &S3Options<'_>) -> Result<AmazonS3Builder> {
+    if bucket.is_empty() || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
+        bail!(
+            Invalid,
+            "the URL does not start with a bucket's name, as in s3://bucket/path; give keys in options, not in the URL"
+        );
+    }
+    let account = Account::load(Keys {
+        id: options.get(&["accesskey", "accesskeyid"]),
+        secret: options.get(&["secretkey", "secretaccesskey", "accesskeysecret"]),
+        token: options.get(&["sessiontoken", "securitytoken"]),
+    })
+    .await?;
+    let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retries());
+    if let Some(region) = options.get(&["region", "endpointregion"]).or(account.region.as_deref()) {
+        if !region.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+            bail!(Invalid, "{region:?} is not a region, such as eu-west-1");
+        }
+        builder = builder.with_region(region);
+    }
+    let of_environment = || {
+        let given = builder.get_config_value(&AmazonS3ConfigKey::Endpoint);
+        std::env::var("AWS_ENDPOINT_URL_S3").ok().or(given).or(account.endpoint.clone())
+    };
+    match options.get(&["endpoint"]).map(str::to_owned).or_else(|| if options.is_oss { None } else { of_environment() })
+    {
+        Some(endpoint) => {
+            let path_style = options.get(&["pathstyleaccess"]).map(|value| value.eq_ignore_ascii_case("true"));
+            builder = with_endpoint(builder, &endpoint, bucket, path_style.unwrap_or(!options.is_oss))?;
+        }
+        None if options.is_oss => bail!(Invalid, "an oss:// warehouse needs the option 'fs.oss.endpoint'"),
+        None => {}
+    }
+    Ok(builder.with_credentials(Arc::new(account)))
+}
+
+fn with_endpoint(builder: AmazonS3Builder, endpoint: &str, bucket: &str, path_style: bool) -> Result<AmazonS3Builder> {
+    let scheme = if endpoint.contains("://") { "" } else { "https://" };
+    let invalid =
+        || error!(Invalid, "the store's endpoint must be an http:// or https:// URL, with no user or password in it");
+    let mut url = Url::parse(&format!("{scheme}{endpoint}")).map_err(|_| invalid())?;
+    if !url.scheme().starts_with("http") || endpoint.contains('@') {
+        return Err(invalid());
+    }
+    let virtual_host = match url.host() {
+        Some(Host::Domain(domain)) if !path_style && domain != "localhost" => Some(format!("{bucket}.{domain}")),
+        _ => None,
+    };
+    if let Some(host) = &virtual_host {
+        url.set_host(Some(host)).map_err(|_| invalid())?;
+    }
+    let endpoint = url.as_str().trim_end_matches('/');
+    Ok(builder
+        .with_allow_http(url.scheme() == "http")
+        .with_virtual_hosted_style_request(virtual_host.is_some())
+        .with_endpoint(endpoint)
+        // This one would win over the other if the environment had set it.
+        .with_config(AmazonS3ConfigKey::S3Endpoint, endpoint))
+}

@@ -1,0 +1,70 @@
+"""What a check of stores and catalogs works with: the shell, and servers that start when first needed."""
+
+import itertools
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harness import JavaProcess
+from servers import peer
+from shell import Shell
+
+KEY, SECRET, REGION = "dummy-key", "dummy-secret", "us-east-1"
+
+
+class Stage:
+    def __init__(self, binary: Path, folder: Path, stack: ExitStack) -> None:
+        self.binary, self.folder, self.stack = binary, folder, stack
+        self.numbers = itertools.count()
+        self.ports: dict[str, int] = {}
+        # No client may find the machine's own AWS settings, or ask for instance metadata.
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            del os.environ[name]
+        nowhere = str(folder / "no-aws-settings")
+        os.environ.update(
+            AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=nowhere, AWS_SHARED_CREDENTIALS_FILE=nowhere
+        )
+
+    def port(self, server: str) -> int:
+        if server not in self.ports:
+            self.ports[server] = self.stack.enter_context(peer(server, self.folder))
+        return self.ports[server]
+
+    def url(self, server: str) -> str:
+        return f"http://127.0.0.1:{self.port(server)}"
+
+    def fresh_name(self) -> str:
+        return f"db{next(self.numbers)}"
+
+    def shell(self, url: str | None = None, *flags: str, **environment: str) -> Shell:
+        """Over a warehouse of its own."""
+        return Shell(self.binary, self.folder / f"warehouse-{self.fresh_name()}", url, flags, os.environ | environment)
+
+    @cached_property
+    def java(self) -> JavaProcess:
+        return self.stack.enter_context(JavaProcess("iceberg-hive-requests"))
+
+
+Scenario = Callable[[Stage], None]
+SCENARIOS: dict[str, Scenario] = {}
+
+
+def scenario(function: Scenario) -> Scenario:
+    SCENARIOS[f"{function.__module__.removeprefix('catalog_')}.{function.__name__}"] = function
+    return function
+
+
+def same(got: Any, wanted: Any) -> None:
+    assert got == wanted, f"got {got!r}, wanted {wanted!r}"
+
+
+def options(given: dict[str, str]) -> str:
+    """Publication options in SQL."""
+    return ", ".join(f"'metadata.iceberg.{key}' = '{value}'" for key, value in given.items())
+
+
+def tuples(rows: list[dict[str, Any]]) -> list[tuple[Any, ...]]:
+    return sorted(tuple(row.values()) for row in rows)
