@@ -1,5 +1,7 @@
 //! Bounded concurrency that ends with its caller.
 
+use std::pin::Pin;
+
 use datafusion::common::runtime::SpawnedTask;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -50,6 +52,12 @@ pub(crate) fn spawn<T: Send + 'static, F: Future<Output = Result<T>> + Send + 's
 /// Runs blocking work off the runtime's workers.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     SpawnedTask::spawn_blocking(work).await.map_err(|cause| error!(Engine, "a task failed: {cause}"))
+}
+
+/// Builds a large future outside its caller's stack frame. A debug build gives every future that a
+/// function makes a place of its own there, which can overflow a runtime's 2 MiB threads.
+pub(crate) fn on_heap<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::pin(make())
 }
 
 pub(crate) fn cores() -> usize {

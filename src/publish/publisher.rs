@@ -21,6 +21,7 @@ use crate::cache::Fingerprint;
 use crate::error::{ErrorKind, Result, bail, error};
 use crate::iceberg::metadata::{MetadataFolder, MetadataLogEntry, TableMetadata};
 use crate::paimon::table::Table;
+use crate::tasks::on_heap;
 use crate::view::TableState;
 
 /// How often a publication starts over because the table or the folder changed under it.
@@ -131,7 +132,7 @@ impl Publisher<'_> {
         let _turn = turn.lock().await;
         let (mut changed, mut distrusts_base) = (false, false);
         for _ in 0..ATTEMPTS {
-            match Box::pin(self.attempt(distrusts_base)).await {
+            match on_heap(|| self.attempt(distrusts_base)).await {
                 Ok(Attempt::Done(publication)) => {
                     return Ok(Publication { changed: changed || publication.changed, ..publication });
                 }
@@ -201,6 +202,14 @@ impl Publisher<'_> {
         let replaces = changed && versions.contains(&version);
         if changed {
             stamp(&mut metadata, base.as_ref(), kept, &folder)?;
+            // Another publisher may have written a snapshot that this one has written too. Building on its version keeps one list for each.
+            let skips_versions = versions.last().copied().unwrap_or_default() + 1 < version;
+            if skips_versions
+                && settings.external.is_some()
+                && folder.newest_version().await? != versions.last().copied()
+            {
+                return Ok(Attempt::Outrun);
+            }
             let json = metadata.to_json()?;
             if replaces {
                 file.write(json).await?;
@@ -217,7 +226,7 @@ impl Publisher<'_> {
         point_hint_at_newest(&folder).await?;
         // Until the catalog has followed, it may need any of the older files.
         let has_synced = match &settings.external {
-            Some(catalog) => Box::pin(catalog.sync(self.table, &folder, &settings)).await?,
+            Some(catalog) => on_heap(|| catalog.sync(self.table, &folder, &settings)).await?,
             None => false,
         };
         if changed {

@@ -21,6 +21,7 @@ use crate::error::{ErrorKind, Result, bail};
 use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
 use crate::paimon::table::Table;
 use crate::storage::Location;
+use crate::tasks::on_heap;
 use crate::view::TableState;
 
 /// How long a client may go on reading the files of a version that has been replaced.
@@ -41,7 +42,7 @@ impl Served<'_> {
         let _turn = turn.lock().await;
         let mut distrusts_base = false;
         for _ in 0..ATTEMPTS {
-            match Box::pin(self.attempt(distrusts_base)).await {
+            match on_heap(|| self.attempt(distrusts_base)).await {
                 Ok(Some(current)) => return Ok(current),
                 Ok(None) => {}
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) && !distrusts_base => {

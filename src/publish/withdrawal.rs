@@ -4,6 +4,7 @@ use super::publisher::{Overrides, existing_publications};
 use super::settings::{External, Place, Settings};
 use crate::error::Result;
 use crate::paimon::table::Table;
+use crate::tasks::on_heap;
 
 pub(crate) struct Withdrawal {
     table: Table,
@@ -27,7 +28,7 @@ impl Withdrawal {
     /// Returns the options of the publication that it deleted. A catalog that is down does not stop it.
     pub(crate) async fn run(self) -> Result<Option<Overrides>> {
         for catalog in &self.catalogs {
-            if let Err(cause) = catalog.withdraw(&self.table).await {
+            if let Err(cause) = on_heap(|| catalog.withdraw(&self.table)).await {
                 log::warn!(
                     "table {} keeps its entry in the Iceberg catalog, so remove that yourself: {cause}",
                     self.table.name

@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode};
 use axum::http::header::{AUTHORIZATION, HOST};
 use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
 use subtle::ConstantTimeEq;
@@ -17,13 +17,13 @@ pub(super) async fn check(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-        admit(token.as_deref(), request.headers())?;
+    admit(token.as_deref(), request.headers())?;
     Ok(next.run(request).await)
 }
 
 fn admit(token: Option<&str>, headers: &HeaderMap) -> Result<(), Refusal> {
     let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-match token {
+    match token {
         Some(token) => {
             let given = header(AUTHORIZATION).and_then(|value| value.split_once(' '));
             let is_right = |(scheme, given): (&str, &str)| {

@@ -10,6 +10,7 @@ use super::ddl::{AlterAction, NewTable};
 use super::statement::{Answer, Statement};
 use super::syntax::Syntax;
 use crate::error::error;
+use crate::tasks::on_heap;
 
 pub(super) enum Command {
     CreateCatalog {
@@ -156,31 +157,33 @@ impl Statement<'_> {
     pub(super) async fn run(&self, command: Command) -> Answer {
         match command {
             Command::CreateCatalog { name, if_not_exists, options } => {
-                self.create_catalog(name, if_not_exists, options).await
+                on_heap(|| self.create_catalog(name, if_not_exists, options)).await
             }
             Command::UseCatalog(name) => self.use_catalog(&name),
-            Command::Use(name) => self.use_database(&name).await,
+            Command::Use(name) => on_heap(|| self.use_database(&name)).await,
             Command::SetQuoted(key, value) => self.set_quoted(&key, &value),
             Command::ShowCatalogs => self.show_catalogs(),
-            Command::ShowDatabases(catalog) => self.show_databases(catalog).await,
-            Command::ShowTables(database) => self.show_tables(database).await,
-            Command::ShowCreateTable(name) => self.show_create_table(&name).await,
-            Command::Describe(name) => self.describe(&name).await,
-            Command::CreateDatabase { name, if_absent } => self.create_database(&name, if_absent).await,
-            Command::DropDatabase { name, if_exists, cascades } => self.drop_database(&name, if_exists, cascades).await,
-            Command::CreateTable { name, if_absent, table } => {
-                Box::pin(self.create_table(&name, if_absent, *table)).await
+            Command::ShowDatabases(catalog) => on_heap(|| self.show_databases(catalog)).await,
+            Command::ShowTables(database) => on_heap(|| self.show_tables(database)).await,
+            Command::ShowCreateTable(name) => on_heap(|| self.show_create_table(&name)).await,
+            Command::Describe(name) => on_heap(|| self.describe(&name)).await,
+            Command::CreateDatabase { name, if_absent } => on_heap(|| self.create_database(&name, if_absent)).await,
+            Command::DropDatabase { name, if_exists, cascades } => {
+                on_heap(|| self.drop_database(&name, if_exists, cascades)).await
             }
-            Command::DropTable { name, if_exists } => self.drop_table(&name, if_exists).await,
+            Command::CreateTable { name, if_absent, table } => {
+                on_heap(|| self.create_table(&name, if_absent, *table)).await
+            }
+            Command::DropTable { name, if_exists } => on_heap(|| self.drop_table(&name, if_exists)).await,
             Command::AlterTable { name, if_exists, action } => {
-                Box::pin(self.alter_table(&name, if_exists, action)).await
+                on_heap(|| self.alter_table(&name, if_exists, action)).await
             }
             Command::Truncate { name, partition } => match self.table_to_change(&self.resolve(&name)?).await? {
-                Some(table) => Box::pin(self.truncate(&table, partition)).await,
+                Some(table) => on_heap(|| self.truncate(&table, partition)).await,
                 None => Ok(None),
             },
-            Command::ChangeRows(tree) => Box::pin(self.change_rows(&tree)).await,
-            Command::Call { name, arguments } => Box::pin(self.call(&name, arguments)).await,
+            Command::ChangeRows(tree) => on_heap(|| self.change_rows(&tree)).await,
+            Command::Call { name, arguments } => on_heap(|| self.call(&name, arguments)).await,
         }
     }
 }

@@ -14,6 +14,7 @@ use super::statement::Statement;
 use super::type_planner::PaimonTypes;
 use super::variant;
 use crate::catalog::PaimonTableFactory;
+use crate::tasks::on_heap;
 use crate::write::RowsWritten;
 
 /// A `SessionContext` with Paimon's statements added.
@@ -68,12 +69,12 @@ impl PaimonSession {
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
         let statement = Statement::new(self, sql)?;
         let answer = match statement.parse(Command::parse)? {
-            Some(command) => Box::pin(statement.run(command)).await?,
+            Some(command) => on_heap(|| statement.run(command)).await?,
             None => None,
         };
         match answer {
             Some(answer) => Ok(answer),
-            None => Box::pin(statement.run_in_datafusion()).await,
+            None => on_heap(|| statement.run_in_datafusion()).await,
         }
     }
 }

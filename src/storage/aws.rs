@@ -14,6 +14,7 @@ use object_store::aws::AwsCredential;
 use tokio::sync::Mutex;
 
 use crate::error::{Result, bail, error};
+use crate::tasks::on_heap;
 
 const RENEW_BEFORE: Duration = Duration::from_secs(60);
 
@@ -45,7 +46,7 @@ impl Account {
         // The default chain for the region would wait for instance metadata on every other machine.
         let region = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new());
-        let config = aws_config::defaults(BehaviorVersion::latest()).region(region).load().await;
+        let config = on_heap(|| aws_config::defaults(BehaviorVersion::latest()).region(region).load()).await;
         Ok(Self {
             region: config.region().map(ToString::to_string),
             endpoint: config.endpoint_url().map(str::to_owned),

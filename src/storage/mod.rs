@@ -22,7 +22,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 pub(crate) use self::open::is_store_option;
 use crate::error::{ErrorKind, Result, bail};
-use crate::tasks::blocking;
+use crate::tasks::{blocking, on_heap};
 
 #[derive(Debug)]
 struct Store {
@@ -190,7 +190,7 @@ impl Location {
             }
             if overwrote? { Err(self.lacks_conditional_put()) } else { Ok(()) }
         };
-        self.store.has_conditional_put.get_or_try_init(probe).await.copied()
+        on_heap(|| self.store.has_conditional_put.get_or_try_init(probe)).await.copied()
     }
 
     async fn put_if_absent(&self, bytes: Bytes) -> Result<bool> {

@@ -12,6 +12,7 @@ use object_store::path::Path;
 use super::cloud::connect;
 use super::{Location, Store};
 use crate::error::{Result, bail, error};
+use crate::tasks::on_heap;
 
 /// How the names of an object store's options start.
 pub(super) const STORE_OPTION_PREFIXES: [&str; 5] = ["s3.", "s3a.", "fs.s3a.", "fs.oss.", "oss."];
@@ -36,7 +37,7 @@ impl Location {
         let client = match client {
             Some(client) => client,
             None if is_local => Arc::new(LocalFileSystem::new()),
-            None => Box::pin(connect(prefix, options)).await?,
+            None => on_heap(|| connect(prefix, options)).await?,
         };
         Ok(Self {
             store: Arc::new(Store {

@@ -26,6 +26,7 @@ use crate::paimon::datum::Datum;
 use crate::paimon::options::MergeEngine;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, is_retraction};
 use crate::paimon::snapshot::CommitKind;
+use crate::tasks::on_heap;
 use crate::view::TableState;
 
 /// The name of the row-kind column in the input of [`Operation::Modify`].
@@ -78,7 +79,7 @@ impl Change {
             FileFactory::new(state, context)?,
         );
         let commit = async {
-            let (commit, rows) = self.prepare(input, &id, &factory).await?;
+            let (commit, rows) = on_heap(|| self.prepare(input, &id, &factory)).await?;
             let buckets = commit.files.added.iter().map(|entry| crate::view::BucketId::of(entry)).collect();
             Result::<_>::Ok((commit.run(state, &factory).await?, buckets, rows))
         };
@@ -86,7 +87,7 @@ impl Change {
         factory.staging.discard().await;
         let (made_snapshot, buckets, rows) = outcome?;
         if made_snapshot {
-            Box::pin(upkeep::after_commit(&state.table, &id, &buckets, context)).await?;
+            on_heap(|| upkeep::after_commit(&state.table, &id, &buckets, context)).await?;
         }
         Ok(rows)
     }

@@ -88,3 +88,25 @@ async fn expiry_deletes_nothing_while_the_publication_is_behind() {
     assert_error(&error, ErrorKind::Storage, &["no snapshot was expired"]);
     assert_eq!(rows(&reader, "SELECT * FROM ice.default.t").await, ["1 old"]);
 }
+
+#[tokio::test]
+async fn an_unreachable_catalog_is_named_and_loses_no_commit() {
+    // It hangs up on every caller.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    for (storage, key, scheme, service) in
+        [("rest", "rest.uri", "http", "REST catalog"), ("hive", "uri", "thrift", "Hive metastore")]
+    {
+        let warehouse = Warehouse::with(&[]);
+        let session = warehouse.session_with_ice().await;
+        let options = format!(
+            "'metadata.iceberg.storage' = '{storage}-catalog', 'metadata.iceberg.{key}' = '{scheme}://{address}'"
+        );
+        run(&session, &format!("CREATE TABLE t (k INT) WITH ({options})")).await;
+        let error = try_rows(&session, "INSERT INTO t VALUES (1)").await.unwrap_err();
+        assert_error(&error, ErrorKind::Committed, &[service, &address, "does not answer"]);
+        assert_eq!(rows(&session, "SELECT * FROM t UNION ALL SELECT * FROM ice.default.t").await, ["1", "1"]);
+        run(&session, "DROP TABLE t").await;
+    }
+}

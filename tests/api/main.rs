@@ -20,6 +20,7 @@ mod parallelism;
 mod providers;
 mod pruning;
 mod publish_command;
+mod serve;
 mod shell;
 mod spatial;
 mod stores;

@@ -33,6 +33,9 @@ impl Requests {
     }
 }
 
+/// Starts the name of the file that tests conditional put. Only an interference that names it meets it.
+const PROBE: &str = "/.probe-";
+
 type Hook = Box<dyn Fn(&str) -> Result<()> + Send + Sync>;
 
 /// What becomes of a write.
@@ -40,6 +43,8 @@ pub enum Interference {
     Fail,
     /// It takes effect, and the answer is lost.
     FailAfterwards,
+    /// Its condition is ignored.
+    Overwrite,
     /// It waits for something else to happen first.
     Delay(BoxFuture<'static, ()>),
 }
@@ -111,12 +116,18 @@ impl ObjectStore for Recorder {
 
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
         let path = format!("/{location}");
-        let interference = self.interferences.lock().extract_if(.., |(part, _)| path.contains(&**part)).next();
+        let interference = self
+            .interferences
+            .lock()
+            .extract_if(.., |(part, _)| path.contains(&**part) && part.contains(PROBE) == path.contains(PROBE))
+            .next();
         self.requests.lock().writes.push(path);
-        let put = self.files.put_opts(location, payload, options);
+        let ignores_condition = matches!(interference, Some((_, Interference::Overwrite)));
+        let put =
+            self.files.put_opts(location, payload, if ignores_condition { PutOptions::default() } else { options });
         let failure = object_store::Error::Generic { store: "Recorder", source: "the connection broke".into() };
         match interference.map(|(_, interference)| interference) {
-            None => put.await,
+            None | Some(Interference::Overwrite) => put.await,
             Some(Interference::Fail) => Err(failure),
             Some(Interference::FailAfterwards) => put.await.and(Err(failure)),
             Some(Interference::Delay(event)) => {

@@ -9,7 +9,7 @@ use object_store::memory::InMemory;
 use object_store::path::Path;
 
 use crate::folders;
-use crate::recorder::{Recorder, Requests};
+use crate::recorder::{Interference, Recorder, Requests};
 use crate::support::{Warehouse, assert_error, java_rows, rows, sample, samples, session, text, try_rows};
 
 /// A store with the table in `warehouse/spark.db/t`.
@@ -101,4 +101,30 @@ async fn a_failed_request_is_reported_and_not_remembered() {
 fn option_values_stay_out_of_debug_output() {
     let shown = format!("{:?}", OpenOptions::new().with_option("s3.secret-key", "dummy-secret"));
     assert!(shown.contains("s3.secret-key") && !shown.contains("dummy-secret"), "{shown}");
+}
+
+#[tokio::test]
+async fn a_warm_query_makes_three_requests_before_it_reads_data() {
+    for table in ["spark.append_partitioned", "spark.keyed_overlapping", "spark.keyed_vectors64"] {
+        let (store, sql) = (Recorder::new(), format!("SELECT * FROM {table}"));
+        let session = session(text(&folders::samples()), store.options()).await;
+        rows(&session, &sql).await;
+        store.take();
+        rows(&session, &sql).await;
+        let requests = store.take();
+        let metadata = requests.reads.iter().filter(|path| !path.ends_with(".parquet")).count();
+        assert!(metadata + requests.listings.len() <= 3 && !requests.reads.is_empty(), "{requests:#?}");
+    }
+}
+
+#[tokio::test]
+async fn a_store_that_ignores_the_condition_of_a_put_refuses_writes() {
+    let (warehouse, store) = (Warehouse::with(&["spark.keyed_overlapping"]), Recorder::new());
+    let (session, before) =
+        (session(warehouse.root(), store.options()).await, warehouse.files("spark.keyed_overlapping", ""));
+    for sql in ["DELETE FROM spark.keyed_overlapping", "CALL sys.create_tag('spark.keyed_overlapping', 't')"] {
+        (0..2).for_each(|_| store.interfere("/.probe-", Interference::Overwrite));
+        assert_error(&try_rows(&session, sql).await.unwrap_err(), ErrorKind::Unsupported, &["conditional put"]);
+    }
+    assert_eq!(warehouse.files("spark.keyed_overlapping", ""), before);
 }

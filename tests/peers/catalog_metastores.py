@@ -51,7 +51,8 @@ def follows_a_table_through_its_life(stage: Stage) -> None:
     for store in both(stage):
         name, latest = f"{store.database}.t", options({"format-version": "3", "visibility": "latest"})
         store.run(
-            f"CREATE TABLE t (k INT PRIMARY KEY, gone ARRAY<ROW<x DECIMAL(5, 1)>>, v STRING) WITH ({store.options}, {latest})"
+            "CREATE TABLE t (k INT PRIMARY KEY, gone ARRAY<ROW<x DECIMAL(5, 1)>>, v STRING)"
+            f" WITH ({store.options}, {latest})"
         )
         store.run("INSERT INTO t (k, v) VALUES (1, 'a'), (2, 'b')", "ALTER TABLE t DROP COLUMN gone")
         store.expect(name, (1, "a"), (2, "b"))
@@ -120,7 +121,8 @@ def finds_the_metastore_in_hive_site(stage: Stage) -> None:
         f"""<?xml version="1.0"?>
         <?xml-stylesheet type="text/xsl" href="configuration.xsl"?>
         <configuration><!-- The first is down. -->
-          <property><name>hive.metastore.uris</name><value>\n{uris}\n</value><description>A &amp; B</description></property>
+          <property><name>hive.metastore.uris</name><value>\n{uris}\n</value>
+            <description>A &amp; B</description></property>
           <property><name>empty</name><value/></property>
         </configuration>"""
     )

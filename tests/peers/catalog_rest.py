@@ -5,11 +5,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
-from pyiceberg.expressions import EqualTo
 
 from proxy import Forward, Reply, Request, Rule, error
 from rest_table import RestTable, plainly, rest_table, without_registration
-from stage import Stage, same, scenario, tuples
+from stage import Stage, options, same, scenario, tuples
 
 SERVICES: list[Rule] = [plainly, without_registration]
 LATEST = {"format-version": "3", "visibility": "latest"}
@@ -71,7 +70,7 @@ def keeps_field_ids_and_one_partition_spec(stage: Stage) -> None:
                 )
                 same((field_ids(table), len(metadata["schemas"])), ([0, 1, 2, 3], 1))
                 table.expect((1, "a", 10, 0), (2, "b", 20, 0), (3, "a", 30, 0))
-                scan = table.python.load_table(table.name).scan(EqualTo("k", 2))
+                scan = table.python.load_table(table.name).scan("k = 2")
                 same((len(list(scan.plan_files())), tuples(scan.to_arrow().to_pylist())), (1, [(2, "b", 20, 0)]))
 
 
@@ -114,7 +113,7 @@ def catches_up_in_place(stage: Stage) -> None:
 def keeps_row_ids_without_the_early_snapshots(stage: Stage) -> None:
     with rest_table(stage, without_registration) as table:
         table.run(
-            "CREATE TABLE t (k INT, v STRING) WITH ('metadata.iceberg.storage' = 'hadoop-catalog', 'metadata.iceberg.format-version' = '3')"
+            f"CREATE TABLE t (k INT, v STRING) WITH ({options({'storage': 'hadoop-catalog', 'format-version': '3'})})"
         )
         table.run("INSERT INTO t VALUES (1, 'a'), (2, 'b')", "INSERT INTO t VALUES (3, 'c')")
         table.run(
@@ -154,6 +153,20 @@ def rebuilds_after_a_rollback(stage: Stage) -> None:
                 for request in table.proxy.requests
                 if request.kind == "drop"
             )
+
+
+@scenario
+def goes_on_in_place_after_a_rebuild(stage: Stage) -> None:
+    for service in SERVICES:
+        with rest_table(stage, service) as table:
+            table.create()
+            table.run("INSERT INTO t VALUES (1, 'a')")
+            next(table.shell.warehouse.rglob("snap-1-*.avro")).unlink()
+            table.run("INSERT INTO t VALUES (2, 'b')")
+            table.expect((1, "a"), (2, "b"))
+            assert "drop" not in table.proxy.take_changes()
+            # The first snapshot named the lost file.
+            same(table.history(), [2])
 
 
 @scenario

@@ -20,7 +20,7 @@ def follows_the_configuration(stage: Stage) -> None:
 
     def prefixed(request: Request, forward: Forward) -> Reply:
         if request.kind == "config":
-            same(request.path, "/v1/config?warehouse=My+Lake%26more")
+            same(request.path, "/v1/config?warehouse=My%20Lake%26more")
             return reply(
                 200,
                 {
@@ -66,7 +66,7 @@ def lists_page_by_page(stage: Stage) -> None:
         table.run(*(f"CREATE TABLE {name} WITH ({table.options()}) AS SELECT 1 AS k" for name in "abc"))
         connect = f"CREATE CATALOG ice WITH ('type' = 'iceberg', 'catalog-type' = 'rest', 'uri' = '{table.proxy.url}')"
         same(
-            [list(row.values())[-1] for row in table.run(connect, f"SHOW TABLES FROM ice.{table.database}")],
+            [row["table_name"] for row in table.run(connect, f"SHOW TABLES FROM ice.{table.database}")],
             ["a", "b", "c"],
         )
 

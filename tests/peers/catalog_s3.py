@@ -129,7 +129,8 @@ def writes_maintains_and_publishes(stage: Stage) -> None:
 def uploads_a_large_file_in_parts(stage: Stage) -> None:
     shell = shell_on(stage, stage.fresh_name())
     shell.run(
-        "CREATE TABLE t WITH ('file.compression' = 'none') AS SELECT repeat(md5(value::STRING), 1000) AS s FROM range(800)"
+        "CREATE TABLE t WITH ('file.compression' = 'none')"
+        " AS SELECT repeat(md5(value::STRING), 1000) AS s FROM range(800)"
     )
     same(shell.run("SELECT sum(length(s)) AS n FROM t"), [{"n": 800 * 32000}])
 
@@ -201,7 +202,8 @@ def takes_credentials_from_profiles_and_options(stage: Stage) -> None:
     shell_on(stage, folder).run("CREATE TABLE t AS SELECT 1 AS k")
     url, settings = f"s3://{BUCKET}/{folder}", stage.folder / "aws-config"
     settings.write_text(
-        f"[profile lake]\nregion = {REGION}\nendpoint_url = {endpoint}\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"
+        f"[profile lake]\nregion = {REGION}\nendpoint_url = {endpoint}\n"
+        f"aws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"
     )
     paimon = {"s3.endpoint": endpoint, "s3.access-key": KEY, "s3.secret-key": SECRET, "s3.path.style.access": "true"}
     oss = {"fs.oss.endpoint": endpoint, "fs.oss.accessKeyId": KEY, "fs.oss.accessKeySecret": SECRET}

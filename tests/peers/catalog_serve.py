@@ -66,7 +66,8 @@ def three_clients_see_each_commit(stage: Stage) -> None:
             ("UPDATE t SET v = 'c' WHERE k = 1", [(1, "c"), (2, "b")]),
             ("DELETE FROM t WHERE k = 2", [(1, "c")]),
             (
-                "CALL sys.rollback_to('t', snapshot_id => 1); INSERT INTO t VALUES (3, 'd'); INSERT INTO t VALUES (1, 'e')",
+                "CALL sys.rollback_to('t', snapshot_id => 1);"
+                "INSERT INTO t VALUES (3, 'd'); INSERT INTO t VALUES (1, 'e')",
                 [(1, "e"), (2, "b"), (3, "d")],
             ),
         ]:
@@ -97,7 +98,9 @@ def serves_the_tables_that_java_wrote(stage: Stage) -> None:
     with serving(stage, shell, "--metadata-dir", str(stage.folder / "served")) as uri:
         python = RestCatalog("checked", uri=uri)
         for case in read_cases(SAMPLE_TABLES):
-            if case.name == case.from_clause and case.name.split(".")[1].startswith(("keyed_", "append_vectors")):
+            # Under the other merge engines, Iceberg's readers see only compacted rows.
+            is_whole = case.schema().options.get("merge-engine", "deduplicate") in ("deduplicate", "first-row")
+            if is_whole and case.name == case.from_clause and case.name.startswith(("spark.keyed_", "spark.append_v")):
                 rows = rows_of(python.load_table(case.name).scan().to_arrow())
                 same((case.name, difference(rows, case.expected_rows(), case.schema())), (case.name, None))
                 compared += 1

@@ -21,6 +21,7 @@ use crate::paimon::options::Options;
 use crate::paimon::table::Table;
 use crate::services::{EntryName, Glue, Hive, Patience, RestClient, read_hive_site};
 use crate::storage::Location;
+use crate::tasks::on_heap;
 
 const HIVE_CLIENT: &str = "org.apache.hadoop.hive.metastore.HiveMetaStoreClient";
 const GLUE_CLIENT: &str = "com.amazonaws.glue.catalog.metastore.AWSCatalogMetastoreClient";
@@ -106,16 +107,16 @@ impl External {
 
     /// Returns whether an entry had to change.
     pub(super) async fn sync(&self, table: &Table, folder: &MetadataFolder, settings: &Settings) -> Result<bool> {
-        let (client, files) = (self.connect(table).await?, Files { table, folder, settings });
+        let (client, files) = (on_heap(|| self.connect(table)).await?, Files { table, folder, settings });
         let (mut changed, mut in_use) = (false, Vec::new());
         for name in self.names(&table.root)? {
             changed |= match &client {
-                Client::Rest(client) => rest::sync(client, &name, &files).await.inspect_err(|_| {
+                Client::Rest(client) => on_heap(|| rest::sync(client, &name, &files)).await.inspect_err(|_| {
                     // The service may have restarted with another configuration.
                     table.cache.remove::<RestClient>(Fingerprint::of(self.rest_options()))
                 })?,
-                Client::Hive(client) => metastore::sync(client, &name, &files, &mut in_use).await?,
-                Client::Glue(client) => metastore::sync(&**client, &name, &files, &mut in_use).await?,
+                Client::Hive(client) => on_heap(|| metastore::sync(client, &name, &files, &mut in_use)).await?,
+                Client::Glue(client) => on_heap(|| metastore::sync(&**client, &name, &files, &mut in_use)).await?,
             };
         }
         if changed {
@@ -126,7 +127,7 @@ impl External {
 
     /// Removes the table's entries, and leaves alone any that is another table's.
     pub(super) async fn withdraw(&self, table: &Table) -> Result<()> {
-        let client = self.connect(table).await?;
+        let client = on_heap(|| self.connect(table)).await?;
         for name in self.names(&table.root)? {
             match &client {
                 Client::Rest(client) => rest::withdraw(client, &name, &table.root).await?,

@@ -16,10 +16,17 @@ const MOST_CREATIONS: usize = 5;
 /// Returns whether the catalog had to change.
 pub(super) async fn sync(client: &RestClient, name: &EntryName, files: &Files<'_>) -> Result<bool> {
     let mut sync = Syncing { client, name, files, learned: Learned::default() };
-    let mut patience = Patience::default();
+    let (mut patience, mut seen) = (Patience::default(), None);
     loop {
         let step = match client.load(name).await {
-            Ok(theirs) => sync.step(theirs.as_ref(), &files.newest().await?).await?,
+            Ok(theirs) => {
+                // A change that lost its reply, or another publisher's, is progress all the same.
+                let progress = theirs.as_ref().map(|theirs| (theirs.last_sequence_number, theirs.schemas.len()));
+                if progress > seen {
+                    (patience, seen) = (Patience::default(), progress);
+                }
+                sync.step(theirs.as_ref(), &files.newest().await?).await?
+            }
             Err(fault) => Step::Tried(Err(fault)),
         };
         match step {
@@ -57,6 +64,7 @@ struct Learned {
     has_written: bool,
     creations: usize,
     failed_registrations: usize,
+    cannot_overwrite: bool,
     /// Set once the service has refused a snapshot, which it may have found too old.
     not_before_ms: i64,
     /// The last commit that was accepted, with its requirements.
@@ -89,6 +97,12 @@ impl Syncing<'_> {
         if comparison.conflicts() {
             let answer = self.replace(ours).await?;
             return self.after_creation(answer);
+        }
+        if comparison.has_replaced_snapshots() && self.client.offers_registration() && !self.learned.cannot_overwrite {
+            match self.register(ours, true).await {
+                Err(fault) if is_refusal(&fault) || fault.is(Fault::CONFLICT) => self.learned.cannot_overwrite = true,
+                answer => return self.after_creation(answer),
+            }
         }
         self.learned.needs_tidying |= theirs.snapshots.is_empty();
         let mut updates = comparison.structure();

@@ -26,18 +26,30 @@ impl<'a> Comparison<'a> {
         self.ours.snapshots.iter().filter(move |snapshot| snapshot.sequence_number > newest)
     }
 
-    /// Whether no commit can turn theirs into ours, as after a rollback or a rebuild.
+    /// Whether the catalog's snapshot is ours, with a manifest list that will stay.
+    fn is_current(&self, theirs: &Snapshot) -> bool {
+        let ours = self.ours.snapshot(theirs.snapshot_id);
+        ours.is_some_and(|ours| original_list(&ours.manifest_list) == original_list(&theirs.manifest_list))
+    }
+
+    /// Whether it has a snapshot that was published again since, by a rebuild or a racing publisher.
+    /// A commit can remove such a snapshot, but cannot put the new one in its place.
+    pub(super) fn has_replaced_snapshots(&self) -> bool {
+        self.theirs
+            .snapshots
+            .iter()
+            .any(|theirs| self.ours.snapshot(theirs.snapshot_id).is_some() && !self.is_current(theirs))
+    }
+
+    /// Whether no commit can give it our head and tags, as after a rollback.
     pub(super) fn conflicts(&self) -> bool {
         let Self { ours, theirs } = self;
-        let differs = |their: &Snapshot| {
-            ours.snapshot(their.snapshot_id)
-                .is_some_and(|our| original_list(&our.manifest_list) != original_list(&their.manifest_list))
+        let is_out_of_reach = |id: i64| {
+            id <= theirs.last_sequence_number && !theirs.snapshot(id).is_some_and(|theirs| self.is_current(theirs))
         };
-        let is_out_of_reach = |id: i64| id <= theirs.last_sequence_number && theirs.snapshot(id).is_none();
         let next_row_id = self.addable().next().and_then(|snapshot| snapshot.first_row_id);
         theirs.format_version > ours.format_version
             || theirs.last_sequence_number > ours.last_sequence_number
-            || theirs.snapshots.iter().any(differs)
             || ours.refs.values().any(|reference| is_out_of_reach(reference.snapshot_id))
             || next_row_id.zip(theirs.next_row_id).is_some_and(|(ours, theirs)| ours < theirs)
             // Manifest lists name the spec by its id, so it is settled before the first snapshot.
@@ -126,7 +138,7 @@ impl<'a> Comparison<'a> {
         let dropped = theirs.refs.keys().filter(|name| !ours.refs.contains_key(*name));
         updates.extend(dropped.map(|name| json!({"action": "remove-snapshot-ref", "ref-name": name})));
         // Older services take one id in an update.
-        let expired = theirs.snapshots.iter().filter(|snapshot| ours.snapshot(snapshot.snapshot_id).is_none());
+        let expired = theirs.snapshots.iter().filter(|snapshot| !self.is_current(snapshot));
         updates.extend(
             expired.map(|snapshot| json!({"action": "remove-snapshots", "snapshot-ids": [snapshot.snapshot_id]})),
         );

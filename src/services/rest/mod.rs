@@ -18,6 +18,7 @@ use crate::cache::Weigh;
 use crate::error::{Result, bail};
 use crate::iceberg::metadata::TableMetadata;
 use crate::paimon::options::is_secret_of_rest_client;
+use crate::tasks::on_heap;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -83,7 +84,7 @@ impl RestClient {
 
         let mut url = client.config.url("v1/config");
         if let Some(warehouse) = client.config.get("warehouse") {
-            url.query_pairs_mut().append_pair("warehouse", warehouse);
+            set_query(&mut url, "warehouse", warehouse);
         }
         let server: ServerConfig =
             client.ask("give its configuration", Method::GET, url, None).await.map_err(|fault| {
@@ -177,7 +178,7 @@ impl RestClient {
     /// Removes the entry, and never its files.
     pub(crate) async fn remove(&self, name: &EntryName) -> Answer<()> {
         let mut url = self.table_url(name)?;
-        url.query_pairs_mut().append_pair("purgeRequested", "false");
+        set_query(&mut url, "purgeRequested", "false");
         Fault::if_found(self.call(&format!("drop table {name}"), Method::DELETE, url, None).await).map(drop)
     }
 
@@ -212,7 +213,7 @@ impl RestClient {
                 return Err(Fault::new(0, format!("{self} repeats a page when asked to {action}")));
             }
             url = first.clone();
-            url.query_pairs_mut().append_pair("pageToken", token);
+            set_query(&mut url, "pageToken", token);
         }
     }
 
@@ -224,7 +225,7 @@ impl RestClient {
         let send = || async {
             let mut request =
                 request(method.clone(), url.clone(), body.map(|body| ("application/json", body.to_string())))?;
-            self.session.authorize(&mut request, &self.config, &self.http).await?;
+            on_heap(|| self.session.authorize(&mut request, &self.config, &self.http)).await?;
             self.http.send(request).await
         };
         let mut response = send().await?;
@@ -239,6 +240,11 @@ impl RestClient {
         let explanation = body["error"]["message"].as_str().or(body["message"].as_str()).unwrap_or_default();
         Err(self.http.refusal(action, response.status, explanation))
     }
+}
+
+/// A space becomes `%20`, since signers disagree about `+`.
+fn set_query(url: &mut Url, name: &str, value: &str) {
+    url.set_query(Some(&format!("{name}={}", utf8_percent_encode(value, RESERVED))));
 }
 
 impl Weigh for RestClient {

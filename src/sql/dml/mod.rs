@@ -18,6 +18,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::statement::{Answer, Statement};
 use crate::catalog::PaimonTable;
 use crate::error::{Error, ErrorKind, bail};
+use crate::tasks::on_heap;
 use crate::view::TableState;
 use crate::write::{Change, Operation, Retries, check_writable};
 
@@ -53,7 +54,7 @@ impl Statement<'_> {
         let mut attempts = Attempts::new(self, &table)?;
         loop {
             let (statement, (state, _pin)) = attempts.start().await?;
-            let planned = Box::pin(plan(&statement, &state)).await?;
+            let planned = on_heap(|| plan(&statement, &state)).await?;
             if let Some(rows) = attempts.finish(&statement, state, planned).await? {
                 return self.count(rows);
             }

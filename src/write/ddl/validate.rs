@@ -53,7 +53,7 @@ pub(super) fn validate(
     check_fields(&schema.fields)?;
     check_keys(schema)?;
     Settings::check_keys(set.iter().filter(|key| Settings::is_option(key)))?;
-    for key in set.iter().filter(|key| !COMMON_OPTIONS.contains(&key.as_str())) {
+    for key in set.iter().filter(|key| !COMMON_OPTIONS.contains(&key.as_str()) && !Settings::is_option(key)) {
         let suggestion = Suggestion::among(key, COMMON_OPTIONS);
         if suggestion.is_some() {
             bail!(Invalid, "'{key}' is not an option{suggestion}");
