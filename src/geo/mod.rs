@@ -16,6 +16,7 @@ mod walk;
 pub(crate) use curve::Curve;
 pub(crate) use extent::Extent;
 pub(crate) use system::{System, check_assignable};
+pub(crate) use text::from_wkt;
 pub use text::to_wkt;
 pub(crate) use values::decode;
 pub use values::{field, from_geometries, to_geometries};

@@ -62,7 +62,7 @@ fn bodies<T>(
 }
 
 #[cfg(feature = "spatial")]
-pub(super) fn from_wkt(text: &str) -> Result<Vec<u8>> {
+pub(crate) fn from_wkt(text: &str) -> Result<Vec<u8>> {
     const MAX_BRACKETS: i32 = 35;
     let invalid = |cause: &dyn std::fmt::Display| {
         error!(Invalid, "'{}' is not valid WKT: {cause}", text.chars().take(60).collect::<String>())

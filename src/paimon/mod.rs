@@ -22,6 +22,6 @@ pub(crate) mod types;
 /// How this crate signs the files that it writes.
 pub(crate) const WRITER: &str = concat!("datafusion-paimon-", env!("CARGO_PKG_VERSION"));
 
-fn to_json(value: &impl serde::Serialize) -> crate::Result<Vec<u8>> {
+pub(crate) fn to_json(value: &impl serde::Serialize) -> crate::Result<Vec<u8>> {
     serde_json::to_vec_pretty(value).map_err(|cause| crate::error::error!(Engine, "cannot encode JSON: {cause}"))
 }

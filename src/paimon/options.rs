@@ -141,8 +141,19 @@ impl std::fmt::Debug for Options {
 
 /// Whether an option must not be shown or published: by its name, or because its URL has a password.
 pub(crate) fn is_secret(key: &str, value: &str) -> bool {
-    const WORDS: [&str; 8] =
-        ["secret", "password", "token", "credential", "accesskey", "apikey", "authorization", "accountkey"];
+    const WORDS: [&str; 11] = [
+        "secret",
+        "password",
+        "token",
+        "credential",
+        "accesskey",
+        "apikey",
+        "authorization",
+        "accountkey",
+        "privatekey",
+        "encryptionkey",
+        "azuresas",
+    ];
     let has_password = value.split_once("://").is_some_and(|(_, rest)| {
         rest.split('/').next().is_some_and(|host| host.contains('@') && host.contains(':'))
             || (key.ends_with("uri") && rest.contains(['@', '?']))

@@ -49,6 +49,18 @@ impl TableSchema {
         super::to_json(self)
     }
 
+    /// With these options in place of its own.
+    pub(crate) fn overridden(
+        self: &std::sync::Arc<Self>,
+        options: &std::collections::BTreeMap<String, String>,
+    ) -> std::sync::Arc<Self> {
+        let mut schema = std::sync::Arc::clone(self);
+        if !options.is_empty() {
+            std::sync::Arc::make_mut(&mut schema).options.0.extend(options.clone());
+        }
+        schema
+    }
+
     pub(crate) fn is_keyed(&self) -> bool {
         !self.primary_keys.is_empty()
     }

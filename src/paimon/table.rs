@@ -23,11 +23,18 @@ pub(crate) struct Table {
     /// Holds `schema`, `snapshot` and `tag`. For the main branch it is the root.
     pub branch_root: Location,
     pub cache: Arc<Cache>,
+    /// Options that every schema read through this handle has in place of its own.
+    overrides: Arc<BTreeMap<String, String>>,
 }
 
 impl Table {
     pub(crate) fn new(name: &str, root: Location, cache: Arc<Cache>) -> Self {
-        Self { name: name.into(), branch_root: root.clone(), root, cache }
+        Self { name: name.into(), branch_root: root.clone(), root, cache, overrides: Arc::default() }
+    }
+
+    /// A handle to write through. Altering through it would store the overrides.
+    pub(crate) fn overridden(&self, options: &BTreeMap<String, String>) -> Self {
+        Self { overrides: Arc::new(options.clone()), ..self.clone() }
     }
 
     pub(crate) fn is_main(&self) -> bool {
@@ -137,7 +144,9 @@ impl Table {
     }
 
     async fn read_schema(&self, (id, file): &(i64, ObjectMeta)) -> Result<Arc<TableSchema>> {
-        self.read_listed(file, |bytes| with_id(TableSchema::from_json(bytes)?, |schema| schema.id, *id)).await
+        let stored =
+            self.read_listed(file, |bytes| with_id(TableSchema::from_json(bytes)?, |schema| schema.id, *id)).await?;
+        Ok(stored.overridden(&self.overrides))
     }
 
     /// Rollback and re-creation reuse these files' names, so the cache key includes their version.

@@ -20,24 +20,28 @@ pub(super) struct Cleanup<'a> {
 }
 
 /// Snapshots by the path of their manifest list.
-type Lists = HashMap<String, Snapshot>;
+pub(super) type Lists = HashMap<String, Snapshot>;
 
 impl Cleanup<'_> {
-    /// Deletes the `dropped` versions. With `sweep_before`, it also deletes files of that age that
-    /// nothing refers to, which rebuilds and crashes leave. `also_kept` is metadata that is in use
+    /// Deletes the files of these versions, and returns their snapshots for [`Self::collect`].
+    pub(super) async fn retire(&self, versions: &[i64]) -> Result<Lists> {
+        let lists = self.lists(versions).await?;
+        let files = versions.iter().map(|version| self.folder.version_file(*version)).collect::<Result<Vec<_>>>()?;
+        delete_all(&files).await.map(|()| lists)
+    }
+
+    /// Deletes what only the `unused` snapshots need. With `sweep_before`, it also deletes files of that
+    /// age that nothing refers to, which rebuilds and crashes leave. `also_kept` is metadata that is in use
     /// though it may have no file of its own any more.
-    pub(super) async fn run(
+    pub(super) async fn collect(
         &self,
+        mut unused: Lists,
         kept: &[i64],
         also_kept: &[&TableMetadata],
-        dropped: &[i64],
         sweep_before: Option<DateTime<Utc>>,
     ) -> Result<()> {
-        let mut unused = self.lists(dropped).await?;
         let mut used: Lists = also_kept.iter().flat_map(|metadata| by_list(&metadata.snapshots)).collect();
         unused.retain(|list, _| !used.contains_key(list));
-        delete_all(&dropped.iter().map(|version| self.folder.version_file(*version)).collect::<Result<Vec<_>>>()?)
-            .await?;
         if unused.is_empty() && sweep_before.is_none() {
             return Ok(());
         }

@@ -30,5 +30,5 @@ pub use publisher::Publication;
 pub(crate) use publisher::{catch_up, publish, publish_commit};
 #[cfg(feature = "serve")]
 pub(crate) use served::Served;
-pub(crate) use settings::{Settings, hide_storage_from_java};
+pub(crate) use settings::{FORMAT_VERSION, Settings, hide_storage_from_java};
 pub(crate) use withdrawal::Withdrawal;

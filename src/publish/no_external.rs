@@ -14,6 +14,10 @@ impl External {
         self.check().map(|()| false)
     }
 
+    pub(super) async fn hand_over(&self, _: &Table, _: Option<&Self>) -> Result<()> {
+        self.check()
+    }
+
     pub(super) async fn withdraw(&self, _: &Table) -> Result<()> {
         self.check()
     }

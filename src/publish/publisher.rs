@@ -20,6 +20,7 @@ use super::table_metadata::{skeleton, with_snapshots};
 use crate::cache::Fingerprint;
 use crate::error::{ErrorKind, Result, bail, error};
 use crate::iceberg::metadata::{MetadataFolder, MetadataLogEntry, TableMetadata};
+use crate::paimon::schema::TableSchema;
 use crate::paimon::table::Table;
 use crate::tasks::on_heap;
 use crate::view::TableState;
@@ -221,7 +222,10 @@ impl Publisher<'_> {
         if !rolled_back.is_empty() {
             // Readers walk up from the hint, so it must not name a version that is about to go.
             folder.hint_file()?.write(version.to_string()).await?;
-            cleanup.run(&older, &[&metadata], &rolled_back, None).await?;
+        }
+        let rolled_back = cleanup.retire(&rolled_back).await?;
+        if let Some(base) = &base {
+            on_heap(|| leave_former_entries(self.table, &state.schema, base, &settings)).await;
         }
         point_hint_at_newest(&folder).await?;
         // Until the catalog has followed, it may need any of the older files.
@@ -229,9 +233,17 @@ impl Publisher<'_> {
             Some(catalog) => on_heap(|| catalog.sync(self.table, &folder, &settings)).await?,
             None => false,
         };
+        cleanup.collect(rolled_back, &older, &[&metadata], None).await?;
         if changed {
             let in_use: Vec<_> = base.iter().filter(|_| replaces).chain([&metadata]).collect();
-            cleanup.run(kept, &in_use, expired, published.is_rebuilt.then(|| Utc::now() - SWEEP_AGE)).await?;
+            cleanup
+                .collect(
+                    cleanup.retire(expired).await?,
+                    kept,
+                    &in_use,
+                    published.is_rebuilt.then(|| Utc::now() - SWEEP_AGE),
+                )
+                .await?;
         }
         let hidden_files = metadata.current_snapshot().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES)) as u64;
         Ok(if replaces {
@@ -244,6 +256,21 @@ impl Publisher<'_> {
                 changed: changed || has_synced,
             })
         })
+    }
+}
+
+/// An entry that the options no longer name would go stale, and then lose its files.
+async fn leave_former_entries(table: &Table, schema: &TableSchema, base: &TableMetadata, now: &Settings) {
+    let mut bare = schema.clone();
+    bare.options.0.retain(|key, _| !Settings::is_option(key));
+    if let Ok(Some(Settings { external: Some(former), .. })) =
+        Settings::new(&bare, &Settings::recorded(base, now.place))
+        && let Err(cause) = former.hand_over(table, now.external.as_ref()).await
+    {
+        log::warn!(
+            "table {} has an entry in an Iceberg catalog that is no longer updated, so remove it yourself: {cause}",
+            table.name
+        );
     }
 }
 

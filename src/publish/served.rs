@@ -110,5 +110,5 @@ async fn clean_up(cleanup: &Cleanup<'_>, versions: &[(i64, ObjectMeta)], current
     }
     let replaced = versions.iter().skip(1).take_while(|(_, successor)| successor.last_modified < cutoff).count();
     let numbers: Vec<_> = versions.iter().map(|(version, _)| *version).collect();
-    cleanup.run(&numbers[replaced..], &[current], &numbers[..replaced], Some(cutoff)).await
+    cleanup.collect(cleanup.retire(&numbers[..replaced]).await?, &numbers[replaced..], &[current], Some(cutoff)).await
 }

@@ -14,7 +14,7 @@ pub(super) const STORAGE: &str = "metadata.iceberg.storage";
 /// Holds the storage of a table with `latest` visibility, where Java's publisher does not look.
 const LATEST_STORAGE: &str = "metadata.iceberg.latest-storage";
 const STORAGE_LOCATION: &str = "metadata.iceberg.storage-location";
-pub(super) const FORMAT_VERSION: &str = "metadata.iceberg.format-version";
+pub(crate) const FORMAT_VERSION: &str = "metadata.iceberg.format-version";
 pub(super) const VISIBILITY: &str = "metadata.iceberg.visibility";
 pub(super) const TABLE_PROPERTY: &str = "metadata.iceberg.table-properties.";
 

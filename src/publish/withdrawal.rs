@@ -25,8 +25,9 @@ impl Withdrawal {
         Ok(Self { table: table.clone(), beside, catalogs })
     }
 
-    /// Returns the options of the publication that it deleted. A catalog that is down does not stop it.
-    pub(crate) async fn run(self) -> Result<Option<Overrides>> {
+    /// Must come before the table's folder goes, where a REST service keeps the file that it loads the entry from.
+    /// A catalog that is down does not stop it.
+    pub(crate) async fn leave_catalogs(&self) {
         for catalog in &self.catalogs {
             if let Err(cause) = on_heap(|| catalog.withdraw(&self.table)).await {
                 log::warn!(
@@ -35,6 +36,10 @@ impl Withdrawal {
                 );
             }
         }
+    }
+
+    /// Returns the options of the publication that it deleted.
+    pub(crate) async fn delete_metadata(self) -> Result<Option<Overrides>> {
         if self.beside.is_some() {
             Place::Catalog.folder(&self.table.root)?.0.delete_folder().await?;
         }

@@ -90,6 +90,20 @@ impl Command {
         } else if syntax.take_any(&["DESCRIBE TABLE", "DESC TABLE", "DESCRIBE", "DESC"]) {
             // DataFusion describes queries too.
             return Ok(syntax.table_name().ok().filter(|_| syntax.is_at_end()).map(Self::Describe));
+        } else if syntax.take("EXPLAIN") {
+            // DataFusion's refusal would quote the statement, with any secret in it.
+            while syntax.take_any(&["ANALYZE", "VERBOSE"]) || (syntax.take("FORMAT") && syntax.text().is_ok()) {}
+            let has_options = syntax.take("CREATE TABLE")
+                && syntax.table_name().is_ok()
+                && syntax.new_table().is_ok_and(|table| !table.definition.options.is_empty());
+            if has_options || syntax.take_any(&["ALTER", "CALL", "CREATE CATALOG"]) {
+                return Err(error!(
+                    Unsupported,
+                    "this statement has no plan to explain; run it, or explain its query alone"
+                )
+                .into());
+            }
+            return Ok(None);
         } else {
             return Self::parse_change(syntax);
         };

@@ -8,6 +8,7 @@ mod catalogs;
 mod command;
 mod ddl;
 mod dml;
+mod embedded;
 mod literals;
 mod procedures;
 mod query;
@@ -22,4 +23,5 @@ mod tokens;
 mod type_planner;
 mod variant;
 
+pub(crate) use embedded::Declaration;
 pub use session::PaimonSession;

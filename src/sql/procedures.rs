@@ -8,9 +8,10 @@ use super::arguments::{Arguments, Parameter};
 use super::statement::{Answer, Statement};
 use crate::catalog::{Cell, PaimonTable};
 use crate::error::{Suggestion, bail, error};
+use crate::paimon::options::is_secret;
 use crate::paimon::options::parse_duration;
 use crate::paimon::types::Kind;
-use crate::publish;
+use crate::publish::{self, Settings};
 use crate::view::Version;
 use crate::write::maintenance::{self, Retention};
 use crate::write::{WriteContext, compaction};
@@ -125,6 +126,13 @@ async fn publish_iceberg(table: &PaimonTable, arguments: &Arguments, context: &W
     };
     let options: BTreeMap<_, _> =
         text.split(',').filter(|pair| !pair.trim().is_empty()).map(pair).collect::<crate::Result<_>>()?;
+    // The rest of a secret with a comma in it would be quoted as an unknown key.
+    if options.iter().any(|(key, value)| is_secret(key, value)) && !options.keys().all(|key| Settings::is_option(key)) {
+        bail!(
+            Invalid,
+            "every key in options starts with metadata.iceberg.; set a value with a comma on the table instead"
+        );
+    }
     let publication = publish::publish(&table.handle, &options, context.pool()).await?;
     let columns =
         vec![("metadata_location", Kind::STRING), ("snapshot_id", Kind::BigInt), ("hidden_files", Kind::BigInt)];

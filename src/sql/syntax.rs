@@ -13,6 +13,8 @@ use crate::error::bail;
 pub(super) struct Syntax<'a> {
     pub parser: Parser<'a>,
     normalizes: bool,
+    /// In a declared schema, where a default that differs between engines would be taken for drift.
+    pub needs_full_decimals: bool,
 }
 
 pub(super) fn is_word(token: &Token, word: &str) -> bool {
@@ -25,7 +27,7 @@ pub(super) fn normalize(name: &Ident, normalizes: bool) -> String {
 
 impl<'a> Syntax<'a> {
     pub(super) fn new(dialect: &'a dyn Dialect, tokens: Vec<TokenWithSpan>, normalizes: bool) -> Self {
-        Self { parser: Parser::new(dialect).with_tokens_with_locations(tokens), normalizes }
+        Self { parser: Parser::new(dialect).with_tokens_with_locations(tokens), normalizes, needs_full_decimals: false }
     }
 
     pub(super) fn peek(&self) -> &Token {

@@ -169,11 +169,15 @@ impl Location {
     }
 
     /// Creates the file atomically and durably, unless it exists. Returns whether it did.
+    /// In an object store, a file with the same content counts as created.
     pub(crate) async fn create(&self, bytes: impl Into<Bytes>) -> Result<bool> {
         if let Some(folder) = self.parent() {
             folder.check_conditional_put().await?;
         }
-        self.put_if_absent(bytes.into()).await
+        let bytes = bytes.into();
+        // A store's client repeats a request whose reply was lost, and then meets its own file.
+        Ok(self.put_if_absent(bytes.clone()).await?
+            || (!self.store.is_local && self.read_if_exists().await? == Some(bytes)))
     }
 
     /// Some stores accept the condition and ignore it, so it is tried once, on a file in this folder.
@@ -249,13 +253,19 @@ impl Location {
         self.child(".keep")?.write(Bytes::new()).await
     }
 
-    pub(crate) async fn rename_folder(&self, target: &Self) -> Result<()> {
-        let Some(target) = target.local_path() else {
+    pub(crate) fn check_renamable(&self) -> Result<()> {
+        if !self.store.is_local {
             bail!(
                 Unsupported,
                 "cannot rename {self}: an object store cannot move a folder atomically; copy the table with CREATE TABLE ... AS SELECT"
             );
-        };
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn rename_folder(&self, target: &Self) -> Result<()> {
+        self.check_renamable()?;
+        let target = PathBuf::from(target.to_string());
         self.locally("rename", move |path| local::rename(path, &target)).await
     }
 

@@ -29,5 +29,6 @@ mod writer;
 pub(crate) use coerce::{check_source, coerce};
 pub(crate) use commit::{CommitId, Retries};
 pub(crate) use context::{RowsWritten, WriteContext};
+pub(crate) use rows::check_values;
 pub(crate) use statement::{ACTION, Change, Operation, Overwrite};
 pub(crate) use support::check_writable;

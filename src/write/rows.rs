@@ -101,7 +101,7 @@ impl RecordMaker {
     }
 }
 
-fn check_values(array: &ArrayRef, kind: &Kind) -> Result<()> {
+pub(crate) fn check_values(array: &ArrayRef, kind: &Kind) -> Result<()> {
     let too_long = |length: usize| {
         error!(Invalid, "a value of length {length} does not fit {kind}; shorten it or widen the column")
     };

@@ -42,7 +42,7 @@ pub(crate) enum Overwrite {
 
 #[derive(Debug, Clone)]
 pub(crate) enum Operation {
-    /// The input has the table's columns.
+    /// The input has the table's columns, and in a keyed table perhaps a row kind after them.
     Insert,
     Overwrite(Overwrite),
     /// The input has the table's columns, then an insert, update or delete kind, then the row that is
@@ -119,23 +119,17 @@ impl Change {
         };
         let (maker, mut writer) =
             (RecordMaker::new(schema)?, TableWriter::new(start, factory, overwrite.is_some()).await?);
-        let mut modifier = matches!(self.operation, Operation::Modify { .. })
-            .then(|| Modifier::new(state, &factory.context))
-            .transpose()?;
+        let is_modification = matches!(self.operation, Operation::Modify { .. });
+        let mut modifier = Modifier::new(state, &factory.context)?;
         while let Some(batch) = input.try_next().await? {
             rows += batch.num_rows() as u64;
-            writer
-                .write(
-                    modifier
-                        .as_mut()
-                        .map_or_else(|| maker.make(&batch, None), |modifier| modifier.records(&batch, &maker))?,
-                )
-                .await?;
+            let has_kinds = is_modification || (schema.is_keyed() && batch.num_columns() > schema.fields.len());
+            writer.write(if has_kinds { modifier.records(&batch, &maker)? } else { maker.make(&batch, None)? }).await?;
         }
         let written = writer.finish().await?;
         (commit.files.added, commit.files.index, commit.changelog) = (written.files, written.index, written.changelog);
 
-        if let (Some(modifier), Operation::Modify { depends_on_absence }) = (modifier, &self.operation) {
+        if let Operation::Modify { depends_on_absence } = &self.operation {
             commit.reads.own_keys = true;
             commit.reads.whole_table |= *depends_on_absence && !schema.is_keyed();
             modifier.removals.apply(state, factory, &mut commit).await?;

@@ -1,6 +1,7 @@
 """Publication to a REST catalog: each state that the catalog can be in, with and without registration."""
 
 import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -126,6 +127,7 @@ def keeps_row_ids_without_the_early_snapshots(stage: Stage) -> None:
             f"CALL sys.rollback_to('{table.name}', snapshot_id => 2)", "cannot register", "left as it is"
         )
         assert "drop" not in table.proxy.take_changes()
+        table.expect((1, "a"), (2, "b"), (3, "c"), (4, "d"))
         table.python.drop_table(table.name)
         table.run("CALL sys.publish_iceberg('t')")
         table.expect((1, "a"), (2, "b"), (3, "c"))
@@ -218,6 +220,26 @@ def creates_where_registration_fails(stage: Stage) -> None:
             table.create()
             table.run("INSERT INTO t VALUES (1, 'a')")
             table.expect((1, "a"))
+            table.run("INSERT INTO t VALUES (2, 'b')")
+            rollback = f"CALL sys.rollback_to('{table.name}', snapshot_id => 1)"
+            if status == 403:
+                table.shell.refusal(rollback, "403")
+                assert "drop" not in table.proxy.take_changes()
+            else:
+                table.run(rollback)
+                table.expect((1, "a"))
+
+
+@scenario
+def a_copy_of_the_warehouse_leaves_the_entry_alone(stage: Stage) -> None:
+    with rest_table(stage) as table:
+        table.create()
+        table.run("INSERT INTO t VALUES (1, 'a')")
+        copy = stage.shell()
+        shutil.copytree(table.shell.warehouse, copy.warehouse)
+        copy.refusal(f"INSERT INTO {table.name} VALUES (2, 'b')", "is committed", "another table")
+        copy.run(f"DROP TABLE {table.name}")
+        table.expect((1, "a"))
 
 
 @scenario
@@ -238,13 +260,19 @@ def follows_rename_drop_and_aliases(stage: Stage) -> None:
     with rest_table(stage) as table:
         alias = {"database": f"{table.database} x", "table": "a?b#c+d"}
         table.run(
-            f"CREATE TABLE s (k INT) WITH ({table.options()})", "INSERT INTO s VALUES (1)", "ALTER TABLE s RENAME TO t"
+            f"CREATE TABLE s (k INT) WITH ({table.options()})",
+            "INSERT INTO s VALUES (0)",
+            "INSERT OVERWRITE s VALUES (1)",
+            "ALTER TABLE s RENAME TO t",
         )
         same(table.python.list_tables(table.database), [(table.database, "t")])
         table.expect((1,))
         table.run("DROP TABLE t", f"CREATE TABLE t (k INT) WITH ({table.options(alias)})", "INSERT INTO t VALUES (2)")
         same(table.python.list_tables(table.database), [])
         same(table.python.list_tables(alias["database"]), [tuple(alias.values())])
+        table.run("ALTER TABLE t RESET ('metadata.iceberg.database', 'metadata.iceberg.table')")
+        same(table.python.list_tables(alias["database"]), [])
+        table.expect((2,))
 
 
 @scenario

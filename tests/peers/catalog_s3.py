@@ -162,6 +162,26 @@ def a_store_that_ignores_the_condition_refuses_writes(stage: Stage) -> None:
 
 
 @scenario
+def a_lost_reply_to_a_conditional_put_changes_nothing(stage: Stage) -> None:
+    failed = set()
+
+    def failing_once(request: Request, forward: Forward) -> Reply:
+        answer = forward(request)
+        if request.headers["If-None-Match"] and request.path not in failed:
+            failed.add(request.path)
+            return Reply(500, b"")
+        return answer
+
+    with Proxy(stage.port("s3"), failing_once) as proxy:
+        shell = shell_on(stage, stage.fresh_name(), proxy.url)
+        shell.run(
+            "CREATE TABLE IF NOT EXISTS t AS SELECT 1 AS k", "ALTER TABLE t ADD v INT", "CALL sys.create_tag('t', 'a')"
+        )
+        same((shell.run("SELECT k FROM t"), len(failed) > 4), ([{"k": 1}], True))
+        shell.refusal("CALL sys.create_tag('t', 'a')", "exists")
+
+
+@scenario
 def a_warm_query_makes_three_requests_before_data(stage: Stage) -> None:
     folder, query = stage.fresh_name(), "SELECT * FROM t"
     shell_on(stage, folder).run(

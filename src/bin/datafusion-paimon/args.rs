@@ -88,6 +88,8 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
+    Ingest(Box<crate::ingest::IngestArgs>),
+    Sync(crate::sync::SyncArgs),
     Publish(crate::publish::PublishArgs),
     Serve(crate::serve::ServeArgs),
 }
@@ -105,7 +107,7 @@ impl Args {
     }
 }
 
-fn parse_size(text: &str) -> Result<usize, String> {
+pub fn parse_size(text: &str) -> Result<usize, String> {
     let lower = text.to_ascii_lowercase();
     let number = lower.trim_end_matches(char::is_alphabetic);
     let power = ["", "k", "m", "g", "t"].iter().position(|unit| *unit == lower[number.len()..].trim_end_matches('b'));

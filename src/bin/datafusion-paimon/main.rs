@@ -3,12 +3,14 @@
 mod args;
 mod context;
 mod display;
+mod ingest;
 mod prompt;
 mod publish;
 mod script;
 mod serve;
 mod shapes;
 mod shell;
+mod sync;
 mod terminal;
 mod warehouse;
 
@@ -53,6 +55,8 @@ fn main() -> ExitCode {
 
 async fn run(args: Args) -> Result<ExitCode> {
     match &args.subcommand {
+        Some(Subcommand::Ingest(args)) => return ingest::run(args).await,
+        Some(Subcommand::Sync(args)) => return sync::run(args).await,
         Some(Subcommand::Publish(args)) => return publish::run(args).await,
         Some(Subcommand::Serve(args)) => return serve::run(args).await,
         None => {}

@@ -1,7 +1,19 @@
-//! Cuts text into statements.
+//! Reads scripts, and cuts them into statements.
 
+use std::io;
+use std::path::Path;
+
+use datafusion::common::exec_datafusion_err;
+use datafusion::error::Result;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
+
+pub fn read(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).map_err(|cause| match cause.kind() {
+        io::ErrorKind::InvalidData => exec_datafusion_err!("{} is not UTF-8 text; save it as UTF-8", path.display()),
+        _ => exec_datafusion_err!("cannot read {}: {cause}", path.display()),
+    })
+}
 
 #[derive(Debug, Default)]
 pub struct Script<'a> {

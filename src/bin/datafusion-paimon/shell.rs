@@ -53,13 +53,7 @@ impl Shell {
     }
 
     pub async fn run_file(&mut self, path: &Path) -> Result<()> {
-        let text = std::fs::read_to_string(path).map_err(|cause| match cause.kind() {
-            io::ErrorKind::InvalidData => {
-                exec_datafusion_err!("{} is not UTF-8 text; save it as UTF-8", path.display())
-            }
-            _ => exec_datafusion_err!("cannot read {}: {cause}", path.display()),
-        })?;
-        self.run_script(&text, Some(path)).await
+        self.run_script(&crate::script::read(path)?, Some(path)).await
     }
 
     /// Stops at the first statement that fails.
@@ -116,7 +110,8 @@ impl Shell {
                 .await;
             }
             let started = Instant::now();
-            let frame = terminal::with_progress(&self.session, self.session.sql(sql)).await?;
+            let frame =
+                terminal::with_progress("rows written", || self.session.rows_written(), self.session.sql(sql)).await?;
             let is_listing = sql
                 .split_whitespace()
                 .next()

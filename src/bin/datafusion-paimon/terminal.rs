@@ -4,7 +4,6 @@ use std::io;
 use std::time::Duration;
 
 use datafusion::error::DataFusionError;
-use datafusion_paimon::PaimonSession;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 const EPIPE: i32 = 32;
@@ -55,21 +54,17 @@ pub fn show_warnings() {
     }
 }
 
-/// Shows the time and the rows written while the work runs, if standard error is a terminal.
-pub async fn with_progress<T>(session: &PaimonSession, work: impl Future<Output = T>) -> T {
-    let (session, before) = (session.clone(), session.rows_written());
+/// Shows the time and a count of `what` while the work runs, if standard error is a terminal.
+pub async fn with_progress<T>(what: &str, count: impl Fn() -> u64, work: impl Future<Output = T>) -> T {
+    let before = count();
     let style =
         ProgressStyle::with_template("{spinner} {elapsed} {msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
     let bar = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
     let show = async {
         tokio::time::sleep(PROGRESS_DELAY).await;
         loop {
-            let rows = session.rows_written() - before;
-            bar.set_message(if rows == 0 {
-                "working".to_owned()
-            } else {
-                format!("{} rows written", HumanCount(rows))
-            });
+            let rows = count() - before;
+            bar.set_message(if rows == 0 { "working".to_owned() } else { format!("{} {what}", HumanCount(rows)) });
             bar.tick();
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

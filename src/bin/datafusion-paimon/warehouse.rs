@@ -1,8 +1,12 @@
 //! The flags that name a warehouse.
 
+use std::sync::Arc;
+
 use datafusion::common::config_err;
 use datafusion::error::Result;
-use datafusion_paimon::{OpenOptions, PaimonCatalog};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_paimon::{OpenOptions, PaimonCatalog, PaimonSession};
 
 #[derive(Debug, clap::Args)]
 pub struct WarehouseArgs {
@@ -17,6 +21,17 @@ pub struct WarehouseArgs {
 impl WarehouseArgs {
     pub async fn open(&self) -> Result<PaimonCatalog> {
         Ok(PaimonCatalog::open_with(&self.warehouse, self.store.options()?).await?)
+    }
+
+    /// A session whose default catalog is the warehouse.
+    pub async fn session(&self, memory_limit: Option<usize>) -> Result<PaimonSession> {
+        let runtime = memory_limit
+            .into_iter()
+            .fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes, 1.0));
+        let config = SessionConfig::from_env()?.with_default_catalog_and_schema("paimon", "default");
+        let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
+        context.register_catalog("paimon", Arc::new(self.open().await?));
+        Ok(PaimonSession::new(context))
     }
 }
 

@@ -127,8 +127,40 @@ impl External {
 
     /// Removes the table's entries, and leaves alone any that is another table's.
     pub(super) async fn withdraw(&self, table: &Table) -> Result<()> {
+        self.remove(table, self.names(&table.root)?).await
+    }
+
+    /// Removes the entries that `next` no longer names. It cannot for another address, to which the table's secrets may not go.
+    pub(super) async fn hand_over(&self, table: &Table, next: Option<&Self>) -> Result<()> {
+        let is_same = |next: &&Self| {
+            let address = [
+                "rest.uri",
+                "rest.warehouse",
+                "uri",
+                "hive-conf-dir",
+                "hive-client-class",
+                "glue.region",
+                "glue.catalog-id",
+            ];
+            next.service == self.service
+                && address.iter().all(|name| self.get(name).is_none_or(|value| next.get(name) == Some(value)))
+        };
+        let mut former = self.names(&table.root)?;
+        let Some(next) = next.filter(is_same) else {
+            bail!(
+                Invalid,
+                "it is {} in the catalog that the options named before",
+                former.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")
+            )
+        };
+        let kept = next.names(&table.root)?;
+        former.retain(|name| !kept.contains(name));
+        if former.is_empty() { Ok(()) } else { next.remove(table, former).await }
+    }
+
+    async fn remove(&self, table: &Table, names: Vec<EntryName>) -> Result<()> {
         let client = on_heap(|| self.connect(table)).await?;
-        for name in self.names(&table.root)? {
+        for name in names {
             match &client {
                 Client::Rest(client) => rest::withdraw(client, &name, &table.root).await?,
                 Client::Hive(client) => metastore::withdraw(client, &name, &table.root).await?,

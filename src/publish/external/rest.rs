@@ -7,6 +7,7 @@ use super::rest_plan::Comparison;
 use super::{belongs_to, rest_create, taken, unsettled};
 use crate::error::{Result, bail};
 use crate::iceberg::metadata::TableMetadata;
+use crate::publish::FORMAT_VERSION;
 use crate::services::{Answer, EntryName, Fault, Patience, RestClient};
 use crate::storage::Location;
 
@@ -84,21 +85,36 @@ struct Syncing<'a> {
 impl Syncing<'_> {
     async fn step(&mut self, theirs: Option<&TableMetadata>, ours: &TableMetadata) -> Result<Step> {
         let Some(theirs) = theirs else {
-            let answer = self.create(ours).await;
+            let answer = self.create(ours).await.map_err(|fault| match fault.status {
+                Some(Fault::NOT_FOUND | Fault::CONFLICT) => Fault {
+                    message: format!(
+                        "{}; if it lists that table and cannot load it, remove the entry without purging it",
+                        fault.message
+                    ),
+                    ..fault
+                },
+                _ => fault,
+            });
             return self.after_creation(answer);
         };
-        if !theirs.snapshots.is_empty()
-            && theirs.table_uuid != ours.table_uuid
-            && !is_of(theirs, &self.files.table.root)
-        {
+        if !theirs.snapshots.is_empty() && !is_of(theirs, &self.files.table.root) {
             return Err(taken(self.client, self.name));
+        }
+        if theirs.snapshots.is_empty() && theirs.format_version > ours.format_version {
+            bail!(
+                Invalid,
+                "table {} in {} has format {}; set '{FORMAT_VERSION}' to that, or remove the entry",
+                self.name,
+                self.client,
+                theirs.format_version
+            );
         }
         let comparison = Comparison { ours, theirs };
         if comparison.conflicts() {
             let answer = self.replace(ours).await?;
             return self.after_creation(answer);
         }
-        if comparison.has_replaced_snapshots() && self.client.offers_registration() && !self.learned.cannot_overwrite {
+        if comparison.has_replaced_snapshots() && self.may_register() && !self.learned.cannot_overwrite {
             match self.register(ours, true).await {
                 Err(fault) if is_refusal(&fault) || fault.is(Fault::CONFLICT) => self.learned.cannot_overwrite = true,
                 answer => return self.after_creation(answer),
@@ -165,22 +181,25 @@ impl Syncing<'_> {
         }
     }
 
-    async fn register(&self, ours: &TableMetadata, overwrite: bool) -> Answer<()> {
+    /// A service that cannot read our files says so with a 500, every time.
+    fn may_register(&self) -> bool {
+        self.client.offers_registration() && self.learned.failed_registrations < 2
+    }
+
+    async fn register(&mut self, ours: &TableMetadata, overwrite: bool) -> Answer<()> {
         let copy = self.files.copy_of(&TableMetadata { location: for_service(&ours.location), ..ours.clone() })?;
         copy.write().await?;
-        self.client.register(self.name, &for_service(&copy.file.to_string()), overwrite).await
+        let answer = self.client.register(self.name, &for_service(&copy.file.to_string()), overwrite).await;
+        answer.inspect_err(|fault| self.learned.failed_registrations += usize::from(fault.is(500)))
     }
 
     /// Registration keeps every id, the UUID and the history, so it comes first.
     async fn create(&mut self, ours: &TableMetadata) -> Answer<()> {
         self.client.create_namespace(&self.name.database).await?;
-        if self.client.offers_registration() && self.learned.failed_registrations < 2 {
+        if self.may_register() {
             match self.register(ours, false).await {
                 Err(fault) if is_refusal(&fault) => self.learned.failed_registrations = 2,
-                // A service that cannot read our files says so with a 500, every time.
-                other => {
-                    return other.inspect_err(|fault| self.learned.failed_registrations += usize::from(fault.is(500)));
-                }
+                other => return other,
             }
         }
         match self.client.create(self.name, &rest_create::request(&self.name.table, ours, None)).await {
@@ -195,7 +214,7 @@ impl Syncing<'_> {
     /// Overwrites the entry, or else removes it, so that the next step makes it anew.
     async fn replace(&mut self, ours: &TableMetadata) -> Result<Answer<()>> {
         let mut can_register = false;
-        if self.client.offers_registration() {
+        if self.may_register() {
             let answer = match self.register(ours, true).await {
                 // It may be only the overwriting that the service does not know.
                 Err(fault) if is_refusal(&fault) => self.register(ours, false).await,
@@ -203,7 +222,8 @@ impl Syncing<'_> {
             };
             match answer {
                 Err(fault) if fault.is(Fault::CONFLICT) => can_register = true,
-                Err(fault) if is_refusal(&fault) => {}
+                // A user who may not register may not be able to make the table again either.
+                Err(fault) if is_refusal(&fault) && !fault.is(403) => {}
                 other => return Ok(other),
             }
         }

@@ -104,6 +104,11 @@ impl Syntax<'_> {
         };
         let parameters = if *self.peek() == Token::LParen { self.in_parentheses(parameter)? } else { Vec::new() };
         take_tail(self);
-        Ok(type_grammar::atomic(&name, &parameters)?)
+        match type_grammar::atomic(&name, &parameters)? {
+            Kind::Decimal { .. } if self.needs_full_decimals && parameters.len() < 2 => {
+                bail!(Invalid, "a declared decimal has both its numbers, as in DECIMAL(10, 2)")
+            }
+            kind => Ok(kind),
+        }
     }
 }

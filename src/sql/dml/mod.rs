@@ -10,6 +10,7 @@ mod modify;
 
 use datafusion::common::ResolvedTableReference;
 use datafusion::error::Result;
+use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::{self, FromTable, ObjectName, Statement as Tree, TableFactor, TableObject};
@@ -18,6 +19,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::statement::{Answer, Statement};
 use crate::catalog::PaimonTable;
 use crate::error::{Error, ErrorKind, bail};
+use crate::paimon::schema::TableSchema;
 use crate::tasks::on_heap;
 use crate::view::TableState;
 use crate::write::{Change, Operation, Retries, check_writable};
@@ -61,6 +63,10 @@ impl Statement<'_> {
         }
     }
 
+    pub(super) fn register_assignments(&mut self, schema: &TableSchema) -> Result<()> {
+        schema.fields.iter().try_for_each(|field| self.state.register_udf(assign::function(field).into()).map(drop))
+    }
+
     /// `None` for a table that is not Paimon's.
     pub(super) async fn table_to_change(&self, name: &ResolvedTableReference) -> Result<Option<PaimonTable>> {
         self.warehouse_to_change(&name.catalog).await?;
@@ -90,12 +96,7 @@ impl<'a> Attempts<'a> {
             Statement { session: self.first.session, state: self.first.session.context().state(), tokens: Vec::new() };
         let (state, pin) = self.table.pin(&statement.state).await?;
         check_writable(&state.schema).map_err(|error| self.table.name_in(error))?;
-        for field in &state.schema.fields {
-            datafusion::execution::FunctionRegistry::register_udf(
-                &mut statement.state,
-                assign::function(field).into(),
-            )?;
-        }
+        statement.register_assignments(&state.schema)?;
         Ok((statement, (state, pin)))
     }
 

@@ -51,6 +51,10 @@ pub(super) fn column(table: &Ident, name: &str) -> Expr {
     Expr::CompoundIdentifier(vec![table.clone(), Ident::with_quote('"', name)])
 }
 
+fn columns(table: &Ident, fields: &[Field]) -> Vec<Expr> {
+    fields.iter().map(|field| column(table, &field.name)).collect()
+}
+
 pub(super) fn check_can_update(schema: &Arc<TableSchema>) -> Result<()> {
     if schema.is_keyed() && !MergeRules::new(schema)?.can_update() {
         bail!(
@@ -130,17 +134,31 @@ impl Statement<'_> {
         let (table, alias) = target(from.relation)?;
         let selection =
             Selection { table, condition: delete.selection, order_by: delete.order_by, limit: delete.limit };
-        let columns = |fields: &[Field]| fields.iter().map(|field| column(&alias, &field.name)).collect::<Vec<_>>();
         if self.selects_whole_partitions(schema, &alias, &selection)? {
-            let plan = self.plan_selection(state, columns(&schema.partition_fields()), selection).await?;
+            let plan = self.plan_selection(state, columns(&alias, &schema.partition_fields()), selection).await?;
             return Ok((named(plan, schema.partition_keys.iter().cloned(), None)?, Operation::DropPartitions));
         }
+        self.plan_removal(state, &alias, selection).await
+    }
+
+    /// Row by row even where whole partitions go, so that the same commit can write to them.
+    pub(in crate::sql) async fn plan_row_deletion(&self, state: &TableState, condition: Expr) -> Result<LogicalPlan> {
+        let factor = datafusion::sql::sqlparser::parser::Parser::new(&*self.dialect())
+            .try_with_sql(TARGET)?
+            .parse_table_factor()?;
+        let (table, alias) = target(factor)?;
+        let selection = Selection { table, condition: Some(condition), order_by: Vec::new(), limit: None };
+        Ok(self.plan_removal(state, &alias, selection).await?.0)
+    }
+
+    async fn plan_removal(&self, state: &TableState, alias: &Ident, selection: Selection) -> Result<Planned> {
+        let schema = &state.schema;
         check_can_delete(schema)?;
         // Removing a row of an append table takes its address and none of its values.
         let blank = |field: &Field| assign::call(Expr::value(datafusion::sql::sqlparser::ast::Value::Null), field);
         let values =
-            if schema.is_keyed() { columns(&schema.fields) } else { schema.fields.iter().map(blank).collect() };
-        self.plan_modification(state, values, DELETE, &alias, selection).await
+            if schema.is_keyed() { columns(alias, &schema.fields) } else { schema.fields.iter().map(blank).collect() };
+        self.plan_modification(state, values, DELETE, alias, selection).await
     }
 
     fn selects_whole_partitions(&self, schema: &TableSchema, alias: &Ident, selection: &Selection) -> Result<bool> {

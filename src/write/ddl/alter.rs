@@ -74,28 +74,9 @@ pub(crate) enum Alteration {
 pub(crate) async fn alter_table(table: &Table, alterations: &[Alteration], context: &WriteContext) -> Result<()> {
     let mut retries = Retries::new(&Default::default())?;
     loop {
-        let state = TableState::latest(table).await?;
-        let mut schema = (*state.schema).clone();
-        alterations.iter().try_for_each(|alteration| apply(&mut schema, alteration))?;
-        hide_storage_from_java(&mut schema);
-        if schema == *state.schema {
+        let Some(schema) = check_alterations(&TableState::latest(table).await?, alterations, context).await? else {
             return upkeep::publish(table, context).await;
-        }
-        check_option_changes(&state.schema, &schema, state.snapshot.is_some())?;
-        let set: Vec<_> =
-            schema.options.0.keys().filter(|key| state.schema.options.get(key).is_none()).cloned().collect();
-        let schema = Arc::new(TableSchema {
-            id: schema.id + 1,
-            version: TableSchema::VERSION,
-            time_millis: chrono::Utc::now().timestamp_millis(),
-            ..schema
-        });
-        let history = [state.schemas.all().await?, vec![Arc::clone(&schema)]].concat();
-        validate(table, &history, &set, context)?;
-        if check_writable(&state.schema).is_ok() {
-            check_writable(&schema)?;
-        }
-        crate::publish::check_transition(&state, &history).await?;
+        };
         if table.schema_file(schema.id)?.create(schema.to_json()?).await? {
             return upkeep::publish(table, context).await;
         }
@@ -103,6 +84,36 @@ pub(crate) async fn alter_table(table: &Table, alterations: &[Alteration], conte
             bail!(Conflict, "other statements kept altering the table; run this one again");
         }
     }
+}
+
+pub(crate) fn altered(schema: &TableSchema, alterations: &[Alteration]) -> Result<TableSchema> {
+    let mut schema = schema.clone();
+    alterations.iter().try_for_each(|alteration| apply(&mut schema, alteration))?;
+    hide_storage_from_java(&mut schema);
+    Ok(schema)
+}
+
+/// The next schema, if the table could be altered so, or `None` if that would change nothing. Nothing is written.
+pub(crate) async fn check_alterations(
+    state: &TableState,
+    alterations: &[Alteration],
+    context: &WriteContext,
+) -> Result<Option<Arc<TableSchema>>> {
+    let schema = altered(&state.schema, alterations)?;
+    if schema == *state.schema {
+        return Ok(None);
+    }
+    check_option_changes(&state.schema, &schema, state.snapshot.is_some())?;
+    let set: Vec<_> = schema.options.0.keys().filter(|key| state.schema.options.get(key).is_none()).cloned().collect();
+    let (version, time_millis) = (TableSchema::VERSION, chrono::Utc::now().timestamp_millis());
+    let schema = Arc::new(TableSchema { id: schema.id + 1, version, time_millis, ..schema });
+    let history = [state.schemas.all().await?, vec![Arc::clone(&schema)]].concat();
+    validate(&state.table, &history, &set, context)?;
+    if check_writable(&state.schema).is_ok() {
+        check_writable(&schema)?;
+    }
+    crate::publish::check_transition(state, &history).await?;
+    Ok(Some(schema))
 }
 
 fn check_option_changes(before: &TableSchema, after: &TableSchema, has_data: bool) -> Result<()> {

@@ -6,7 +6,8 @@ mod validate;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use alter::{Alteration, Position, alter_table};
+pub(crate) use alter::{Alteration, Position, alter_table, altered, check_alterations};
+pub(crate) use validate::{check_fields, check_option_values};
 
 use self::validate::validate;
 use super::{WriteContext, upkeep};
@@ -31,7 +32,7 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
-    fn into_schema(mut self) -> Result<TableSchema> {
+    pub(crate) fn into_schema(mut self) -> Result<TableSchema> {
         for (key, declared) in [("primary-key", &mut self.primary_keys), ("partition", &mut self.partition_keys)] {
             let Some(names) = self.options.remove(key) else { continue };
             if !declared.is_empty() {
@@ -108,14 +109,23 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns `false` if the table exists already.
-pub(crate) async fn create_table(table: &Table, definition: Definition, context: &WriteContext) -> Result<bool> {
+/// The first schema of a table that could be created so. Nothing is written.
+pub(crate) fn check_definition(
+    table: &Table,
+    definition: Definition,
+    context: &WriteContext,
+) -> Result<Arc<TableSchema>> {
     let mut schema = definition.into_schema()?;
     hide_storage_from_java(&mut schema);
     let keys: Vec<_> = schema.options.0.keys().cloned().collect();
     let schema = Arc::new(schema);
     validate(table, std::slice::from_ref(&schema), &keys, context)?;
-    super::check_writable(&schema)?;
+    super::check_writable(&schema).map(|()| schema)
+}
+
+/// Returns `false` if the table exists already.
+pub(crate) async fn create_table(table: &Table, definition: Definition, context: &WriteContext) -> Result<bool> {
+    let schema = check_definition(table, definition, context)?;
     if table.exists().await? {
         return Ok(false);
     }
@@ -130,7 +140,9 @@ pub(crate) async fn create_table(table: &Table, definition: Definition, context:
 }
 
 pub(crate) async fn drop_table(table: &Table) -> Result<()> {
-    Withdrawal::prepare(table).await?.run().await?;
+    let withdrawal = Withdrawal::prepare(table).await?;
+    withdrawal.leave_catalogs().await;
+    withdrawal.delete_metadata().await?;
     // The table is gone once its schemas are, and a rename takes them all at once where there is one.
     let schemas = table.root.child("schema")?;
     if schemas.rename_folder(&table.root.child(".dropped")?).await.is_err() {
@@ -141,6 +153,7 @@ pub(crate) async fn drop_table(table: &Table) -> Result<()> {
 
 /// Published metadata holds absolute paths, so it is written again for the new place.
 pub(crate) async fn rename_table(table: &Table, target: &Table, context: &WriteContext) -> Result<()> {
+    table.root.check_renamable()?;
     let listing = target.root.list().await?;
     if !listing.files.is_empty() || !listing.folders.is_empty() {
         bail!(AlreadyExists, "table {} exists already", target.name);
@@ -149,9 +162,12 @@ pub(crate) async fn rename_table(table: &Table, target: &Table, context: &WriteC
         database.create_folder().await?;
     }
     let withdrawal = Withdrawal::prepare(table).await?;
-    table.root.rename_folder(&target.root).await?;
+    withdrawal.leave_catalogs().await;
+    if let Err(error) = table.root.rename_folder(&target.root).await {
+        return publish::catch_up(table, context.pool()).await.and(Err(error));
+    }
     let republish = async {
-        if let Some(options) = withdrawal.run().await? {
+        if let Some(options) = withdrawal.delete_metadata().await? {
             publish::publish(target, &options, context.pool()).await?;
         }
         publish::catch_up(target, context.pool()).await

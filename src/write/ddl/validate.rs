@@ -60,11 +60,11 @@ pub(super) fn validate(
         }
     }
     check_combinations(schema)?;
-    check_values(table, schema, context)?;
+    check_option_values(table, schema, context)?;
     Settings::of_table(schema)?.map_or(Ok(()), |settings| check_publishable(history, &settings))
 }
 
-fn check_fields(fields: &[Field]) -> Result<()> {
+pub(crate) fn check_fields(fields: &[Field]) -> Result<()> {
     if fields.is_empty() {
         bail!(Invalid, "a table or a row type needs at least one column");
     }
@@ -209,7 +209,7 @@ fn check_combinations(schema: &Arc<TableSchema>) -> Result<()> {
 }
 
 /// Parses the options as a write would, so that a bad value fails now.
-fn check_values(table: &Table, schema: &Arc<TableSchema>, context: &WriteContext) -> Result<()> {
+pub(crate) fn check_option_values(table: &Table, schema: &Arc<TableSchema>, context: &WriteContext) -> Result<()> {
     let options = &schema.options;
     FileFactory::for_schema(schema, Paths::new(&table.root, schema)?, context)?.small_size()?;
     ManifestWriter::new(table, schema)?;

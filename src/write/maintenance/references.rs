@@ -55,7 +55,7 @@ pub(crate) async fn create_tag(
         ]);
     }
     let file = table.tag_file(name)?;
-    if !file.create(tag.to_json()?).await? {
+    if file.head().await?.is_some() || !file.create(tag.to_json()?).await? {
         bail!(AlreadyExists, "tag '{name}' exists already; delete it first with CALL sys.delete_tag");
     }
     // An expiry looks for tags after it has removed the snapshot's file. If the file is still there, it will see this one.
@@ -124,7 +124,8 @@ pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &Writ
     let files = Reach::of(table, &[doomed.clone(), tags.values().cloned().collect()].concat()).await?;
 
     // Only a tag may still hold the target.
-    if table.snapshot_file(target.id)?.create(untagged(&target).to_json()?).await? {
+    let file = table.snapshot_file(target.id)?;
+    if file.head().await?.is_none() && file.create(untagged(&target).to_json()?).await? {
         table.write_hint("EARLIEST", target.id).await?;
     }
     for name in tags.keys() {

@@ -1,0 +1,187 @@
+//! The `ingest` subcommand.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use datafusion::common::config_err;
+use datafusion::error::Result;
+use datafusion_paimon::ingest::{
+    DataMode, DateOrder, DecimalMark, Format, Ingest, IngestOptions, IngestReport, Input, SchemaMode,
+};
+
+use crate::terminal::with_progress;
+use crate::warehouse::{WarehouseArgs, pairs};
+
+/// Load Debezium change events, JSON lines, CSV or Parquet into tables.
+///
+/// Ctrl-C commits the complete records that have been read, and a second one ends at once.
+#[derive(Debug, clap::Args)]
+pub struct IngestArgs {
+    #[command(flatten)]
+    warehouse: WarehouseArgs,
+
+    /// The files to read, in order. With - or none, standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The table, which may hold ${database_name}, ${schema_name} and ${table_name} [default: ${table_name}]
+    #[arg(short, long, value_name = "DB.TABLE")]
+    table: Option<String>,
+
+    /// How the input is written [default: guessed from its name and first record]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+
+    /// Write to this branch, which is created empty if it is missing
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+
+    /// Insist on a key: the table's, or --primary-keys
+    #[arg(long)]
+    upsert: bool,
+
+    /// The key of a created table [default: the source's, where the input names it]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    primary_keys: Vec<String>,
+
+    /// The partitioning of a created table: columns, transforms such as days(ts), or ${partition_keys}
+    #[arg(long, value_name = "A,B")]
+    partition_keys: Vec<String>,
+
+    /// An option of a created table. Can be repeated
+    #[arg(short, long, value_name = "KEY=VALUE")]
+    option: Vec<String>,
+
+    /// Override a writer setting, such as file.compression, for this run. Can be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    write_option: Vec<String>,
+
+    /// What to do about a table's existence
+    #[arg(long, value_enum, default_value_t)]
+    schema_mode: SchemaMode,
+
+    /// What to do about the rows that a table has
+    #[arg(long, value_enum, default_value_t)]
+    data_mode: DataMode,
+
+    /// Delete the rows that meet this SQL condition first, in the same commit
+    #[arg(long, value_name = "CONDITION")]
+    delete_where: Option<String>,
+
+    /// Add columns and widen types as the input needs
+    #[arg(long)]
+    evolve_schema: bool,
+
+    /// Keep the case of names, instead of matching any case and creating them in lower case
+    #[arg(long)]
+    case_sensitive: bool,
+
+    /// Commit after this many records
+    #[arg(long, value_name = "COUNT", default_value_t = IngestOptions::default().commit_rows)]
+    commit_rows: usize,
+
+    /// Commit when the oldest waiting record is this old
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    commit_interval: Duration,
+
+    /// Name the run, so that a restart on the same input skips what is committed
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
+
+    /// Append bad records to this file, instead of stopping at the first
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+
+    /// How to read a date such as 01/02/2024
+    #[arg(long, value_enum)]
+    date_order: Option<DateOrder>,
+
+    /// How to read a number such as 1,234 in CSV
+    #[arg(long, value_enum)]
+    decimal_mark: Option<DecimalMark>,
+
+    /// The size of the writer's memory pool, such as 1g [default: no limit]
+    #[arg(short, long, value_name = "SIZE", value_parser = crate::args::parse_size)]
+    memory_limit: Option<usize>,
+}
+
+impl IngestArgs {
+    fn options(&self) -> Result<IngestOptions> {
+        let mut options = IngestOptions::default();
+        (options.table, options.branch, options.job) = (self.table.clone(), self.branch.clone(), self.job.clone());
+        options.primary_keys = self.primary_keys.iter().map(|key| key.trim().to_owned()).collect();
+        options.partition_keys = self.partition_keys.iter().flat_map(|keys| split_outside_parentheses(keys)).collect();
+        options.table_options = pairs("--option", &self.option)?.into_iter().collect();
+        options.write_options = pairs("--write-option", &self.write_option)?.into_iter().collect();
+        (options.schema_mode, options.data_mode) = (self.schema_mode, self.data_mode);
+        (options.delete_where, options.rejects) = (self.delete_where.clone(), self.rejects.clone());
+        (options.upsert, options.evolve_schema, options.case_sensitive) =
+            (self.upsert, self.evolve_schema, self.case_sensitive);
+        (options.commit_rows, options.commit_interval) = (self.commit_rows, self.commit_interval);
+        (options.date_order, options.decimal_mark) = (self.date_order, self.decimal_mark);
+        Ok(options)
+    }
+
+    fn inputs(&self) -> Result<Vec<Input>> {
+        if self.files.is_empty() && io::stdin().is_terminal() {
+            return config_err!("name the files to ingest, or - to type the input");
+        }
+        let named =
+            self.files.iter().map(|file| if file.as_os_str() == "-" { Input::stdin() } else { Input::file(file) });
+        let inputs = named.chain(self.files.is_empty().then(Input::stdin));
+        Ok(inputs.map(|input| self.format.into_iter().fold(input, Input::with_format)).collect())
+    }
+}
+
+fn split_outside_parentheses(text: &str) -> Vec<String> {
+    let mut depth = 0;
+    let is_separator = |c| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        c == ',' && depth == 0
+    };
+    text.split(is_separator).map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()).collect()
+}
+
+pub async fn run(args: &IngestArgs) -> Result<ExitCode> {
+    let ingest = Ingest::new(&args.warehouse.session(args.memory_limit).await?, args.options()?);
+    let (stop, stopped) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move {
+        interruption().await;
+        let _ = stop.send(());
+        interruption().await;
+        std::process::exit(130);
+    });
+    let work = ingest.run_until(args.inputs()?, async { drop(stopped.await) });
+    let report = with_progress("records read", || ingest.records_read(), work).await?;
+    writeln!(io::stdout(), "{}", describe(&report, args))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Ctrl-C, or a service manager's request to end.
+async fn interruption() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+        return tokio::select! { _ = tokio::signal::ctrl_c() => {}, _ = terminate.recv() => {} };
+    }
+    if tokio::signal::ctrl_c().await.is_err() {
+        std::future::pending().await
+    }
+}
+
+fn describe(report: &IngestReport, args: &IngestArgs) -> String {
+    let count = |count: u64, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
+    let tables = report.tables.iter().map(|table| {
+        let created = if table.is_created { "created, " } else { "" };
+        format!("{}: {created}{} in {}", table.name, count(table.records, "record"), count(table.commits, "commit"))
+    });
+    let rejects = args.rejects.iter().filter(|_| report.rejected > 0);
+    let notes = [
+        report.tables.is_empty().then(|| "The input has no rows".to_owned()),
+        (report.skipped > 0).then(|| format!("Skipped {} that the job had committed", count(report.skipped, "record"))),
+        rejects.map(|file| format!("Rejected {} into {}", count(report.rejected, "record"), file.display())).next(),
+        report.was_stopped.then(|| "Stopped before the end of the input".to_owned()),
+    ];
+    tables.chain(notes.into_iter().flatten()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,174 @@
+//! Records that have been split into cells, but not yet converted to any table's types.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+
+use super::job::Mark;
+use super::values::{Encoding, Notation};
+use crate::paimon::types::Kind;
+
+/// Where a record comes from, as far as the input says.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Source {
+    pub database: Option<String>,
+    pub schema: Option<String>,
+    pub table: Option<String>,
+    pub primary_keys: Vec<String>,
+    pub partition_keys: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Column {
+    pub name: String,
+    /// The type that the input declares, if it declares one.
+    pub kind: Option<Kind>,
+    pub encoding: Encoding,
+}
+
+/// What many rows have in common.
+#[derive(Debug)]
+pub(super) struct Layout {
+    pub source: Source,
+    pub columns: Vec<Column>,
+}
+
+/// Tells layouts apart by address, which is enough while their chunks are held.
+pub(super) fn layout_id(layout: &Arc<Layout>) -> usize {
+    Arc::as_ptr(layout) as usize
+}
+
+#[derive(Debug)]
+pub(super) struct Row {
+    pub layout: Arc<Layout>,
+    /// Its first cell, or its index in the chunk's batch.
+    pub at: usize,
+}
+
+#[derive(Debug)]
+pub(super) enum Event {
+    Change {
+        kind: i8,
+        row: Row,
+        /// What an update replaces.
+        before: Option<Row>,
+    },
+    /// A tombstone, a heartbeat or the like.
+    Nothing,
+    Bad(Box<Problem>),
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Problem {
+    pub cause: String,
+    /// Setting the record aside would not help, or would leave the table wrong.
+    pub stops: bool,
+}
+
+impl Problem {
+    pub(super) fn of_record(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), stops: false }
+    }
+
+    pub(super) fn stopping(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), stops: true }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Record {
+    /// Its line, or its row in an input that has no lines.
+    pub line: u64,
+    pub mark: Mark,
+    pub event: Event,
+    /// Its bytes in the chunk's `raw`.
+    pub raw: Range<usize>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Chunk {
+    pub input: Arc<str>,
+    /// Whether the input cannot be read a second time.
+    pub is_stream: bool,
+    /// Whether it is the input's last record, with no line break to show that it is whole.
+    pub is_unterminated: bool,
+    pub notation: Notation,
+    pub records: Vec<Record>,
+    pub batch: Option<RecordBatch>,
+    /// The input itself. It is kept only for the rejects file.
+    pub raw: Vec<u8>,
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Chunk {
+    /// Adds a row's cells, and returns where they start.
+    pub(super) fn push_cells<'a>(&mut self, cells: impl IntoIterator<Item = &'a str>) -> usize {
+        let at = self.ends.len();
+        for cell in cells {
+            self.text.push_str(cell);
+            self.ends.push(self.text.len());
+        }
+        at
+    }
+
+    pub(super) fn push(&mut self, line: u64, raw: Range<usize>, event: Result<Event, Problem>) {
+        let event = event.unwrap_or_else(|problem| Event::Bad(Box::new(problem)));
+        self.records.push(Record { line, mark: Mark::default(), event, raw });
+    }
+
+    pub(super) fn cell(&self, row: &Row, column: usize) -> &str {
+        let index = row.at + column;
+        &self.text[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
+    }
+
+    /// About what it takes in memory, and will take as Arrow.
+    pub(super) fn bytes(&self) -> usize {
+        let batch = self.batch.as_ref().map_or(0, RecordBatch::get_array_memory_size);
+        self.text.capacity()
+            + self.raw.len()
+            + 16 * self.ends.len()
+            + size_of::<Record>() * self.records.capacity()
+            + batch
+    }
+
+    pub(super) fn place(&self, index: usize) -> String {
+        format!("{}, {} {}", self.input, if self.batch.is_some() { "row" } else { "line" }, self.records[index].line)
+    }
+}
+
+/// Some of a chunk's records.
+#[derive(Debug, Clone)]
+pub(super) struct Piece {
+    pub chunk: Arc<Chunk>,
+    pub indexes: Vec<usize>,
+}
+
+impl Piece {
+    /// Each record's index, kind, row and former row.
+    pub(super) fn changes(&self) -> impl Iterator<Item = (usize, i8, &Row, Option<&Row>)> {
+        self.indexes.iter().filter_map(|index| match &self.chunk.records[*index].event {
+            Event::Change { kind, row, before } => Some((*index, *kind, row, before.as_ref())),
+            _ => None,
+        })
+    }
+
+    pub(super) fn fault(&self, index: usize, problem: Problem) -> Fault {
+        Fault { chunk: Arc::clone(&self.chunk), index, problem }
+    }
+}
+
+/// A record that cannot go in.
+#[derive(Debug, Clone)]
+pub(super) struct Fault {
+    pub chunk: Arc<Chunk>,
+    pub index: usize,
+    pub problem: Problem,
+}
+
+impl Fault {
+    pub(super) fn record(&self) -> &Record {
+        &self.chunk.records[self.index]
+    }
+}

@@ -1,0 +1,227 @@
+//! CSV as people save it: with any common separator, blank rows, and a title above the header.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
+
+use super::{Decoder, NOT_UTF8};
+use crate::error::{Result, bail};
+use crate::ingest::chunk::{Chunk, Column, Event, Layout, Problem, Row, Source};
+use crate::ingest::input::MOST_RECORD_BYTES;
+use crate::ingest::options::IngestOptions;
+use crate::ingest::values::{Encoding, Guess, Notation};
+use crate::paimon::schema::row_kind::INSERT;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+const SAMPLE_RECORDS: usize = 100;
+
+/// Splits one record at a time into cells.
+struct Splitter {
+    reader: Reader,
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+    cells: usize,
+}
+
+impl Splitter {
+    fn new(separator: u8) -> Self {
+        Self {
+            reader: ReaderBuilder::new().delimiter(separator).build(),
+            bytes: vec![0; 1024],
+            ends: vec![0; 64],
+            cells: 0,
+        }
+    }
+
+    /// The length of the record that `input` starts with. `None` if more of it may follow.
+    fn split(&mut self, input: &[u8], at_end: bool) -> Option<usize> {
+        self.reader.reset();
+        let (mut read, mut written) = (0, 0);
+        self.cells = 0;
+        // The reader takes an empty input for the end.
+        while read < input.len() || at_end {
+            let (outcome, more_read, more_written, more_cells) =
+                self.reader.read_record(&input[read..], &mut self.bytes[written..], &mut self.ends[self.cells..]);
+            (read, written, self.cells) = (read + more_read, written + more_written, self.cells + more_cells);
+            match outcome {
+                ReadRecordResult::InputEmpty => {}
+                ReadRecordResult::OutputFull => self.bytes.resize(2 * self.bytes.len(), 0),
+                ReadRecordResult::OutputEndsFull => self.ends.resize(2 * self.ends.len(), 0),
+                ReadRecordResult::Record => return Some(read),
+                ReadRecordResult::End => break,
+            }
+        }
+        None
+    }
+
+    fn cells(&self) -> impl DoubleEndedIterator<Item = &[u8]> + ExactSizeIterator {
+        (0..self.cells)
+            .map(|index| &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]])
+    }
+
+    fn filled(&self) -> usize {
+        self.cells().filter(|cell| !cell.trim_ascii().is_empty()).count()
+    }
+}
+
+/// The most common number of cells in the first rows, and how many rows have it.
+fn usual_width(mut sample: &[u8], separator: u8) -> (usize, usize) {
+    let (mut splitter, mut counts) = (Splitter::new(separator), HashMap::new());
+    for _ in 0..SAMPLE_RECORDS {
+        let Some(length) = splitter.split(sample, true) else { break };
+        *counts.entry(splitter.cells).or_default() += usize::from(splitter.filled() > 0);
+        sample = &sample[length..];
+    }
+    let rows: usize = counts.values().sum();
+    // Titles have one cell, and in a short file they can outnumber the rows.
+    let widths =
+        counts.into_iter().filter(|(width, count)| *width > 1 && (*count > 1 || rows == 1) && 4 * count >= rows);
+    widths.max_by_key(|(width, count)| (*count, *width)).unwrap_or((1, 0))
+}
+
+pub(super) struct Csv {
+    splitter: Splitter,
+    notation: Notation,
+    source: Source,
+    width: usize,
+    /// The layout, and for each cell of a row whether it is a column.
+    header: Option<(Arc<Layout>, Vec<bool>)>,
+    line: u64,
+    ends_in_return: bool,
+}
+
+impl Csv {
+    pub(super) fn new(sample: &[u8], source: &Source, options: &IngestOptions) -> Self {
+        let stated = sample.strip_prefix(b"sep=").and_then(|rest| rest.first().copied());
+        let shapes = stated
+            .map_or(SEPARATORS.to_vec(), |one| vec![one])
+            .into_iter()
+            .rev()
+            .map(|separator| (separator, usual_width(sample, separator)));
+        let (separator, (width, _)) = shapes.max_by_key(|(_, (width, rows))| (*rows, *width)).unwrap_or((b',', (1, 0)));
+        let notation = Notation::Text { may_have_decimal_commas: separator != b',' || options.decimal_mark.is_some() };
+        Self {
+            splitter: Splitter::new(separator),
+            notation,
+            source: source.clone(),
+            width,
+            header: None,
+            line: 1,
+            ends_in_return: false,
+        }
+    }
+
+    fn count_lines(&mut self, bytes: &[u8]) {
+        for byte in bytes {
+            self.line += u64::from(*byte == b'\r' || (*byte == b'\n' && !self.ends_in_return));
+            self.ends_in_return = *byte == b'\r';
+        }
+    }
+
+    fn read_header(&mut self, raw: &[u8]) -> Result<()> {
+        let line = self.line;
+        if raw.starts_with(b"sep=") {
+            return Ok(());
+        }
+        if self.width > 1
+            && (self.splitter.filled() == 1 && self.splitter.cells().next().is_some_and(|first| !first.is_empty())
+                || 2 * self.splitter.filled() < self.width.min(self.splitter.cells + 2))
+        {
+            log::warn!("line {line} is taken for a title above the header, and skipped");
+            return Ok(());
+        }
+        let Ok(names) =
+            self.splitter.cells().map(|cell| std::str::from_utf8(cell).map(str::trim)).collect::<Result<Vec<_>, _>>()
+        else {
+            bail!(Invalid, "line {line}: {NOT_UTF8}")
+        };
+        if names.iter().filter(|name| Guess::is_number_or_date(name)).count() * 2 >= names.len()
+            || names.first().is_some_and(|name| Guess::is_number_or_date(name))
+        {
+            bail!(
+                Invalid,
+                "line {line} looks like data, and must be the header; add a line with the names of the columns"
+            );
+        }
+        let column = |name: &&str| Column { name: (*name).to_owned(), kind: None, encoding: Encoding::Plain };
+        let layout = Layout {
+            source: self.source.clone(),
+            columns: names.iter().filter(|name| !name.is_empty()).map(column).collect(),
+        };
+        self.header = Some((Arc::new(layout), names.iter().map(|name| !name.is_empty()).collect()));
+        Ok(())
+    }
+
+    fn row(
+        &self,
+        raw: &[u8],
+        is_last: bool,
+        (layout, is_column): &(Arc<Layout>, Vec<bool>),
+        chunk: &mut Chunk,
+    ) -> Result<Event, Problem> {
+        let is_odd = |byte| memchr::memchr_iter(byte, raw).count() % 2 == 1;
+        if (is_last || raw.contains(&b'\n'))
+            && is_odd(b'"')
+            && (raw.starts_with(b"\"") || raw.windows(2).any(|pair| SEPARATORS.contains(&pair[0]) && pair[1] == b'"'))
+        {
+            return Err(Problem::stopping("a quote is opened and never closed"));
+        }
+        let (mut cells, wanted) = (Vec::with_capacity(layout.columns.len()), layout.columns.len());
+        for (index, cell) in self.splitter.cells().enumerate() {
+            match is_column.get(index) {
+                Some(true) => cells.push(std::str::from_utf8(cell).map_err(|_| Problem::of_record(NOT_UTF8))?),
+                _ if cell.trim_ascii().is_empty() => {}
+                _ => {
+                    return Err(Problem::of_record(format!(
+                        "value {} has no name in the header; name it, or quote a value that holds the separator",
+                        index + 1
+                    )));
+                }
+            }
+        }
+        if cells.len() < wanted {
+            return Err(Problem::of_record(format!("it has {} values, and the header has {wanted}", cells.len())));
+        }
+        if cells.iter().zip(&layout.columns).all(|(cell, column)| cell.trim_start_matches('\u{feff}') == column.name)
+            && wanted > 1
+        {
+            return Err(Problem::of_record("it repeats the header; give joined files one by one"));
+        }
+        Ok(Event::Change {
+            kind: INSERT,
+            row: Row { layout: Arc::clone(layout), at: chunk.push_cells(cells) },
+            before: None,
+        })
+    }
+}
+
+impl Decoder for Csv {
+    fn decode(&mut self, bytes: &[u8], at_end: bool, chunk: &mut Chunk) -> Result<usize> {
+        chunk.notation = self.notation;
+        let mut start = 0;
+        loop {
+            let breaks = bytes[start..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+            self.count_lines(&bytes[start..start + breaks]);
+            start += breaks;
+            let length = self.splitter.split(&bytes[start..], at_end).filter(|length| *length <= MOST_RECORD_BYTES);
+            let Some(length) = length else { return Ok(start) };
+            let whole = &bytes[start..start + length];
+            let raw = whole.strip_suffix(b"\n").or(whole.strip_suffix(b"\r")).unwrap_or(whole);
+            match &self.header {
+                _ if self.splitter.filled() == 0 => {}
+                None => self.read_header(raw)?,
+                Some(header) => {
+                    let event = self.row(raw, at_end, header, chunk);
+                    chunk.push(self.line, start..start + raw.len(), event);
+                }
+            }
+            self.count_lines(whole);
+            start += length;
+        }
+    }
+
+    fn line(&self) -> u64 {
+        self.line
+    }
+}

@@ -1,0 +1,262 @@
+//! Inputs, and the thread that turns them into chunks.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use tokio::sync::mpsc;
+
+use super::chunk::{Chunk, Source};
+use super::formats::{self, Decoder};
+use super::job::Marker;
+use super::options::IngestOptions;
+use crate::error::{Error, Result, bail, error};
+use crate::paimon::schema::row_kind;
+
+pub(super) const MOST_RECORD_BYTES: usize = 16 << 20;
+const READ_BYTES: usize = 512 << 10;
+const BATCH_ROWS: usize = 8192;
+/// Reading goes on this far while a commit is under way.
+const CHUNKS_AHEAD: usize = 64;
+
+/// How an input is written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "shell", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Format {
+    /// A Debezium change event on each line, with or without its schema
+    DebeziumJson,
+    /// A JSON object on each line
+    #[cfg_attr(feature = "shell", value(alias = "jsonl", alias = "ndjson", alias = "json-lines"))]
+    Json,
+    /// A header and rows, with commas, semicolons, tabs or bars between the values
+    #[cfg_attr(feature = "shell", value(alias = "tsv"))]
+    Csv,
+    /// A Parquet file
+    Parquet,
+}
+
+/// What a row does to its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(i8)]
+pub enum RowKind {
+    /// Adds the row, or replaces the one with its key.
+    Insert = row_kind::INSERT,
+    /// Takes back the row that an update replaces.
+    UpdateBefore = row_kind::UPDATE_BEFORE,
+    /// The row after an update.
+    UpdateAfter = row_kind::UPDATE_AFTER,
+    /// Deletes the row with this key.
+    Delete = row_kind::DELETE,
+}
+
+type Changes = BoxStream<'static, datafusion::error::Result<(RecordBatch, Vec<RowKind>)>>;
+
+enum Content {
+    File(PathBuf),
+    Reader(Box<dyn Read + Send>),
+    Batches(Changes),
+}
+
+/// Something to ingest. Its name is in messages, hints at its format, and without its extension is its `${table_name}`.
+pub struct Input {
+    name: Arc<str>,
+    format: Option<Format>,
+    content: Content,
+}
+
+impl Input {
+    /// A local file.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self { name: path.to_string_lossy().into(), format: None, content: Content::File(path) }
+    }
+
+    /// Standard input, which has no table name.
+    pub fn stdin() -> Self {
+        Self::reader(STANDARD_INPUT, io::stdin())
+    }
+
+    /// A stream of text. It is read on a thread of its own, so it may block.
+    pub fn reader(name: &str, reader: impl Read + Send + 'static) -> Self {
+        Self { name: name.into(), format: None, content: Content::Reader(Box::new(reader)) }
+    }
+
+    /// Arrow batches, each with a kind for every row, or with none if all are inserts.
+    ///
+    /// A schema's metadata may have `database_name`, `schema_name`, `table_name`, `primary_keys` and
+    /// `partition_keys`, the last two with commas between the names.
+    pub fn batches(
+        name: &str,
+        batches: impl Stream<Item = datafusion::error::Result<(RecordBatch, Vec<RowKind>)>> + Send + 'static,
+    ) -> Self {
+        Self { name: name.into(), format: None, content: Content::Batches(batches.boxed()) }
+    }
+
+    /// Sets the format, instead of guessing it from the name and the first record.
+    #[must_use]
+    pub fn with_format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Refuses a file that is not there, before anything is written.
+    pub(super) fn check(&self) -> Result<()> {
+        match &self.content {
+            Content::File(path) if path.metadata().map_err(|cause| unreadable(&self.name, &cause))?.is_dir() => {
+                bail!(Invalid, "{} is a folder; name the files in it", self.name)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl std::fmt::Debug for Input {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Input").field("name", &self.name).field("format", &self.format).finish_non_exhaustive()
+    }
+}
+
+const STANDARD_INPUT: &str = "standard input";
+
+fn unreadable(name: &str, cause: &dyn std::fmt::Display) -> Error {
+    error!(Invalid, "cannot read {name}: {cause}")
+}
+
+/// Reads the inputs in order, until they end, one fails, or the receiver is dropped.
+pub(super) fn read(inputs: Vec<Input>, options: &Arc<IngestOptions>) -> Result<mpsc::Receiver<Result<Chunk>>> {
+    let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
+    let (runtime, marker) = (tokio::runtime::Handle::current(), Marker::new(options.job.is_some()));
+    let mut reader = Reader { sender, runtime, marker, options: Arc::clone(options) };
+    // Not one of the runtime's threads, since a runtime waits for those, and a read cannot be interrupted.
+    let spawned = std::thread::Builder::new().name("ingest".to_owned()).spawn(move || {
+        let read = std::panic::AssertUnwindSafe(|| inputs.into_iter().try_for_each(|input| reader.read(input)));
+        // A closed channel alone would pass for the end of the input.
+        if let Err(error) =
+            std::panic::catch_unwind(read).unwrap_or_else(|_| Err(error!(Damaged, "the input is damaged")))
+        {
+            let _ = reader.sender.blocking_send(Err(error));
+        }
+    });
+    spawned.map_err(|cause| error!(Engine, "cannot start a thread: {cause}"))?;
+    Ok(receiver)
+}
+
+struct Reader {
+    sender: mpsc::Sender<Result<Chunk>>,
+    runtime: tokio::runtime::Handle,
+    marker: Marker,
+    options: Arc<IngestOptions>,
+}
+
+impl Reader {
+    fn read(&mut self, Input { name, format, content }: Input) -> Result<()> {
+        let path = Path::new(&*name);
+        let stem =
+            path.file_name().and_then(|name| name.to_str()?.split('.').next()).filter(|_| &*name != STANDARD_INPUT);
+        let source = Source { table: stem.map(str::to_owned), ..Source::default() };
+        let format = format.or_else(|| formats::by_name(path));
+        match content {
+            Content::File(path) => {
+                let file = File::open(path).map_err(|cause| unreadable(&name, &cause))?;
+                let is_stream = !file.metadata().is_ok_and(|file| file.is_file());
+                match format {
+                    Some(Format::Parquet) => self.read_parquet(&name, file, &source),
+                    _ => self.read_text(&name, file, format, &source, is_stream),
+                }
+            }
+            Content::Reader(reader) => self.read_text(&name, reader, format, &source, true),
+            Content::Batches(mut batches) => {
+                let runtime = self.runtime.clone();
+                let batches = std::iter::from_fn(|| Some(runtime.block_on(batches.next())?.map_err(Error::from)));
+                self.read_batches(&name, batches, &source, true)
+            }
+        }
+    }
+
+    fn read_parquet(&mut self, name: &Arc<str>, file: File, source: &Source) -> Result<()> {
+        let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(|cause| unreadable(name, &cause))?;
+        let schema = Arc::clone(builder.schema());
+        let batches = builder.with_batch_size(BATCH_ROWS).build().map_err(|cause| unreadable(name, &cause))?;
+        // The reader's batches lack the file's metadata.
+        let batches = batches.map(|batch| {
+            let batch = batch.and_then(|batch| batch.with_schema(Arc::clone(&schema)));
+            Ok((batch.map_err(|cause| unreadable(name, &cause))?, Vec::new()))
+        });
+        self.read_batches(name, batches, source, false)
+    }
+
+    fn read_batches(
+        &mut self,
+        name: &Arc<str>,
+        batches: impl Iterator<Item = Result<(RecordBatch, Vec<RowKind>)>>,
+        source: &Source,
+        is_stream: bool,
+    ) -> Result<()> {
+        let mut decoder = formats::Batches::new(source);
+        for batch in batches {
+            let (batch, kinds) = batch?;
+            let mut chunk = decoder.chunk(batch, &kinds).map_err(|error| error.context(name))?;
+            (chunk.input, chunk.is_stream) = (Arc::clone(name), is_stream);
+            self.marker.mark_rows(&mut chunk);
+            self.send(chunk)?;
+        }
+        Ok(())
+    }
+
+    fn read_text(
+        &mut self,
+        name: &Arc<str>,
+        mut input: impl Read,
+        format: Option<Format>,
+        source: &Source,
+        is_stream: bool,
+    ) -> Result<()> {
+        let (mut pending, mut block, mut decoder) = (Vec::new(), vec![0; READ_BYTES], None::<Box<dyn Decoder>>);
+        loop {
+            let count = match input.read(&mut block) {
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+                other => other.map_err(|cause| unreadable(name, &cause))?,
+            };
+            pending.extend_from_slice(&block[..count]);
+            let at_end = count == 0;
+            if decoder.is_none()
+                && (at_end || pending.len() > MOST_RECORD_BYTES || formats::shows_enough(&pending, format))
+            {
+                let found = formats::decoder(&mut pending, format, source, &self.options);
+                decoder = Some(found.map_err(|error| error.context(name))?);
+            }
+            let Some(decoder) = &mut decoder else { continue };
+            let mut chunk = Chunk::default();
+            let used = decoder.decode(&pending, at_end, &mut chunk).map_err(|error| error.context(name))?;
+            (chunk.input, chunk.is_stream, chunk.is_unterminated) = (Arc::clone(name), is_stream, at_end);
+            self.marker.mark_text(&mut chunk, &pending);
+            if self.options.rejects.is_some() {
+                chunk.raw = pending[..used].to_vec();
+            }
+            pending.drain(..used);
+            self.send(chunk)?;
+            if pending.len() > MOST_RECORD_BYTES {
+                let (line, limit) = (decoder.line(), MOST_RECORD_BYTES >> 20);
+                bail!(
+                    Invalid,
+                    "{name}, line {line}: the record is larger than the limit of {limit} MiB; look for a missing line break or closing quote"
+                );
+            }
+            if at_end {
+                return Ok(());
+            }
+        }
+    }
+
+    fn send(&self, chunk: Chunk) -> Result<()> {
+        if chunk.records.is_empty() {
+            return Ok(());
+        }
+        self.sender.blocking_send(Ok(chunk)).map_err(|_| error!(Engine, "the run has ended"))
+    }
+}

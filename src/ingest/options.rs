@@ -1,0 +1,198 @@
+//! What a run is asked to do.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::error::{Result, Suggestion, bail};
+
+/// Options that change how files are written and committed, and not what they mean. One that ends in a dot starts many.
+const WRITER_OPTIONS: [&str; 14] = [
+    "commit.",
+    "compaction.",
+    "file.block-size",
+    "file.compression",
+    "file.compression.zstd-level",
+    "full-compaction.delta-commits",
+    "manifest.",
+    "metadata.stats-mode",
+    "parquet.",
+    "target-file-row-num",
+    "target-file-size",
+    "write-buffer-size",
+    "write-only",
+    "data-file.prefix",
+];
+
+/// What to do about a table's existence.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "shell", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum SchemaMode {
+    /// Create a missing table from the input
+    #[default]
+    CreateIfMissing,
+    /// Stop if the table is missing
+    ErrorIfMissing,
+    /// Drop the table, and create it from the input
+    Recreate,
+}
+
+/// What to do about the rows that a table has.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "shell", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum DataMode {
+    /// Keep them
+    #[default]
+    Append,
+    /// Remove them all, in the first commit
+    Overwrite,
+    /// Stop if there are any
+    ErrorIfData,
+}
+
+/// How to read a date such as 01/02/2024.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "shell", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum DateOrder {
+    /// The day comes first
+    Dmy,
+    /// The month comes first
+    Mdy,
+}
+
+/// How to read a number such as 1,234 in CSV.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "shell", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum DecimalMark {
+    /// A point starts the fraction, and commas group thousands
+    Point,
+    /// A comma starts the fraction, and points group thousands
+    Comma,
+}
+
+/// Settings of an [`Ingest`](super::Ingest). Start from `default()`, and set fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct IngestOptions {
+    /// `database.table`, which may hold `${database_name}`, `${schema_name}` and `${table_name}`.
+    /// Without it, each record goes to its source's table name in `default`.
+    pub table: Option<String>,
+    /// Writes to this branch, which is created empty if it is missing.
+    pub branch: Option<String>,
+    /// Insists on a key: the table's, or `primary_keys`.
+    pub upsert: bool,
+    /// The key of a created table. Without it, the source's key is taken where the input names one.
+    pub primary_keys: Vec<String>,
+    /// Columns, transforms such as `days(ts)`, or `${partition_keys}` for the source's.
+    pub partition_keys: Vec<String>,
+    /// The options of a created table.
+    pub table_options: BTreeMap<String, String>,
+    /// Overrides the table's writer settings for this run.
+    pub write_options: BTreeMap<String, String>,
+    /// What to do about a table's existence.
+    pub schema_mode: SchemaMode,
+    /// What to do about the rows that a table has.
+    pub data_mode: DataMode,
+    /// A SQL condition. The first commit deletes the rows that meet it, before it adds any.
+    pub delete_where: Option<String>,
+    /// Adds columns and widens types as the input needs.
+    pub evolve_schema: bool,
+    /// Keeps the case of names, instead of matching any case and creating them in lower case.
+    pub case_sensitive: bool,
+    /// Commits after this many records. The default is a million.
+    pub commit_rows: usize,
+    /// Commits when the oldest waiting record is this old. The default is ten seconds.
+    pub commit_interval: Duration,
+    /// Names the run, so that a restart on the same input skips what is committed.
+    pub job: Option<String>,
+    /// Appends bad records to this file as JSON lines, instead of stopping at the first.
+    pub rejects: Option<PathBuf>,
+    /// Without it, a date that could be read both ways is a bad record.
+    pub date_order: Option<DateOrder>,
+    /// Without it, a number that could be read both ways is a bad record.
+    pub decimal_mark: Option<DecimalMark>,
+}
+
+impl Default for IngestOptions {
+    fn default() -> Self {
+        Self {
+            table: None,
+            branch: None,
+            upsert: false,
+            primary_keys: Vec::new(),
+            partition_keys: Vec::new(),
+            table_options: BTreeMap::new(),
+            write_options: BTreeMap::new(),
+            schema_mode: SchemaMode::default(),
+            data_mode: DataMode::default(),
+            delete_where: None,
+            evolve_schema: false,
+            case_sensitive: false,
+            commit_rows: 1_000_000,
+            commit_interval: Duration::from_secs(10),
+            job: None,
+            rejects: None,
+            date_order: None,
+            decimal_mark: None,
+        }
+    }
+}
+
+impl IngestOptions {
+    pub(super) fn check(&self) -> Result<()> {
+        if self.commit_rows == 0 {
+            bail!(Invalid, "--commit-rows must be at least 1");
+        }
+        if self.delete_where.is_some() && self.data_mode == DataMode::Overwrite {
+            bail!(
+                Invalid,
+                "an overwrite removes every row, so leave out either --delete-where or --data-mode overwrite"
+            );
+        }
+        if self.branch.is_some() && self.schema_mode == SchemaMode::Recreate {
+            bail!(
+                Invalid,
+                "--schema-mode recreate would drop the whole table, not only the --branch; delete the branch instead"
+            );
+        }
+        let is_plain = |job: &String| {
+            (1..=100).contains(&job.len()) && job.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        if !self.job.iter().all(is_plain) {
+            bail!(Invalid, "a job's name is up to 100 letters, digits, dashes, dots and underscores");
+        }
+        let is_known = |key: &str| {
+            WRITER_OPTIONS.iter().any(|known| key == *known || (known.ends_with('.') && key.starts_with(known)))
+        };
+        match self.write_options.keys().find(|key| !is_known(key)) {
+            Some(key) => bail!(
+                Invalid,
+                "'{key}' is not a writer setting, so --write-option cannot override it; use --option for a new table, or ALTER TABLE{}",
+                Suggestion::among(key, WRITER_OPTIONS)
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// A name as it is created.
+    pub(super) fn spelled(&self, name: &str) -> String {
+        if self.case_sensitive { name.to_owned() } else { name.to_lowercase() }
+    }
+
+    /// Where a name is among others. The same spelling wins over another case.
+    pub(super) fn find<'a>(&self, name: &str, mut among: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
+        let wanted = self.spelled(name);
+        among.clone().position(|known| known == name).or_else(|| among.position(|known| self.spelled(known) == wanted))
+    }
+}
+
+/// Option values can be secrets.
+impl std::fmt::Debug for IngestOptions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("IngestOptions").field("table", &self.table).field("job", &self.job).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,97 @@
+//! SQL inside other requests: a condition to delete by, and a script of declarations.
+
+use datafusion::prelude::DataFrame;
+use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::tokenizer::Token;
+use futures::{StreamExt, TryStreamExt};
+
+use super::PaimonSession;
+use super::command::Command;
+use super::statement::Statement;
+use crate::catalog::PaimonCatalog;
+use crate::error::{Error, Result, bail, error};
+use crate::files::BatchStream;
+use crate::view::TableState;
+use crate::write::WriteContext;
+use crate::write::ddl::Definition;
+
+/// A `CREATE TABLE` statement.
+pub(crate) struct Declaration {
+    pub database: String,
+    pub table: String,
+    /// An error if only the name could be parsed.
+    pub definition: Result<Definition>,
+}
+
+impl PaimonSession {
+    pub(crate) async fn default_warehouse(&self) -> Result<PaimonCatalog> {
+        let statement = Statement::new(self, "")?;
+        let name = &statement.state.config_options().catalog.default_catalog;
+        let missing = || {
+            error!(
+                Invalid,
+                "the session's default catalog, \"{name}\", is not a Paimon warehouse; choose one with USE CATALOG"
+            )
+        };
+        statement.warehouse(name).await?.ok_or_else(missing)
+    }
+
+    pub(crate) fn write_context(&self) -> WriteContext {
+        WriteContext::new(&self.context().runtime_env(), &self.context().copied_config())
+    }
+
+    pub(crate) fn parse_condition(&self, text: &str) -> Result<Expr> {
+        Ok(Statement::new(self, text)?.parse(|syntax| {
+            let condition = syntax.parser.parse_expr()?;
+            syntax.end().map(|()| condition)
+        })?)
+    }
+
+    /// The input of a modification that deletes the rows which meet the condition.
+    pub(crate) async fn rows_to_delete(&self, state: &TableState, condition: &str) -> Result<BatchStream> {
+        let mut statement = Statement::new(self, "")?;
+        statement.register_assignments(&state.schema)?;
+        let plan = statement.plan_row_deletion(state, self.parse_condition(condition)?).await?;
+        Ok(DataFrame::new(statement.state, plan).execute_stream().await?.map_err(Error::from).boxed())
+    }
+
+    /// `USE` sets the database of later names, and `CREATE DATABASE` is accepted.
+    pub(crate) fn declarations(&self, script: &str) -> Result<Vec<Declaration>> {
+        let mut statement = Statement::new(self, script.trim_start_matches('\u{feff}'))?;
+        let (tokens, mut declarations) = (std::mem::take(&mut statement.tokens), Vec::new());
+        for tokens in tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty()) {
+            statement.tokens = tokens.to_vec();
+            let line = tokens[0].span.start.line;
+            let defaults = statement.state.config_options().catalog.clone();
+            let command = statement.parse(|syntax| {
+                syntax.needs_full_decimals = true;
+                Command::parse(syntax)
+            });
+            match command.map_err(|error| Error::from(error).context(format_args!("line {line}")))? {
+                Some(Command::CreateTable { name, table, .. }) => {
+                    let name = statement.resolve(&name)?;
+                    let definition = match *table {
+                        _ if *name.catalog != defaults.default_catalog => {
+                            Err(error!(Invalid, "it names the catalog \"{}\"; write database.table", name.catalog))
+                        }
+                        Ok(table) if table.query.is_some() => {
+                            Err(error!(Invalid, "a declaration lists its columns, and has no AS SELECT"))
+                        }
+                        other => other.map(|table| table.definition).map_err(Error::from),
+                    };
+                    declarations.push(Declaration {
+                        database: name.schema.to_string(),
+                        table: name.table.to_string(),
+                        definition,
+                    });
+                }
+                Some(Command::Use(name)) if name.len() == 1 => {
+                    statement.state.config_mut().options_mut().catalog.default_schema = name.concat()
+                }
+                Some(Command::CreateDatabase { .. }) => {}
+                _ => bail!(Invalid, "line {line}: only CREATE TABLE, CREATE DATABASE and USE can be declared"),
+            }
+        }
+        Ok(declarations)
+    }
+}

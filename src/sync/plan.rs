@@ -1,0 +1,196 @@
+//! The differences between a table and its declaration.
+
+use super::report::{Change, Disposition};
+use crate::paimon::options::is_secret;
+use crate::paimon::schema::TableSchema;
+use crate::paimon::types::{Field, Kind, Type};
+use crate::publish::{FORMAT_VERSION, Settings, hide_storage_from_java};
+use crate::write::ddl::{Alteration, Definition, Position};
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub changes: Vec<Change>,
+    pub alterations: Vec<Alteration>,
+}
+
+/// Makes every struct's fields nullable, as Spark creates them.
+pub(super) fn relaxed(mut definition: Definition) -> Definition {
+    fn relax(kind: &mut Kind) {
+        match kind {
+            Kind::Row(fields) => fields.iter_mut().for_each(|field| {
+                field.data_type.nullable = true;
+                relax(&mut field.data_type.kind);
+            }),
+            Kind::Array(element) | Kind::Multiset(element) => relax(&mut element.kind),
+            Kind::Map(key, value) => [key, value].into_iter().for_each(|part| relax(&mut part.kind)),
+            _ => {}
+        }
+    }
+    definition.fields.iter_mut().for_each(|field| relax(&mut field.data_type.kind));
+    definition.comment = definition.options.remove("comment").or(definition.comment);
+    definition
+}
+
+/// Gives a new published table format 3 if its types need that, and it names no format itself.
+pub(super) fn with_needed_format(mut definition: Definition, schema: &TableSchema) -> Definition {
+    let needs_three =
+        schema.fields.iter().any(|field| field.find(&|kind| kind.is_spatial() || *kind == Kind::Variant).is_some());
+    if needs_three && Settings::of_table(schema).is_ok_and(|settings| settings.is_some()) {
+        definition.options.entry(FORMAT_VERSION.to_owned()).or_insert_with(|| "3".to_owned());
+    }
+    definition
+}
+
+impl Plan {
+    pub(super) fn new(current: &TableSchema, wanted: &TableSchema, allows_drops: bool) -> Self {
+        let mut plan = Self::default();
+        for (what, current, wanted) in [
+            ("primary key", &current.primary_keys, &wanted.primary_keys),
+            ("partition key", &current.partition_keys, &wanted.partition_keys),
+        ] {
+            if current != wanted {
+                plan.block(
+                    format!("change the {what} from ({}) to ({})", current.join(", "), wanted.join(", ")),
+                    "that needs a new table",
+                );
+            }
+        }
+        // Unquoted names are lowercased, while Java keeps their case.
+        let counterpart = |field: &Field| {
+            let is_spare =
+                |known: &&Field| known.name.eq_ignore_ascii_case(&field.name) && wanted.field(&known.name).is_err();
+            current.field(&field.name).ok().or_else(|| current.fields.iter().find(is_spare))
+        };
+        let mut previous: Option<&str> = None;
+        for field in &wanted.fields {
+            match counterpart(field) {
+                Some(existing) => plan.compare(existing, field, current),
+                None if !field.data_type.nullable => {
+                    plan.block(format!("add column {field}"), "existing rows have no value for it")
+                }
+                None => {
+                    let is_last = wanted
+                        .fields
+                        .iter()
+                        .skip_while(|other| *other != field)
+                        .all(|later| counterpart(later).is_none());
+                    let position =
+                        (!is_last).then(|| previous.map_or(Position::First, |name| Position::After(name.to_owned())));
+                    plan.make(
+                        format!("add column {field}"),
+                        Alteration::Add { parent: Vec::new(), field: field.clone(), position, if_absent: false },
+                    );
+                }
+            }
+            previous = Some(&counterpart(field).unwrap_or(field).name);
+        }
+        for field in
+            current.fields.iter().filter(|known| !wanted.fields.iter().any(|field| counterpart(field) == Some(known)))
+        {
+            let description = format!("drop column `{}`", field.name);
+            match allows_drops {
+                true => plan.make(description, Alteration::Drop { column: vec![field.name.clone()], if_exists: false }),
+                false => plan
+                    .changes
+                    .push(Change::new(format!("{description}: it needs --allow-drop"), Disposition::Withheld)),
+            }
+        }
+        plan.compare_options(current, wanted);
+        plan
+    }
+
+    fn make(&mut self, description: String, alteration: Alteration) {
+        self.changes.push(Change::new(description, Disposition::Planned));
+        self.alterations.push(alteration);
+    }
+
+    fn block(&mut self, description: String, reason: &str) {
+        self.changes.push(Change::new(format!("{description}: {reason}"), Disposition::Blocked));
+    }
+
+    fn compare(&mut self, current: &Field, wanted: &Field, table: &TableSchema) {
+        let (name, path) = (&current.name, || vec![current.name.clone()]);
+        let is_key = table.primary_keys.contains(name)
+            || table.partition_keys.contains(name)
+            || table.options.list("bucket-key").contains(&name.as_str());
+        let change = format!("change column `{name}` from {} to {}", current.kind(), wanted.kind());
+        match widened(current.kind(), wanted.kind()) {
+            Ok(kind) if kind == *current.kind() => {}
+            Ok(_) if is_key => self.block(change, "the type of a key cannot change"),
+            Ok(kind) => self.make(
+                format!("widen column `{name}` from {} to {kind}", current.kind()),
+                Alteration::Retype(path(), kind.nullable()),
+            ),
+            Err(reason) => self.block(change, reason),
+        }
+        match (current.data_type.nullable, wanted.data_type.nullable) {
+            (true, false) => self.block(format!("make column `{name}` NOT NULL"), "stored rows may have NULL there"),
+            (false, true) if !table.primary_keys.contains(name) => {
+                self.make(format!("allow NULL in column `{name}`"), Alteration::AllowNull(path()))
+            }
+            _ => {}
+        }
+        if let Some(comment) =
+            wanted.description.as_ref().filter(|comment| current.description.as_deref().unwrap_or_default() != *comment)
+        {
+            self.make(format!("set the comment of column `{name}`"), Alteration::Describe(path(), comment.clone()));
+        }
+        if wanted.default_value.is_some() && wanted.default_value != current.default_value {
+            self.block(format!("change the default of column `{name}`"), "a default cannot be changed");
+        }
+    }
+
+    /// Options and comments that the declaration leaves out stay as they are.
+    fn compare_options(&mut self, current: &TableSchema, wanted: &TableSchema) {
+        for (key, value) in &wanted.options.0 {
+            let [mut before, mut after] = [current.clone(), current.clone()];
+            after.options.0.insert(key.clone(), value.clone());
+            [&mut before, &mut after].into_iter().for_each(hide_storage_from_java);
+            if before.options != after.options {
+                let shown = if is_secret(key, value) { "******" } else { value };
+                self.make(
+                    format!("set option '{key}' = '{shown}'"),
+                    Alteration::SetOptions([(key.clone(), value.clone())].into()),
+                );
+            }
+        }
+        if let Some(comment) =
+            wanted.comment.as_ref().filter(|comment| current.comment.as_deref().unwrap_or_default() != *comment)
+        {
+            self.make(
+                "set the table's comment".to_owned(),
+                Alteration::SetOptions([("comment".to_owned(), comment.clone())].into()),
+            );
+        }
+    }
+}
+
+/// The current type as far as it has to be widened, or why it cannot become the wanted one.
+fn widened(current: &Kind, wanted: &Kind) -> Result<Kind, &'static str> {
+    const IN_A_STRUCT: &str = "changes inside a struct are not made; use ALTER TABLE";
+    let part = |current: &Type, wanted: &Type| {
+        widened(&current.kind, &wanted.kind).map(|kind| Box::new(Type { kind, nullable: current.nullable }))
+    };
+    Ok(match (current, wanted) {
+        (Kind::Char(_) | Kind::VarChar(_), &Kind::STRING) => current.clone(),
+        (Kind::Array(current), Kind::Array(wanted)) => Kind::Array(part(current, wanted)?),
+        (Kind::Multiset(current), Kind::Multiset(wanted)) => Kind::Multiset(part(current, wanted)?),
+        (Kind::Map(key, value), Kind::Map(wanted_key, wanted_value)) => match part(key, wanted_key)? {
+            same if same == *key => Kind::Map(same, part(value, wanted_value)?),
+            _ => return Err("the type of a map's key cannot change"),
+        },
+        (Kind::Row(fields), Kind::Row(wanted)) => {
+            let is_same = |(field, wanted): (&Field, &Field)| {
+                field.name.eq_ignore_ascii_case(&wanted.name)
+                    && widened(field.kind(), wanted.kind()).as_ref() == Ok(field.kind())
+            };
+            (fields.len() == wanted.len() && fields.iter().zip(wanted).all(is_same))
+                .then(|| current.clone())
+                .ok_or(IN_A_STRUCT)?
+        }
+        _ => current
+            .widens_to(wanted)
+            .then(|| wanted.clone())
+            .ok_or("that is no widening, so stored values might not fit")?,
+    })
+}

@@ -1,0 +1,59 @@
+//! The subcommand as a process: pipes, signals and being killed.
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use super::Lake;
+use crate::support::{assert_mentions, rows};
+
+fn start(lake: &Lake, arguments: &[&str]) -> Child {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_datafusion-paimon"));
+    command.args(["ingest", "--warehouse", lake.warehouse.root(), "--table", "t"]).args(arguments);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+}
+
+async fn wait_for_rows(lake: &Lake, child: &mut Child, count: usize) {
+    while lake.rows("t").await.len() < count {
+        assert!(child.try_wait().unwrap().is_none() || lake.rows("t").await.len() >= count, "it ended early");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+#[tokio::test]
+async fn an_idle_stream_commits_by_time() {
+    let lake = Lake::new("CREATE TABLE t (k INT)").await;
+    let mut child = start(&lake, &["--commit-interval", "50ms"]);
+    for count in 1..=2 {
+        writeln!(child.stdin.as_mut().unwrap(), "{{\"k\":{count}}}").unwrap();
+        wait_for_rows(&lake, &mut child, count).await;
+    }
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"default.t: 2 records in 2 commits\n");
+}
+
+#[tokio::test]
+async fn an_interrupt_commits_what_is_complete() {
+    let lake = Lake::new("CREATE TABLE t (k INT)").await;
+    let mut child = start(&lake, &["-", "--format", "csv", "--commit-rows", "2", "--commit-interval", "1h"]);
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(b"k\n1\n2\n3\n4").unwrap();
+    wait_for_rows(&lake, &mut child, 2).await;
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+    let output = child.wait_with_output().unwrap();
+    assert_mentions(&String::from_utf8(output.stdout).unwrap(), &["3 records", "Stopped"]);
+    assert_eq!(lake.rows("t").await, ["1", "2", "3"]);
+}
+
+#[tokio::test]
+async fn a_job_that_is_killed_again_and_again_writes_each_row_once() {
+    let lake = Lake::new("CREATE TABLE t (k BIGINT)").await;
+    let file = lake.file("in.json", (0..600).map(|k| format!("{{\"k\":{k}}}\n")).collect::<String>());
+    for count in [50, 200, 350] {
+        let mut child = start(&lake, &[&file, "--job", "j", "--commit-rows", "13"]);
+        wait_for_rows(&lake, &mut child, count).await;
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }
+    assert!(start(&lake, &[&file, "--job", "j"]).wait_with_output().unwrap().status.success());
+    assert_eq!(rows(&lake.session, "SELECT count(*), count(DISTINCT k) FROM t").await, ["600 600"]);
+}

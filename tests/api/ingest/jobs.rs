@@ -1,0 +1,63 @@
+//! A named job loses and repeats nothing.
+
+use datafusion_paimon::ingest::{DataMode, IngestOptions, SchemaMode};
+
+use super::{Lake, events};
+use crate::support::run;
+
+fn job(options: &mut IngestOptions) {
+    (options.job, options.commit_rows) = (Some("nightly".into()), 2);
+}
+
+#[tokio::test]
+async fn a_restart_skips_what_is_committed_even_after_expiry() {
+    let lake = Lake::new("CREATE TABLE t (k INT)").await;
+    lake.refuse("in.csv", "k\n1\n2\n3\nx\n", job, &["line 5"]).await;
+    run(&lake.session, "INSERT INTO t VALUES (0); CALL sys.expire_snapshots(`table` => 't', retain_max => 1)").await;
+    for skipped in [2, 5] {
+        assert_eq!(lake.ingest("in.csv", "k\n1\n2\n3\n4\n5\n", job).await.skipped, skipped);
+        assert_eq!(lake.rows("t").await, ["0", "1", "2", "3", "4", "5"]);
+    }
+}
+
+#[tokio::test]
+async fn a_restart_does_not_replace_the_table_again() {
+    let lake = Lake::new("CREATE TABLE t AS SELECT 'old' AS other").await;
+    for input in ["k\n1\n", "k\n1\n2\n"] {
+        lake.ingest("in.csv", input, |options| {
+            job(options);
+            (options.schema_mode, options.data_mode) = (SchemaMode::Recreate, DataMode::Overwrite);
+        })
+        .await;
+    }
+    assert_eq!(lake.rows("t").await, ["1", "2"]);
+}
+
+#[tokio::test]
+async fn another_input_under_the_same_name_is_refused() {
+    let lake = Lake::new("").await;
+    lake.ingest("in.csv", "k\n1\n2\n3\n", job).await;
+    for other in ["k\n1\n9\n3\n4\n", "k\n1\n2\n"] {
+        lake.refuse("in.csv", other, job, &["job nightly", "first 3 records", "new job name"]).await;
+    }
+    assert_eq!(lake.rows("t").await, ["1", "2", "3"]);
+}
+
+#[tokio::test]
+async fn a_table_that_is_behind_the_others_catches_up_alone() {
+    let lake = Lake::new("").await;
+    let pair = |k: i32| {
+        let event = events(&format!("c null {{\"k\":{k}}}"));
+        event.clone() + &event.replace("Items", "other")
+    };
+    let (input, rejects) = (pair(1) + "bad\n" + &pair(2) + &pair(3), lake.file("rejects", ""));
+    let set = |options: &mut IngestOptions| {
+        job(options);
+        (options.table, options.rejects) = (None, Some(rejects.clone().into()));
+    };
+    lake.ingest("in.json", &input, set).await;
+    run(&lake.session, "CALL sys.rollback_to('other', snapshot_id => 1)").await;
+    assert_eq!(lake.ingest("in.json", &input, set).await.records, 2);
+    assert_eq!([lake.rows("items").await, lake.rows("other").await], [["1", "2", "3"]; 2]);
+    assert_eq!(std::fs::read_to_string(&rejects).unwrap().lines().count(), 1);
+}
