@@ -128,6 +128,21 @@ impl PaimonCatalog {
         branch.map_or_else(|| Ok(table.clone()), |branch| table.on_branch(branch))
     }
 
+    /// The database and table that are listed under these names in some case, or else the names as they are.
+    pub(crate) async fn in_any_case(&self, database: &str, name: &str) -> Result<(String, String)> {
+        self.refresh().await?;
+        let listed = |name: &str, known: Vec<String>| {
+            let alike = known
+                .iter()
+                .find(|known| *known == name)
+                .or_else(|| known.iter().find(|known| known.to_lowercase() == name.to_lowercase()));
+            alike.map_or(name, String::as_str).to_owned()
+        };
+        let database = listed(database, self.schema_names());
+        let name = listed(name, self.listed_tables(&database).into_iter().collect());
+        Ok((database, name))
+    }
+
     pub(crate) async fn no_such_database(&self, database: &str) -> Error {
         let root = &self.0.root;
         if root.is_missing_folder().await.unwrap_or_default() {

@@ -61,7 +61,6 @@ fn bodies<T>(
     Ok(texts(parts, write)?.into_iter().map(body).collect())
 }
 
-#[cfg(feature = "spatial")]
 pub(crate) fn from_wkt(text: &str) -> Result<Vec<u8>> {
     const MAX_BRACKETS: i32 = 35;
     let invalid = |cause: &dyn std::fmt::Display| {

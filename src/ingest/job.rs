@@ -15,7 +15,7 @@ use crate::write::CommitId;
 const CHECKSUM_BITS: u32 = 22;
 
 /// How many records have been read, above a checksum of them that tells one input from another.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Mark(i64);
 
 impl Mark {

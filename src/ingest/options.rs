@@ -147,11 +147,10 @@ impl IngestOptions {
         if self.commit_rows == 0 {
             bail!(Invalid, "--commit-rows must be at least 1");
         }
-        if self.delete_where.is_some() && self.data_mode == DataMode::Overwrite {
-            bail!(
-                Invalid,
-                "an overwrite removes every row, so leave out either --delete-where or --data-mode overwrite"
-            );
+        if self.delete_where.is_some()
+            && (self.data_mode == DataMode::Overwrite || self.schema_mode == SchemaMode::Recreate)
+        {
+            bail!(Invalid, "overwrite and recreate remove every row, so leave out either that mode or --delete-where");
         }
         if self.branch.is_some() && self.schema_mode == SchemaMode::Recreate {
             bail!(

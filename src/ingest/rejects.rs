@@ -1,21 +1,24 @@
 //! The file that bad records go to, one JSON object a line.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use datafusion::arrow::json::LineDelimitedWriter;
+use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::chunk::Fault;
+use super::job::Mark;
 use crate::error::{Error, Result, bail, error};
 
 pub(super) struct Rejects {
     path: PathBuf,
     file: File,
     job: Option<String>,
-    /// An earlier run of the job has written its rejects up to this record.
-    written: u64,
+    /// The records that earlier runs of the job have rejected.
+    written: HashSet<Mark>,
 }
 
 fn failure(path: &Path, cause: &io::Error) -> Error {
@@ -26,7 +29,7 @@ impl Rejects {
     pub(super) fn open(path: &Path, job: Option<String>) -> Result<Self> {
         let mut file =
             File::options().create(true).read(true).append(true).open(path).map_err(|cause| failure(path, &cause))?;
-        let (mut written, mut line, mut is_cut_off) = (0, Vec::new(), false);
+        let (mut written, mut line, mut is_cut_off) = (HashSet::new(), Vec::new(), false);
         // A pipe or a terminal has nothing to read back.
         let mut earlier = Some(BufReader::new(&file)).filter(|_| file.metadata().is_ok_and(|file| file.is_file()));
         while let Some(earlier) = &mut earlier
@@ -37,7 +40,7 @@ impl Rejects {
             }
             let entry: Json = serde_json::from_slice(&line).unwrap_or_default();
             if job.is_some() && entry["job"].as_str() == job.as_deref() {
-                written = written.max(entry["position"].as_u64().unwrap_or_default());
+                written.extend(Mark::deserialize(&entry["position"]));
             }
             is_cut_off = !std::mem::take(&mut line).ends_with(b"\n");
         }
@@ -50,11 +53,11 @@ impl Rejects {
     /// Comes before the commit that passes over these records, so that none is lost. Returns how many are new.
     pub(super) fn write(&mut self, faults: &[Fault]) -> Result<u64> {
         let (mut lines, mut count) = (String::new(), 0);
-        for fault in faults.iter().filter(|fault| fault.record().mark.count() > self.written) {
+        for fault in faults.iter().filter(|fault| !self.written.contains(&fault.record().mark)) {
             let record = fault.record();
             let mut entry = json!({"file": &*fault.chunk.input, "line": record.line, "error": fault.problem.cause, "record": text_of(fault)});
             if let Some(job) = &self.job {
-                (entry["job"], entry["position"]) = (job.as_str().into(), record.mark.count().into());
+                (entry["job"], entry["position"]) = (job.as_str().into(), json!(record.mark));
             }
             (lines, count) = (lines + &entry.to_string() + "\n", count + 1);
         }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::chunk::{Chunk, Event, Fault, Piece, Problem, Source, layout_id};
 use super::input::{self, Input};
 use super::naming::Template;
-use super::options::IngestOptions;
+use super::options::{DataMode, IngestOptions, SchemaMode};
 use super::rejects::Rejects;
 use super::round::Round;
 use super::target::Target;
@@ -144,6 +144,11 @@ impl Run<'_> {
             }
         }
         self.commit(!self.report.was_stopped).await?;
+        let replaces = self.ingest.options.schema_mode == SchemaMode::Recreate
+            || self.ingest.options.data_mode == DataMode::Overwrite;
+        for target in self.targets.iter().filter(|target| target.is_untouched && replaces) {
+            log::warn!("table {} is left as it was, because no row came for it", target.report.name);
+        }
         match self.targets.iter().find(|target| target.is_catching_up && !self.report.was_stopped) {
             Some(target) => Err(self.other_input(target)),
             None => Ok(()),
@@ -263,6 +268,9 @@ impl Run<'_> {
             }
         }
         self.catch_up(round).await?;
+        // A commit came only after the bad records before it were set aside.
+        let passed = self.targets.iter().filter_map(|target| target.committed).max().unwrap_or_default();
+        faults.retain(|fault| fault.record().mark.count() > passed.count());
         Ok((work, faults, skipped))
     }
 

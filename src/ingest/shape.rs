@@ -76,7 +76,15 @@ impl<'a> Needs<'a> {
             }
         }
         let guessed = new.iter_mut().zip(guesses).filter_map(|(field, guess)| Some((field, guess?)));
-        guessed.for_each(|(field, guess)| field.data_type.kind = guess.kind());
+        for (field, guess) in guessed {
+            if matches!(guess, Guess::Mixed) {
+                log::warn!(
+                    "column \"{}\" becomes STRING, because its values have different types; if a total, a unit or a word stands among numbers or dates, correct the input or create the table first",
+                    field.name
+                );
+            }
+            field.data_type.kind = guess.kind();
+        }
         new
     }
 

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, new_null_array};
-use datafusion::catalog::CatalogProvider;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::chunk::{Fault, Piece};
@@ -62,14 +61,10 @@ impl Target {
         (database, name): &(String, String),
         options: &Arc<IngestOptions>,
     ) -> Result<Self> {
-        catalog.refresh().await?;
-        let spelled = |name: &str, known: Vec<String>| {
-            options
-                .find(name, known.iter().map(String::as_str))
-                .map_or_else(|| options.spelled(name), |index| known[index].clone())
+        let (database, name) = match options.case_sensitive {
+            true => (database.clone(), name.clone()),
+            false => catalog.in_any_case(&database.to_lowercase(), &name.to_lowercase()).await?,
         };
-        let database = spelled(database, catalog.schema_names());
-        let name = spelled(name, catalog.schema(&database).map(|database| database.table_names()).unwrap_or_default());
         let main = catalog.handle(&database, &name)?;
         let table = main.on_branch(options.branch.as_deref().unwrap_or(MAIN_BRANCH))?;
         if options.schema_mode == SchemaMode::ErrorIfMissing && !main.exists().await? {
@@ -143,6 +138,14 @@ impl Target {
             bail!(Invalid, "its primary key is {}, which --primary-keys cannot change", own.join(", "));
         }
         check_writable(&state.schema)?;
+        if let Some(condition) = options.delete_where.as_ref().filter(|_| self.is_untouched) {
+            drop(
+                self.session
+                    .rows_to_delete(&state, condition)
+                    .await
+                    .map_err(|error| error.context("--delete-where"))?,
+            );
+        }
         if options.data_mode == DataMode::ErrorIfData
             && self.is_untouched
             && state.table.branch_root == self.table.branch_root
@@ -259,24 +262,25 @@ impl Target {
             );
         }
         let mut rows: BatchStream = stream::iter(batches.to_vec()).map(Ok).boxed();
-        let operation = match self.options.delete_where.as_ref().filter(|_| self.is_untouched) {
-            Some(condition) => {
-                let deleted = self
-                    .session
-                    .rows_to_delete(&state, condition)
-                    .await
-                    .map_err(|error| error.context("--delete-where"))?;
-                if !state.schema.is_keyed() {
-                    rows = rows.and_then(|batch| async move { without_address(&batch) }).boxed();
+        let operation =
+            match self.options.delete_where.as_ref().filter(|_| self.is_untouched && state.snapshot.is_some()) {
+                Some(condition) => {
+                    let deleted = self
+                        .session
+                        .rows_to_delete(&state, condition)
+                        .await
+                        .map_err(|error| error.context("--delete-where"))?;
+                    if !state.schema.is_keyed() {
+                        rows = rows.and_then(|batch| async move { without_address(&batch) }).boxed();
+                    }
+                    rows = deleted.chain(rows).boxed();
+                    Operation::Modify { depends_on_absence: true }
                 }
-                rows = deleted.chain(rows).boxed();
-                Operation::Modify { depends_on_absence: true }
-            }
-            None if self.is_untouched && self.options.data_mode == DataMode::Overwrite => {
-                Operation::Overwrite(Overwrite::Matching(Vec::new()))
-            }
-            None => Operation::Insert,
-        };
+                None if self.is_untouched && self.options.data_mode == DataMode::Overwrite => {
+                    Operation::Overwrite(Overwrite::Matching(Vec::new()))
+                }
+                None => Operation::Insert,
+            };
         Change { state, operation, commit_id: job.map(|job| job.commit_id(mark)) }
             .apply(rows, &self.session.write_context())
             .await

@@ -57,7 +57,7 @@ pub async fn sync(session: &PaimonSession, script: &str, options: &SyncOptions) 
     let mut outcomes = Vec::new();
     for (declaration, name) in declarations.into_iter().zip(&names) {
         let mut table = TableSync { session, options, outcome: TableOutcome::new(name) };
-        let result = match names.iter().filter(|other| *other == name).count() {
+        let result = match names.iter().filter(|other| other.to_lowercase() == name.to_lowercase()).count() {
             1 => on_heap(|| table.run(&catalog, declaration)).await,
             _ => Err(crate::error::error!(Invalid, "it is declared more than once")),
         };
@@ -77,8 +77,8 @@ impl TableSync<'_> {
     async fn run(&mut self, catalog: &PaimonCatalog, declaration: Declaration) -> Result<()> {
         let (context, definition) = (self.session.write_context(), declaration.definition?);
         ddl::check_name("database", &declaration.database).and(ddl::check_name("table", &declaration.table))?;
-        let (table, definition) =
-            (catalog.handle(&declaration.database, &declaration.table)?, plan::relaxed(definition));
+        let (database, name) = catalog.in_any_case(&declaration.database, &declaration.table).await?;
+        let (table, definition) = (catalog.handle(&database, &name)?, plan::relaxed(definition));
         let wanted = definition.clone().into_schema()?;
         ddl::check_fields(&wanted.fields)?;
 

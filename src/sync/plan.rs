@@ -48,7 +48,9 @@ impl Plan {
             ("primary key", &current.primary_keys, &wanted.primary_keys),
             ("partition key", &current.partition_keys, &wanted.partition_keys),
         ] {
-            if current != wanted {
+            if current.len() != wanted.len()
+                || current.iter().zip(wanted).any(|(current, wanted)| !current.eq_ignore_ascii_case(wanted))
+            {
                 plan.block(
                     format!("change the {what} from ({}) to ({})", current.join(", "), wanted.join(", ")),
                     "that needs a new table",

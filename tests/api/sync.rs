@@ -135,3 +135,11 @@ fn the_exit_code_tells_sync_drift_and_failure_apart() {
         assert_eq!((output.status.code(), &report["tables"][0]["status"]), (Some(code), &json!(status)));
     }
 }
+
+#[tokio::test]
+async fn unquoted_names_find_what_java_spelled_with_capitals() {
+    let warehouse = Warehouse::with(&[]);
+    let session = warehouse.session().await;
+    run(&session, "CREATE DATABASE `Shop`; CREATE TABLE `Shop`.`Orders` (`ID` INT PRIMARY KEY)").await;
+    assert_eq!(status(&session, "CREATE TABLE Shop.Orders (ID INT PRIMARY KEY)").await, Status::InSync);
+}

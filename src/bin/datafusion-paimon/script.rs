@@ -9,7 +9,9 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 pub fn read(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).map_err(|cause| match cause.kind() {
+    // A comment ends only at a line feed, which old Macs leave out.
+    let with_line_feeds = |text: String| if text.contains('\n') { text } else { text.replace('\r', "\n") };
+    std::fs::read_to_string(path).map(with_line_feeds).map_err(|cause| match cause.kind() {
         io::ErrorKind::InvalidData => exec_datafusion_err!("{} is not UTF-8 text; save it as UTF-8", path.display()),
         _ => exec_datafusion_err!("cannot read {}: {cause}", path.display()),
     })

@@ -85,6 +85,8 @@ pub(super) struct Csv {
     notation: Notation,
     source: Source,
     width: usize,
+    /// Whether a space follows each separator, as the header shows.
+    is_spaced: bool,
     /// The layout, and for each cell of a row whether it is a column.
     header: Option<(Arc<Layout>, Vec<bool>)>,
     line: u64,
@@ -106,6 +108,7 @@ impl Csv {
             notation,
             source: source.clone(),
             width,
+            is_spaced: false,
             header: None,
             line: 1,
             ends_in_return: false,
@@ -149,6 +152,7 @@ impl Csv {
             source: self.source.clone(),
             columns: names.iter().filter(|name| !name.is_empty()).map(column).collect(),
         };
+        self.is_spaced = self.splitter.cells().skip(1).all(|name| name.starts_with(b" "));
         self.header = Some((Arc::new(layout), names.iter().map(|name| !name.is_empty()).collect()));
         Ok(())
     }
@@ -169,6 +173,7 @@ impl Csv {
         }
         let (mut cells, wanted) = (Vec::with_capacity(layout.columns.len()), layout.columns.len());
         for (index, cell) in self.splitter.cells().enumerate() {
+            let cell = cell.strip_prefix(b" ").filter(|_| self.is_spaced && index > 0).unwrap_or(cell);
             match is_column.get(index) {
                 Some(true) => cells.push(std::str::from_utf8(cell).map_err(|_| Problem::of_record(NOT_UTF8))?),
                 _ if cell.trim_ascii().is_empty() => {}

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
@@ -37,10 +36,6 @@ struct Envelope<'a> {
     partition_keys: Option<&'a RawValue>,
     #[serde(rename = "tableChanges")]
     table_changes: Option<Vec<Json>>,
-    /// Schema changes, transaction marks and heartbeats have one of these, and no `op`.
-    ddl: Option<IgnoredAny>,
-    status: Option<IgnoredAny>,
-    ts_ms: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize, Default)]
@@ -65,7 +60,7 @@ pub(super) fn looks_like_event(line: &[u8]) -> bool {
     fn is_event(json: &Json) -> bool {
         let has = |name| json.get(name).is_some();
         (has("op") && (has("before") || has("after")))
-            || (has("schema") && has("payload"))
+            || (has("payload") && json.get("schema").is_some_and(|schema| schema.is_object() || schema.is_null()))
             || (has("key") && is_event(&json["value"]))
             || (has("payload") && is_event(&json["payload"]))
     }
@@ -111,32 +106,36 @@ impl LineParser for Events {
             Some("m") => Event::Nothing,
             Some("t") => {
                 return Err(Problem::stopping(
-                    "the source table was truncated; run TRUNCATE TABLE, and ingest what follows this event",
+                    "the source table was truncated; run TRUNCATE TABLE, and ingest what follows this event, under a new --job name if there is one",
                 ));
             }
             Some(other) => return Err(Problem::of_record(format!("\"op\" is {other:?}, and must be r, c, u or d"))),
-            None if before.is_none()
-                && after.is_none()
-                && (event.table_changes.is_some()
-                    || event.ddl.or(event.status).is_some()
-                    || is_heartbeat(&event, line)) =>
-            {
+            None if is_notice(line.as_bytes()) => {
                 self.note_keys(event.table_changes.unwrap_or_default());
                 Event::Nothing
             }
             None => {
                 return Err(Problem::of_record(
-                    "it has no \"op\", so it is no Debezium event; for plain rows use --format json",
+                    "it has no \"op\", so it is no Debezium event; turn off any transform that flattens events, or for plain rows use --format json",
                 ));
             }
         })
     }
 }
 
-/// A heartbeat has nothing but a time.
-fn is_heartbeat(event: &Envelope, line: &str) -> bool {
-    let json: Json = serde_json::from_str(line.rsplit('\t').next().unwrap_or(line)).unwrap_or_default();
-    event.ts_ms.is_some() && json.get("payload").unwrap_or(&json).as_object().is_some_and(|members| members.len() == 1)
+/// Whether the line is a tombstone, a heartbeat, a transaction's mark or a schema change, which has no row.
+pub(super) fn is_notice(line: &[u8]) -> bool {
+    let Some(Ok(json)) = serde_json::Deserializer::from_slice(line).into_iter::<Json>().last() else { return false };
+    let unwrap = |json: &'_ Json, name| json.get(name).cloned().unwrap_or_else(|| json.clone());
+    let Json::Object(members) = unwrap(&unwrap(&json, "value"), "payload") else { return json.is_null() };
+    let has = |name| members.contains_key(name);
+    let is_mark = members.get("status").is_some_and(|status| status == "BEGIN" || status == "END")
+        && has("id")
+        && has("event_count");
+    is_mark
+        || (has("ts_ms") && members.len() == 1)
+        || has("tableChanges")
+        || (has("ddl") && has("source") && has("databaseName"))
 }
 
 impl Events {

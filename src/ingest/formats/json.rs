@@ -98,6 +98,7 @@ pub(super) fn malformed(line: &str, cause: &serde_json::Error) -> Problem {
     let what = text.split(" at line ").next().unwrap_or_default();
     let advice = match line.as_bytes() {
         [b'[', ..] | [b'{'] => "; put each object on one line of its own, with no array around them, as `jq -c` does",
+        bytes if bytes.contains(&b'\r') => "; end lines with LF or CRLF, not CR alone",
         _ => "",
     };
     Problem::of_record(format!("it is not the expected JSON ({what}, at character {}){advice}", cause.column()))

@@ -44,7 +44,7 @@ fn full_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub(super) fn shows_enough(start: &[u8], format: Option<Format>) -> bool {
     match format {
         Some(Format::Csv) => full_lines(start).nth(1).is_some(),
-        None => full_lines(start).any(|line| line.trim_ascii() != b"null"),
+        None => full_lines(start).any(|line| !debezium::is_notice(line)),
         Some(_) => start.len() > 3,
     }
 }

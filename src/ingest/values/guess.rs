@@ -26,6 +26,10 @@ pub(in crate::ingest) enum Guess {
         has_nanos: bool,
     },
     Text,
+    /// Text that would be a number elsewhere, such as 007, so that numbers beside it are no surprise.
+    Code,
+    /// Text, because its values have different types.
+    Mixed,
     Array(Box<Guess>),
     Row(Vec<(String, Guess)>),
 }
@@ -38,7 +42,7 @@ impl Guess {
     /// A JSON string is text, unless `may_be_moment` says that a date is expected there.
     pub(in crate::ingest) fn see(&mut self, cell: &str, converter: Converter, may_be_moment: bool) {
         let seen = match converter.notation {
-            _ if matches!(self, Self::Text) => return,
+            _ if matches!(self, Self::Mixed) => return,
             Notation::Json if may_be_moment && cell.starts_with('"') => {
                 Self::of_moment(&unquote(cell).unwrap_or_default(), converter)
             }
@@ -91,7 +95,10 @@ impl Guess {
         match text {
             _ if is_null_word(text) => Self::Nothing,
             _ if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => Self::Boolean,
-            _ if is_code && unsigned.iter().all(u8::is_ascii_digit) => Self::Text,
+            _ if is_code && unsigned.iter().all(u8::is_ascii_digit) => Self::Code,
+            "NaN" | "inf" | "-inf" | "Infinity" | "-Infinity" => {
+                Self::Number { whole_digits: i32::MAX, scale: 0, is_bigint: false, is_double: true }
+            }
             _ => number.unwrap_or_else(|| Self::of_moment(text, converter)),
         }
     }
@@ -99,7 +106,6 @@ impl Guess {
     fn of_number(text: &str, has_fraction: bool) -> Option<Self> {
         let (whole_digits, scale) = Decimal::parse(text).ok()?.size();
         let fits = |kind| numbers::to_value(text, &kind).is_ok();
-        // An identifier such as 12e345 is no number that anything holds.
         Some(Self::Number {
             whole_digits,
             scale,
@@ -122,7 +128,10 @@ impl Guess {
 
     pub(in crate::ingest) fn merge(&mut self, other: Self) {
         match (&mut *self, other) {
-            (_, Self::Nothing) | (Self::Boolean, Self::Boolean) => {}
+            (_, Self::Nothing) | (Self::Boolean, Self::Boolean) | (Self::Text, Self::Text | Self::Code) => {}
+            (Self::Code, Self::Code | Self::Text | Self::Number { .. }) | (Self::Number { .. }, Self::Code) => {
+                *self = Self::Code
+            }
             (Self::Nothing, other) => *self = other,
             (
                 Self::Number { whole_digits, scale, is_bigint, is_double },
@@ -144,7 +153,7 @@ impl Guess {
                     }
                 }
             }
-            _ => *self = Self::Text,
+            _ => *self = Self::Mixed,
         }
     }
 

@@ -107,7 +107,7 @@ impl Value<'_> {
 }
 
 pub(super) fn is_unavailable(cell: &str) -> bool {
-    UNAVAILABLE.contains(&cell)
+    UNAVAILABLE.iter().any(|mark| cell == *mark || (cell.starts_with(['[', '{']) && cell.contains(mark)))
 }
 
 /// How exports spell NULL. In a text column they are text.
@@ -182,10 +182,7 @@ impl Converter<'_> {
                 Encoding::Undeclared => times::undeclared(count()?, kind),
                 _ => Err("is a number with no unit; write it in ISO 8601".to_owned()),
             },
-            // A variant's parser would have the last word, and no line to name.
-            (Kind::Variant, _) => {
-                parse::<serde_json::Value>(json, "JSON that a variant can hold").map(|_| Value::Text(json.into()))
-            }
+            (Kind::Variant, _) => check_variant(json).map(|()| Value::Text(json.into())),
             (Kind::Array(element), _) => {
                 let items = parse::<Vec<&RawValue>>(json, "an array")?;
                 items
@@ -284,6 +281,25 @@ impl Converter<'_> {
             _ => numbers::to_value(&numbers::ungrouped(trimmed, self.notation, self.options.decimal_mark)?, kind),
         }
     }
+}
+
+/// The variant's own parser would round a long number, and could not name the line of a failure.
+fn check_variant(json: &str) -> Outcome<()> {
+    fn numbers(json: &RawValue) -> Outcome<()> {
+        match (json.get(), json.get().as_bytes().first()) {
+            (json, Some(b'[')) => parse::<Vec<&RawValue>>(json, "an array")?.into_iter().try_for_each(numbers),
+            (json, Some(b'{')) => {
+                parse::<Members>(json, "an object")?.0.into_iter().try_for_each(|(_, item)| numbers(item))
+            }
+            (json, Some(b'-' | b'0'..=b'9')) if json.parse::<i64>().is_err() => numbers::to_value(json, &Kind::Double)
+                .map(drop)
+                .map_err(|_| "has a number with more digits than a variant keeps".to_owned()),
+            _ => Ok(()),
+        }
+    }
+    // This also bounds the depth.
+    parse::<serde_json::Value>(json, "JSON that a variant can hold")?;
+    numbers(parse(json, "JSON")?)
 }
 
 fn shape_value(wkb: Vec<u8>) -> Outcome<Value<'static>> {

@@ -218,7 +218,23 @@ fn check_unused(schema: &TableSchema, column: &[String], verb: &str) -> Result<(
     if is_top_level(column, &schema.primary_keys) || is_top_level(column, &schema.partition_keys) {
         bail!(Invalid, "column \"{}\" is a primary or partition key, and cannot be {verb}", column[0]);
     }
+    check_not_a_source(schema, column, verb)?;
     match schema.options.0.iter().find(|(key, value)| is_top_level(column, &columns_in(key, value))) {
+        Some((key, _)) => bail!(Invalid, "column \"{}\" cannot be {verb} while option '{key}' names it", column[0]),
+        None => Ok(()),
+    }
+}
+
+/// Ingest computes a partition column from another, which an option names as in `days(ts)`.
+fn check_not_a_source(schema: &TableSchema, column: &[String], verb: &str) -> Result<()> {
+    let arguments =
+        |value: &'_ str| value.split(['(', ',', ')']).skip(1).map(|part| part.trim().to_owned()).collect::<Vec<_>>();
+    match schema
+        .options
+        .0
+        .iter()
+        .find(|(key, value)| key.ends_with(".derived-from") && is_top_level(column, &arguments(value)))
+    {
         Some((key, _)) => bail!(Invalid, "column \"{}\" cannot be {verb} while option '{key}' names it", column[0]),
         None => Ok(()),
     }
@@ -228,6 +244,7 @@ fn rename(schema: &mut TableSchema, column: &[String], name: &str) -> Result<()>
     if is_top_level(column, &schema.partition_keys) {
         bail!(Invalid, "column \"{}\" is a partition key, which names folders, and cannot be renamed", column[0]);
     }
+    check_not_a_source(schema, column, "renamed")?;
     name.clone_into(&mut field_at(&mut schema.fields, column)?.name);
     let [old] = column else { return Ok(()) };
     let renamed = |names: &str| {

@@ -57,3 +57,16 @@ async fn a_job_that_is_killed_again_and_again_writes_each_row_once() {
     assert!(start(&lake, &[&file, "--job", "j"]).wait_with_output().unwrap().status.success());
     assert_eq!(rows(&lake.session, "SELECT count(*), count(DISTINCT k) FROM t").await, ["600 600"]);
 }
+
+#[tokio::test]
+async fn a_word_among_numbers_gets_a_warning() {
+    let lake = Lake::new("").await;
+    let file = lake.file("in.csv", "n,code,x\n1,01,NaN\n2,12,1.5\nTotal,,\n");
+    let arguments = ["ingest", "--warehouse", lake.warehouse.root(), &file];
+    let said = String::from_utf8(
+        Command::new(env!("CARGO_BIN_EXE_datafusion-paimon")).args(arguments).output().unwrap().stderr,
+    )
+    .unwrap();
+    assert!(said.starts_with("Warning: column \"n\" becomes STRING") && said.lines().count() == 1, "{said}");
+    assert_mentions(&lake.definition("\"in\"").await, &["n STRING, code STRING, x DOUBLE"]);
+}

@@ -212,3 +212,18 @@ async fn a_row_moves_between_derived_partitions() {
     lake.ingest("in.json", events(r#"c null {"k":5,"ts":"1969-12-31T23:59:59Z"}"#), plain).await;
     assert_eq!(rows(&lake.session, "SELECT k, ts_day FROM t").await, ["1 2024-01-02", "5 1969-12-31"]);
 }
+
+#[tokio::test]
+async fn only_debeziums_own_notices_are_skipped() {
+    let lake = Lake::new("").await;
+    lake.refuse("in.json", r#"{"schema":{},"payload":{"id":1,"status":"paid"}}"#, plain, &["no \"op\"", "flattens"])
+        .await;
+    lake.refuse("in.json", events(r#"c null {"a":["__debezium_unavailable_value"]}"#), plain, &["left out"]).await;
+    // The notices arrive by themselves, before anything shows the format.
+    let notices = &b"{\"ts_ms\":1}\n{\"status\":\"BEGIN\",\"id\":\"7\",\"event_count\":null}\n"[..];
+    let stream = std::io::Read::chain(notices, std::io::Cursor::new(events(r#"c null {"k":1}"#)));
+    lake.try_input(datafusion_paimon::ingest::Input::reader("pipe", stream), plain).await.unwrap();
+    assert_eq!(lake.rows("t").await, ["1"]);
+    lake.ingest("u.json", r#"{"schema":"public","payload":null}"#, |options| options.table = None).await;
+    assert_eq!(lake.rows("u").await, ["public NULL"]);
+}

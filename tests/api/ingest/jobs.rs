@@ -61,3 +61,18 @@ async fn a_table_that_is_behind_the_others_catches_up_alone() {
     assert_eq!([lake.rows("items").await, lake.rows("other").await], [["1", "2", "3"]; 2]);
     assert_eq!(std::fs::read_to_string(&rejects).unwrap().lines().count(), 1);
 }
+
+#[tokio::test]
+async fn rejects_are_told_apart_by_their_input() {
+    let lake = Lake::new("CREATE TABLE a (k INT); CREATE TABLE b (k INT)").await;
+    let rejects = lake.file("rejects", "");
+    for (name, content) in [("a.csv", "k\n1\n2,2\n3\n"), ("b.csv", "k\nx\n1\n")] {
+        for rejected in [1, 0] {
+            let report = lake.ingest(name, content, |options| {
+                job(options);
+                (options.table, options.rejects) = (None, (rejected > 0).then(|| rejects.clone().into()));
+            });
+            assert_eq!(report.await.rejected, rejected);
+        }
+    }
+}

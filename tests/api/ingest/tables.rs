@@ -5,6 +5,8 @@ use datafusion_paimon::ingest::{DataMode, IngestOptions, SchemaMode};
 use super::{Lake, keyed, plain};
 use crate::support::{assert_mentions, rows};
 
+type Setting = fn(&mut IngestOptions);
+
 const ROWS: &str = "k,v\n2,new\n3,new\n";
 const TABLES: [&str; 4] =
     ["", "PARTITIONED BY (v)", "WITH ('primary-key' = 'k')", "WITH ('deletion-vectors.enabled' = 'true')"];
@@ -20,7 +22,11 @@ fn pair(key: &str, value: &str) -> std::collections::BTreeMap<String, String> {
 #[tokio::test]
 async fn a_bad_request_fails_before_the_table_exists() {
     let lake = Lake::new("").await;
-    let cases: [(fn(&mut IngestOptions), &str); 9] = [
+    let cases: [(Setting, &str); 10] = [
+        (
+            |options| (options.schema_mode, options.delete_where) = (SchemaMode::Recreate, Some("k = 1".into())),
+            "every row",
+        ),
         (|options| options.upsert = true, "--upsert needs --primary-keys"),
         (|options| options.primary_keys = vec!["kk".into()], "no column \"kk\""),
         (|options| options.partition_keys = vec!["days(v)".into()], "needs a date"),
@@ -130,5 +136,7 @@ async fn transforms_give_icebergs_values() {
     })
     .await;
     let derived = rows(&lake.session, "SELECT * EXCLUDE (ts, n, s) FROM t").await;
+    let renamed = crate::support::try_rows(&lake.session, "ALTER TABLE t RENAME COLUMN n TO m").await;
+    assert_mentions(&renamed.unwrap_err().to_string(), &["derived-from"]);
     assert_eq!(derived, ["1969 1969-12 1969-12-31-23 379 89 30 ice"]);
 }

@@ -21,6 +21,8 @@ async fn a_csv_gives_the_same_rows_however_it_was_saved() {
         format!("Sales report,,,,\nExported,today,,,\n{CLEAN}"),
         CLEAN.replace('\n', ",\n").replace("id,zip", "ID , Zip"),
         other("\t"),
+        "id, zip, price, day, note\n1, 01234, 1234.5, 2024-01-31,\"a, \"\"b\"\"\"\n2, 99999, , 2024-02-13, é"
+            .to_owned(),
         format!("sep=;\n{}", other(";").replace("1234.5", "1.234,50").replace("2024-01-31", "31.01.2024")),
         CLEAN.replace("1234.5", "\"1,234.50\"").replace("2024-01-31", "1/31/2024").replace("2024-02-13", "13-Feb-2024"),
     ] {
@@ -124,6 +126,7 @@ async fn json_types_come_from_all_rows_of_the_first_commit() {
 #[tokio::test]
 async fn variants_maps_and_shapes_are_read_from_json() {
     let lake = Lake::new("CREATE TABLE t (v VARIANT, m MAP<INT, STRING>, g GEOMETRY)").await;
+    lake.refuse("in.json", "{\"v\":[0.12345678901234567890123]}", plain, &["more digits"]).await;
     lake.ingest("in.json", "{\"v\":{\"a\":[1]},\"m\":{\"1\":\"x\"},\"g\":\"POINT(1 2)\"}\n{}", plain).await;
     assert_eq!(
         lake.rows("(SELECT variant_to_json(v), m, ST_X(g) FROM t)").await,

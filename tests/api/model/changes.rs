@@ -12,15 +12,17 @@ const PARTITIONS: i64 = 3;
 
 pub struct Condition {
     pub sql: String,
-    pub holds: Box<dyn Fn(&Row) -> bool>,
+    pub holds: Test,
 }
+
+type Test = Box<dyn Fn(&Row) -> bool>;
 
 impl Run {
     pub(super) fn condition(&mut self) -> Condition {
         let (k, p) = (self.random.random_range(0..KEYS), self.random.random_range(0..PARTITIONS));
         let column = self.columns[self.random.random_range(0..self.columns.len())].clone();
         let (id, name, limit) = (column.id, column.name, self.random.random_range(0..50));
-        let (sql, holds): (_, Box<dyn Fn(&Row) -> bool>) = match self.random.random_range(0..6) {
+        let (sql, holds): (_, Test) = match self.random.random_range(0..6) {
             0 => (format!("k = {k}"), Box::new(move |row| row.k == k)),
             1 => (format!("k >= {k} AND p = {p}"), Box::new(move |row| row.k >= k && row.p == p)),
             2 => (format!("k % 3 = {p}"), Box::new(move |row| row.k % 3 == p)),
