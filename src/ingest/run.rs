@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::future::pending;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures::future::BoxFuture;
 
 use super::chunk::{Chunk, Event, Fault, Piece, Problem, Source, layout_id};
 use super::input::{self, Input};
@@ -75,7 +76,16 @@ impl Ingest {
     }
 
     /// Like [`run`](Self::run), but once `stop` is ready it commits the complete records that it has read, and returns.
-    pub async fn run_until(&self, inputs: Vec<Input>, stop: impl Future<Output = ()>) -> Result<IngestReport> {
+    pub async fn run_until(&self, inputs: Vec<Input>, stop: impl Future<Output = ()> + Send) -> Result<IngestReport> {
+        self.boxed(inputs, Box::pin(stop)).await
+    }
+
+    /// Keeps callers' crates from compiling the whole run again.
+    fn boxed<'a>(&'a self, inputs: Vec<Input>, stop: BoxFuture<'a, ()>) -> BoxFuture<'a, Result<IngestReport>> {
+        Box::pin(self.execute(inputs, stop))
+    }
+
+    async fn execute(&self, inputs: Vec<Input>, stop: BoxFuture<'_, ()>) -> Result<IngestReport> {
         let options = &self.options;
         options.check()?;
         inputs.iter().try_for_each(Input::check)?;
@@ -120,8 +130,8 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    async fn read(&mut self, inputs: Vec<Input>, stop: impl Future<Output = ()>) -> Result<()> {
-        let (mut chunks, mut stop) = (input::read(inputs, &self.ingest.options)?, pin!(stop));
+    async fn read(&mut self, inputs: Vec<Input>, mut stop: BoxFuture<'_, ()>) -> Result<()> {
+        let mut chunks = input::read(inputs, &self.ingest.options)?;
         loop {
             let due = self.round.started.and_then(|started| started.checked_add(self.ingest.options.commit_interval));
             tokio::select! {

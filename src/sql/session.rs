@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{DataFrame, SessionContext};
+use futures::future::BoxFuture;
 
 use super::command::Command;
 use super::literals::TimeLiterals;
@@ -67,15 +68,22 @@ impl PaimonSession {
     /// A statement that changes a Paimon table has been committed when this returns. A query runs when
     /// the `DataFrame` is collected.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
-        let statement = Statement::new(self, sql)?;
-        let answer = match statement.parse(Command::parse)? {
-            Some(command) => on_heap(|| statement.run(command)).await?,
-            None => None,
-        };
-        match answer {
-            Some(answer) => Ok(answer),
-            None => on_heap(|| statement.run_in_datafusion()).await,
-        }
+        self.run(sql).await
+    }
+
+    /// Boxed, or every crate that awaits a statement would compile all statements again.
+    fn run<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>> {
+        Box::pin(async move {
+            let statement = Statement::new(self, sql)?;
+            let answer = match statement.parse(Command::parse)? {
+                Some(command) => on_heap(|| statement.run(command)).await?,
+                None => None,
+            };
+            match answer {
+                Some(answer) => Ok(answer),
+                None => on_heap(|| statement.run_in_datafusion()).await,
+            }
+        })
     }
 }
 

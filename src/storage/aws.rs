@@ -3,18 +3,18 @@
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use aws_config::BehaviorVersion;
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::{BehaviorVersion, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use futures::future::BoxFuture;
 use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
 use tokio::sync::Mutex;
 
 use crate::error::{Result, bail, error};
-use crate::tasks::on_heap;
 
 const RENEW_BEFORE: Duration = Duration::from_secs(60);
 
@@ -46,7 +46,7 @@ impl Account {
         // The default chain for the region would wait for instance metadata on every other machine.
         let region = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new());
-        let config = on_heap(|| aws_config::defaults(BehaviorVersion::latest()).region(region).load()).await;
+        let config = load_settings(region).await;
         Ok(Self {
             region: config.region().map(ToString::to_string),
             endpoint: config.endpoint_url().map(str::to_owned),
@@ -72,6 +72,11 @@ impl Account {
             self.chain.as_ref().ok_or_else(missing)?.provide_credentials().await.map_err(|_| missing())?;
         Ok(held.insert(credentials).clone())
     }
+}
+
+/// Boxed, because the SDK's future is too large for a small stack, and too deep for callers to prove it `Send`.
+fn load_settings(region: RegionProviderChain) -> BoxFuture<'static, SdkConfig> {
+    Box::pin(aws_config::defaults(BehaviorVersion::latest()).region(region).load())
 }
 
 #[async_trait]

@@ -22,6 +22,7 @@
 mod plan;
 mod report;
 
+use futures::future::BoxFuture;
 pub use report::{Change, Disposition, Status, TableOutcome};
 
 use self::plan::Plan;
@@ -29,7 +30,6 @@ use crate::catalog::PaimonCatalog;
 use crate::error::{Result, bail};
 use crate::paimon::types::Kind;
 use crate::sql::{Declaration, PaimonSession};
-use crate::tasks::on_heap;
 use crate::view::TableState;
 use crate::write::ddl;
 
@@ -58,7 +58,7 @@ pub async fn sync(session: &PaimonSession, script: &str, options: &SyncOptions) 
     for (declaration, name) in declarations.into_iter().zip(&names) {
         let mut table = TableSync { session, options, outcome: TableOutcome::new(name) };
         let result = match names.iter().filter(|other| other.to_lowercase() == name.to_lowercase()).count() {
-            1 => on_heap(|| table.run(&catalog, declaration)).await,
+            1 => table.boxed(&catalog, declaration).await,
             _ => Err(crate::error::error!(Invalid, "it is declared more than once")),
         };
         outcomes.push(TableOutcome { error: result.err().map(|error| error.to_string()), ..table.outcome });
@@ -74,6 +74,11 @@ struct TableSync<'a> {
 }
 
 impl TableSync<'_> {
+    /// Keeps callers' crates from compiling all that it calls again.
+    fn boxed<'a>(&'a mut self, catalog: &'a PaimonCatalog, declaration: Declaration) -> BoxFuture<'a, Result<()>> {
+        Box::pin(self.run(catalog, declaration))
+    }
+
     async fn run(&mut self, catalog: &PaimonCatalog, declaration: Declaration) -> Result<()> {
         let (context, definition) = (self.session.write_context(), declaration.definition?);
         ddl::check_name("database", &declaration.database).and(ddl::check_name("table", &declaration.table))?;

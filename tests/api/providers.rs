@@ -114,3 +114,14 @@ async fn the_wrong_folder_is_explained() {
     let error = PaimonTable::open(text(&database)).await.unwrap_err();
     assert_mentions(&error.to_string(), &["no Paimon table", text(&database)]);
 }
+
+#[tokio::test]
+async fn opening_and_publishing_can_be_spawned() {
+    let warehouse = Warehouse::with(&["spark.append_partitioned"]);
+    let root = warehouse.root().to_owned();
+    let publish = async move {
+        let catalog = datafusion_paimon::PaimonCatalog::open(&root).await?;
+        catalog.table("spark", "append_partitioned").await?.publish_iceberg(&Default::default()).await
+    };
+    assert!(tokio::spawn(publish).await.unwrap().unwrap().changed);
+}
