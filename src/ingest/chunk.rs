@@ -126,7 +126,8 @@ impl Chunk {
     /// About what it takes in memory, and will take as Arrow.
     pub(super) fn bytes(&self) -> usize {
         let batch = self.batch.as_ref().map_or(0, RecordBatch::get_array_memory_size);
-        self.text.capacity()
+        size_of::<Self>()
+            + self.text.capacity()
             + self.raw.len()
             + 16 * self.ends.len()
             + size_of::<Record>() * self.records.capacity()

@@ -9,7 +9,7 @@ use datafusion::arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::chunk::{Chunk, Source};
 use super::formats::{self, Decoder};
@@ -22,7 +22,7 @@ pub(super) const MOST_RECORD_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 512 << 10;
 const BATCH_ROWS: usize = 8192;
 /// Reading goes on this far while a commit is under way.
-const CHUNKS_AHEAD: usize = 64;
+const BYTES_AHEAD: usize = 128 << 20;
 
 /// How an input is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -127,11 +127,15 @@ fn unreadable(name: &str, cause: &dyn std::fmt::Display) -> Error {
     error!(Invalid, "cannot read {name}: {cause}")
 }
 
+/// A chunk, and its share of [`BYTES_AHEAD`].
+type Queued = Result<(Chunk, OwnedSemaphorePermit)>;
+
 /// Reads the inputs in order, until they end, one fails, or the receiver is dropped.
-pub(super) fn read(inputs: Vec<Input>, options: &Arc<IngestOptions>) -> Result<mpsc::Receiver<Result<Chunk>>> {
-    let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
+pub(super) fn read(inputs: Vec<Input>, options: &Arc<IngestOptions>) -> Result<mpsc::UnboundedReceiver<Queued>> {
+    let (sender, receiver) = mpsc::unbounded_channel();
     let (runtime, marker) = (tokio::runtime::Handle::current(), Marker::new(options.job.is_some()));
-    let mut reader = Reader { sender, runtime, marker, options: Arc::clone(options) };
+    let mut reader =
+        Reader { sender, room: Arc::new(Semaphore::new(BYTES_AHEAD)), runtime, marker, options: Arc::clone(options) };
     // Not one of the runtime's threads, since a runtime waits for those, and a read cannot be interrupted.
     let spawned = std::thread::Builder::new().name("ingest".to_owned()).spawn(move || {
         let read = std::panic::AssertUnwindSafe(|| inputs.into_iter().try_for_each(|input| reader.read(input)));
@@ -139,7 +143,7 @@ pub(super) fn read(inputs: Vec<Input>, options: &Arc<IngestOptions>) -> Result<m
         if let Err(error) =
             std::panic::catch_unwind(read).unwrap_or_else(|_| Err(error!(Damaged, "the input is damaged")))
         {
-            let _ = reader.sender.blocking_send(Err(error));
+            let _ = reader.sender.send(Err(error));
         }
     });
     spawned.map_err(|cause| error!(Engine, "cannot start a thread: {cause}"))?;
@@ -147,7 +151,8 @@ pub(super) fn read(inputs: Vec<Input>, options: &Arc<IngestOptions>) -> Result<m
 }
 
 struct Reader {
-    sender: mpsc::Sender<Result<Chunk>>,
+    sender: mpsc::UnboundedSender<Queued>,
+    room: Arc<Semaphore>,
     runtime: tokio::runtime::Handle,
     marker: Marker,
     options: Arc<IngestOptions>,
@@ -257,6 +262,8 @@ impl Reader {
         if chunk.records.is_empty() {
             return Ok(());
         }
-        self.sender.blocking_send(Ok(chunk)).map_err(|_| error!(Engine, "the run has ended"))
+        let share = Arc::clone(&self.room).acquire_many_owned(chunk.bytes().min(BYTES_AHEAD) as u32);
+        let sent = futures::executor::block_on(share).ok().and_then(|share| self.sender.send(Ok((chunk, share))).ok());
+        sent.ok_or_else(|| error!(Engine, "the run has ended"))
     }
 }

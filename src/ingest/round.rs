@@ -9,7 +9,7 @@ use super::chunk::{Chunk, Record};
 use super::job::Mark;
 
 /// Bounds the memory of a run, whatever the size of its records.
-const MOST_BYTES: usize = 192 << 20;
+const MOST_BYTES: usize = 128 << 20;
 
 #[derive(Default)]
 pub(super) struct Round {

@@ -141,7 +141,7 @@ impl Run<'_> {
                     chunks.close();
                 }
                 () = async { tokio::time::sleep_until(due.unwrap_or_else(tokio::time::Instant::now)).await }, if due.is_some() => self.commit(false).await?,
-                chunk = chunks.recv() => match chunk {
+                queued = chunks.recv() => match queued.map(|queued| queued.map(|(chunk, _share)| chunk)) {
                     // Whatever stopped this run may have cut its producer off in mid-record.
                     Some(Ok(chunk)) if chunk.is_unterminated && chunk.is_stream && self.report.was_stopped => {}
                     Some(Ok(chunk)) => self.add(Arc::new(chunk)).await?,
