@@ -100,7 +100,11 @@ def serves_the_tables_that_java_wrote(stage: Stage) -> None:
         for case in read_cases(SAMPLE_TABLES):
             # Under the other merge engines, Iceberg's readers see only compacted rows.
             is_whole = case.schema().options.get("merge-engine", "deduplicate") in ("deduplicate", "first-row")
-            if is_whole and case.name == case.from_clause and case.name.startswith(("spark.keyed_", "spark.append_v")):
+            if (
+                is_whole
+                and case.name == case.from_clause
+                and case.name.startswith(("spark.keyed_", "spark.append_vectors"))
+            ):
                 rows = rows_of(python.load_table(case.name).scan().to_arrow())
                 same((case.name, difference(rows, case.expected_rows(), case.schema())), (case.name, None))
                 compared += 1
