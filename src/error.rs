@@ -26,6 +26,9 @@ pub enum ErrorKind {
     Conflict,
     /// The change is committed, but a step after that failed, such as publishing it. Do not repeat the change.
     Committed,
+    /// The storage failed while the change was being committed, and it is not known whether it was. Look
+    /// before repeating it, or repeat it under the same [commit id](crate::PaimonTable::with_commit_id).
+    InDoubt,
     /// The storage failed or refused a request.
     Storage,
     /// The memory pool is too small.
@@ -60,6 +63,11 @@ impl Error {
 
     pub(crate) fn context(self, context: impl Display) -> Self {
         Self::new(self.kind, format!("{context}: {}", self.message))
+    }
+
+    /// Adds the advice to an error of kind [`ErrorKind::InDoubt`].
+    pub(crate) fn unless_sure(self, advice: impl Display) -> Self {
+        if self.kind == ErrorKind::InDoubt { Self::new(self.kind, format!("{}; {advice}", self.message)) } else { self }
     }
 
     pub(crate) fn damaged_file(path: impl Display, cause: impl Display) -> Self {

@@ -1,6 +1,7 @@
 //! Bounded concurrency that ends with its caller.
 
 use std::pin::Pin;
+use std::sync::LazyLock;
 
 use datafusion::common::runtime::SpawnedTask;
 use futures::future::BoxFuture;
@@ -61,7 +62,9 @@ pub(crate) fn on_heap<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
 }
 
 pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    // Finding it out reads several files.
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
 /// Computes a stream's next item on another task while the caller works on the current one.

@@ -1,11 +1,14 @@
 //! Block compression.
 
+use std::cell::RefCell;
 use std::io::{self, Read, Write};
 
 use bytes::Bytes;
+use zstd::bulk::Decompressor;
 
 /// Writers cut blocks near 64 KiB, so only damage reaches this.
-const MAX_BLOCK_BYTES: usize = 256 << 20;
+const MAX_BLOCK_BYTES: usize = 64 << 20;
+const USUAL_BLOCK_BYTES: usize = 80 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Codec {
@@ -61,7 +64,10 @@ impl Codec {
         match self {
             Self::Null => Ok(block),
             Self::Deflate => read_bounded(flate2::bufread::DeflateDecoder::new(&block[..])),
-            Self::Zstandard => read_bounded(zstd::Decoder::with_buffer(&block[..])?),
+            Self::Zstandard => match usual_zstandard(&block) {
+                Some(plain) => Ok(plain.into_boxed_slice().into()),
+                None => read_bounded(zstd::Decoder::with_buffer(&block[..])?),
+            },
             Self::Snappy => {
                 let (body, checksum) = block.split_last_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
                 if snap::raw::decompress_len(body)? > MAX_BLOCK_BYTES {
@@ -77,8 +83,16 @@ impl Codec {
     }
 }
 
+/// Setting up a decoder costs about as much as decoding a block, so each thread keeps one.
+fn usual_zstandard(block: &[u8]) -> Option<Vec<u8>> {
+    thread_local!(static DECODER: RefCell<Option<Decompressor<'static>>> = RefCell::new(Decompressor::new().ok()));
+    let mut plain = Vec::with_capacity(USUAL_BLOCK_BYTES);
+    DECODER.with_borrow_mut(|decoder| decoder.as_mut()?.decompress_to_buffer(block, &mut plain).ok())?;
+    Some(plain)
+}
+
 fn read_bounded(reader: impl Read) -> io::Result<Bytes> {
-    let mut plain = Vec::with_capacity(80 << 10);
+    let mut plain = Vec::with_capacity(USUAL_BLOCK_BYTES);
     if reader.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut plain)? > MAX_BLOCK_BYTES {
         return Err(too_large());
     }

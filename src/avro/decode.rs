@@ -1,106 +1,76 @@
-//! Reading a container.
+//! Decoding values under the writer's schema.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::Decoded;
 use super::schema::Schema;
-use super::{Codec, Decoded, MAGIC};
 
-pub(crate) struct Container {
-    schema: Schema,
-    codec: Codec,
-    sync: Bytes,
-    blocks: Input,
-}
+const ENDS_EARLY: &str = "its Avro data ends early";
 
-impl Container {
-    pub(crate) fn open(bytes: Bytes) -> Decoded<Self> {
-        let mut input = Input { bytes, position: 0 };
-        if input.take(MAGIC.len()).ok() != Some(MAGIC) {
-            return Err("it is not an Avro file".to_owned());
-        }
-        let mut metadata = HashMap::new();
-        input.items(|input| {
-            metadata.insert(input.sized()?, input.sized()?);
-            Ok(())
-        })?;
-        let schema = Schema::parse(metadata.get(&b"avro.schema"[..]).ok_or("it has no Avro schema")?)?;
-        let codec = metadata.get(&b"avro.codec"[..]).map_or("null".into(), |name| String::from_utf8_lossy(name));
-        let codec = Codec::from_name(&codec)
-            .ok_or_else(|| format!("its codec {codec:?} is none of null, deflate, snappy and zstandard"))?;
-        Ok(Self { schema, codec, sync: input.shared(16)?, blocks: input })
-    }
-
-    pub(crate) fn records<T>(mut self, mut decode: impl FnMut(Value) -> Decoded<T>) -> Decoded<Vec<T>> {
-        let mut records = Vec::new();
-        while self.blocks.remaining() > 0 {
-            let count = self.blocks.length()?;
-            let block = self.blocks.sized()?;
-            if self.blocks.take(16)? != self.sync {
-                return Err("an Avro block has the wrong sync marker".to_owned());
-            }
-            let bytes =
-                self.codec.decompress(block).map_err(|cause| format!("cannot decompress an Avro block: {cause}"))?;
-            let mut input = Input { bytes, position: 0 };
-            for _ in 0..input.bounded(count)? {
-                records.push(decode(Value { input: &mut input, schema: &self.schema })?);
-            }
-            if input.remaining() > 0 {
-                return Err("an Avro block is longer than its records".to_owned());
-            }
-        }
-        Ok(records)
-    }
-}
-
-struct Input {
+pub(super) struct Input {
     bytes: Bytes,
     position: usize,
+    /// The addresses of the record schemas that were found to have their required fields.
+    checked: Vec<usize>,
 }
 
 impl Input {
-    fn remaining(&self) -> usize {
+    pub(super) fn new(bytes: Bytes) -> Self {
+        Self { bytes, position: 0, checked: Vec::new() }
+    }
+
+    pub(super) fn position(&self) -> usize {
+        self.position
+    }
+
+    #[inline]
+    pub(super) fn remaining(&self) -> usize {
         self.bytes.len() - self.position
     }
 
-    /// Rejects a length or count that the remaining bytes cannot hold.
-    fn bounded(&self, count: usize) -> Decoded<usize> {
-        if count <= self.remaining() { Ok(count) } else { Err("its Avro data ends early".to_owned()) }
+    pub(super) fn finish(self) -> Decoded<()> {
+        if self.remaining() > 0 { Err("an Avro block is longer than its records".to_owned()) } else { Ok(()) }
     }
 
-    fn take(&mut self, length: usize) -> Decoded<&[u8]> {
+    /// Rejects a length or count that the remaining bytes cannot hold.
+    #[inline]
+    pub(super) fn bounded(&self, count: usize) -> Decoded<usize> {
+        if count <= self.remaining() { Ok(count) } else { Err(ENDS_EARLY.to_owned()) }
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, length: usize) -> Decoded<&[u8]> {
         self.position += self.bounded(length)?;
         Ok(&self.bytes[self.position - length..self.position])
     }
 
-    fn shared(&mut self, length: usize) -> Decoded<Bytes> {
+    #[inline]
+    pub(super) fn shared(&mut self, length: usize) -> Decoded<Bytes> {
         self.take(length)?;
         Ok(self.bytes.slice(self.position - length..self.position))
     }
 
+    #[inline]
     fn long(&mut self) -> Decoded<i64> {
-        let mut zigzag = 0_u64;
-        for (index, byte) in self.bytes[self.position..].iter().take(10).enumerate() {
-            zigzag |= u64::from(byte & 0x7f) << (7 * index);
-            if byte & 0x80 == 0 {
-                self.position += index + 1;
-                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
-        }
-        Err("an Avro number is cut off".to_owned())
+        let (value, end) = long_at(&self.bytes, self.position).ok_or("an Avro number is cut off")?;
+        self.position = end;
+        Ok(value)
     }
 
-    fn length(&mut self) -> Decoded<usize> {
+    #[inline]
+    pub(super) fn length(&mut self) -> Decoded<usize> {
         usize::try_from(self.long()?).map_err(|_| "an Avro length is negative".to_owned())
     }
 
-    fn sized(&mut self) -> Decoded<Bytes> {
+    #[inline]
+    pub(super) fn sized(&mut self) -> Decoded<Bytes> {
         let length = self.length()?;
         self.shared(length)
     }
 
-    fn items(&mut self, mut item: impl FnMut(&mut Self) -> Decoded<()>) -> Decoded<()> {
+    pub(super) fn items(&mut self, mut item: impl FnMut(&mut Self) -> Decoded<()>) -> Decoded<()> {
         loop {
             let count = self.long()?;
             if count == 0 {
@@ -109,8 +79,72 @@ impl Input {
             if count < 0 {
                 self.long()?;
             }
-            (0..self.bounded(count.unsigned_abs() as usize)?).try_for_each(|_| item(self))?;
+            for _ in 0..count.unsigned_abs() {
+                let start = self.position;
+                item(self)?;
+                if self.position == start {
+                    return Err("an Avro array has items that take no bytes".to_owned());
+                }
+            }
         }
+    }
+}
+
+/// The number, and where it ends.
+#[inline(always)]
+fn long_at(bytes: &[u8], mut at: usize) -> Option<(i64, usize)> {
+    let (mut zigzag, mut shift) = (0_u64, 0);
+    while shift < 64 {
+        let byte = *bytes.get(at)?;
+        (zigzag, shift, at) = (zigzag | u64::from(byte & 0x7f) << shift, shift + 7, at + 1);
+        if byte < 0x80 {
+            return Some(((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64), at));
+        }
+    }
+    None
+}
+
+#[inline(always)]
+fn sized_at(bytes: &[u8], at: usize) -> Option<Range<usize>> {
+    let (length, start) = long_at(bytes, at)?;
+    Some(start..start.checked_add(length.try_into().ok()?).filter(|end| *end <= bytes.len())?)
+}
+
+/// Where the value that starts here ends. The most common types need no call.
+#[inline(always)]
+fn end_of(bytes: &[u8], mut at: usize, mut schema: &Schema) -> Option<usize> {
+    if let Schema::Union(branches) = schema {
+        let (branch, start) = long_at(bytes, at)?;
+        (schema, at) = (branches.get(branch as usize)?, start);
+    }
+    match schema {
+        Schema::Null => Some(at),
+        Schema::Long => Some(long_at(bytes, at)?.1),
+        Schema::Bytes => Some(sized_at(bytes, at)?.end),
+        other => end_of_other(bytes, at, other),
+    }
+}
+
+fn end_of_other(bytes: &[u8], mut at: usize, schema: &Schema) -> Option<usize> {
+    let after = |length: usize| at.checked_add(length).filter(|end| *end <= bytes.len());
+    match schema {
+        Schema::Boolean => after(1),
+        Schema::Float => after(4),
+        Schema::Double => after(8),
+        Schema::Fixed(length) => after(*length),
+        Schema::Record(fields) => fields.iter().try_fold(at, |at, (_, field)| end_of(bytes, at, field)),
+        Schema::Array(item) | Schema::Map(item) => loop {
+            let (count, start) = long_at(bytes, at)?;
+            at = if count < 0 { long_at(bytes, start)?.1 } else { start };
+            if count == 0 {
+                return Some(at);
+            }
+            for _ in 0..count.unsigned_abs() {
+                let value = if matches!(schema, Schema::Map(_)) { sized_at(bytes, at)?.end } else { at };
+                at = end_of(bytes, value, item).filter(|end| *end > at)?;
+            }
+        },
+        Schema::Null | Schema::Long | Schema::Bytes | Schema::Union(_) => end_of(bytes, at, schema),
     }
 }
 
@@ -121,7 +155,12 @@ pub(crate) struct Value<'a> {
     schema: &'a Schema,
 }
 
-impl Value<'_> {
+impl<'a> Value<'a> {
+    pub(super) fn new(input: &'a mut Input, schema: &'a Schema) -> Self {
+        Self { input, schema }
+    }
+
+    #[inline(always)]
     fn branch(mut self) -> Decoded<Self> {
         if let Schema::Union(branches) = self.schema {
             self.schema = branches.get(self.input.length()?).ok_or("an Avro union has no such branch")?;
@@ -129,16 +168,19 @@ impl Value<'_> {
         Ok(self)
     }
 
+    #[cold]
     fn mismatch<T>(&self, expected: &str) -> Decoded<T> {
         let found = if matches!(self.schema, Schema::Null) { "null" } else { "another type" };
         Err(format!("an Avro field holds {found} instead of {expected}"))
     }
 
+    #[inline]
     pub(crate) fn optional<T>(self, decode: impl FnOnce(Self) -> Decoded<T>) -> Decoded<Option<T>> {
         let value = self.branch()?;
         if matches!(value.schema, Schema::Null) { Ok(None) } else { decode(value).map(Some) }
     }
 
+    #[inline]
     pub(crate) fn long(self) -> Decoded<i64> {
         let value = self.branch()?;
         match value.schema {
@@ -147,11 +189,13 @@ impl Value<'_> {
         }
     }
 
+    #[inline]
     pub(crate) fn int(self) -> Decoded<i32> {
         i32::try_from(self.long()?).map_err(|_| "an Avro int is out of range".to_owned())
     }
 
     /// A number that cannot be negative.
+    #[inline]
     pub(crate) fn count(self) -> Decoded<i64> {
         Some(self.long()?).filter(|count| *count >= 0).ok_or_else(|| "a count or size is negative".to_owned())
     }
@@ -161,6 +205,7 @@ impl Value<'_> {
     }
 
     /// The bytes of any primitive. Numbers are little-endian, with integers widened to 8 bytes.
+    #[inline]
     pub(crate) fn bytes(self) -> Decoded<Bytes> {
         let value = self.branch()?;
         match value.schema {
@@ -197,27 +242,32 @@ impl Value<'_> {
     pub(crate) fn fields(self, required: &[&str], mut visit: impl FnMut(&str, Value) -> Decoded<()>) -> Decoded<()> {
         let value = self.branch()?;
         let Schema::Record(fields) = value.schema else { return value.mismatch("a record") };
-        // The schema is the same for a whole block, so its first record speaks for the rest.
-        if value.input.position < 4096
-            && let Some(missing) = required.iter().find(|required| fields.iter().all(|(name, _)| name != *required))
-        {
-            return Err(format!("its records lack the field {missing}"));
+        if !value.input.checked.contains(&fields.as_ptr().addr()) {
+            if let Some(missing) = required.iter().find(|required| fields.iter().all(|(name, _)| name != *required)) {
+                return Err(format!("its records lack the field {missing}"));
+            }
+            value.input.checked.push(fields.as_ptr().addr());
         }
         fields.iter().try_for_each(|(name, schema)| visit(name, Value { input: value.input, schema }))
     }
 
     pub(crate) fn skip(self) -> Decoded<()> {
+        self.input.position = end_of(&self.input.bytes, self.input.position, self.schema).ok_or(ENDS_EARLY)?;
+        Ok(())
+    }
+
+    /// Skips a record, and returns where the bytes of one of its fields lie.
+    pub(super) fn bytes_of_field(self, wanted: &str) -> Decoded<Range<usize>> {
         let value = self.branch()?;
-        match value.schema {
-            Schema::Null => Ok(()),
-            Schema::Long => value.long().map(drop),
-            Schema::Union(_) => value.skip(),
-            Schema::Record(_) => value.fields(&[], |_, field| field.skip()),
-            Schema::Array(_) => value.array(|item| item.skip()).map(drop),
-            Schema::Map(schema) => {
-                value.input.items(|input| input.sized().and_then(|_| Value { input, schema }.skip()))
+        let Schema::Record(fields) = value.schema else { return value.mismatch("a record") };
+        let mut found = None;
+        for (name, schema) in fields.iter() {
+            let field = Value { input: value.input, schema }.branch()?;
+            if found.is_none() && name == wanted && matches!(field.schema, Schema::Bytes) {
+                found = sized_at(&field.input.bytes, field.input.position);
             }
-            _ => value.bytes().map(drop),
+            field.skip()?;
         }
+        found.ok_or_else(|| format!("its records lack the field {wanted}"))
     }
 }

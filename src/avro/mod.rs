@@ -4,12 +4,14 @@
 //! the caller spells out, because Iceberg readers depend on its custom attributes.
 
 mod codec;
+mod container;
 mod decode;
 mod encode;
 mod schema;
 
 pub(crate) use codec::Codec;
-pub(crate) use decode::{Container, Value};
+pub(crate) use container::{Block, Container, Records};
+pub(crate) use decode::Value;
 pub(crate) use encode::{ContainerWriter, Encoder};
 
 const MAGIC: &[u8; 4] = b"Obj\x01";

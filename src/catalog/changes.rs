@@ -89,7 +89,7 @@ impl DataSink for Sink {
         let context = WriteContext::new(&task.runtime_env(), task.session_config());
         Ok(self
             .change
-            .apply(data.map_err(Error::from).boxed(), &context)
+            .apply(vec![data.map_err(Error::from).boxed()], &context)
             .await
             .map_err(|error| self.table.name_in(error))?)
     }

@@ -24,7 +24,7 @@ use crate::paimon::schema::TableSchema;
 use crate::paimon::support::check_readable;
 use crate::paimon::table::Table;
 use crate::paimon::types::Field;
-use crate::publish::{self, Publication};
+use crate::publish::{self, Base, Publication};
 use crate::scan::{self, Filters};
 use crate::view::{Levels, TableState, Version};
 use crate::write::{Change, CommitId, Operation, Overwrite, check_source, check_writable};
@@ -89,7 +89,7 @@ impl PaimonTable {
     /// `options` override the table's `metadata.iceberg.*` options without altering the table.
     pub async fn publish_iceberg(&self, options: &BTreeMap<String, String>) -> Result<Publication> {
         let pool: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
-        publish::publish(&self.handle, options, &pool).await.map_err(|error| self.name_in(error))
+        publish::publish(&self.handle, options, Base::Extend, &pool).await.map_err(|error| self.name_in(error))
     }
 
     /// Makes writes through the returned table idempotent. One whose `user` has a retained commit with
@@ -195,9 +195,7 @@ impl PaimonTable {
             &partition_fields,
             &schema.fields_named(&schema.primary_keys)?,
         )?;
-        let view = state
-            .view_of_manifests(self.levels, |manifests| Ok(filters.matching_manifests(manifests, &partition_fields)))
-            .await?;
+        let view = state.view_where(self.levels, filters.of_partitions()).await?;
         scan::plan(session, view, &filters, projection, limit, pin)
     }
 }

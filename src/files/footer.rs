@@ -1,24 +1,30 @@
 //! A file's Parquet footer, rewritten so that DataFusion's reader sees the table's columns.
 
+use std::ops::Range;
 use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::DecodeResult;
 
 use parquet::basic::Type as Physical;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+    ColumnChunkMetaData, FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder,
+    ParquetMetaDataReader, RowGroupMetaData,
 };
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
 use super::column_mapping::{Naming, map_schema};
-use super::read::{FileReader, blame_file};
-use super::{Columns, DataFile};
+
+use super::{Columns, DataFile, thrift};
 use crate::cache::{Cache, Fingerprint, Weigh};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::paimon::support::check_file_format;
 
 /// Enough for the footer of most files in one request.
-const FOOTER_PREFETCH: usize = 64 << 10;
+const FOOTER_PREFETCH: u64 = 64 << 10;
+const MOST_FOOTER_BYTES: u64 = 128 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Footer(pub Arc<ParquetMetaData>);
@@ -39,9 +45,12 @@ impl DataFile {
     /// The footer as it is stored.
     pub(crate) async fn stored_footer(&self) -> Result<ParquetMetaData> {
         check_file_format(self.location.name())?;
-        let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_PREFETCH));
-        let loaded = reader.load_and_finish(&mut FileReader::new(self.location.clone(), None), self.size).await;
-        let footer = loaded.map_err(|cause| blame_file(&self.location, cause.into()))?;
+        let bytes = self.footer_bytes().await?;
+        thrift::check_footer(&bytes).map_err(|cause| self.location.damaged(cause))?;
+        let footer = ParquetMetaDataReader::decode_metadata(&bytes).map_err(|cause| self.location.damaged(cause))?;
+        if footer.num_row_groups() > i16::MAX as usize {
+            return Err(self.location.damaged(format!("it has more than Parquet's limit of {} row groups", i16::MAX)));
+        }
         let rows = footer
             .row_groups()
             .iter()
@@ -62,6 +71,59 @@ impl DataFile {
         Ok(footer)
     }
 
+    async fn footer_bytes(&self) -> Result<Bytes> {
+        let damaged = |cause: &str| self.location.damaged(cause);
+        let start = self.size.saturating_sub(FOOTER_PREFETCH);
+        let tail = self.location.read_range(start..self.size).await?;
+        let length = match tail.last_chunk::<8>() {
+            Some([a, b, c, d, b'P', b'A', b'R', b'1']) => u64::from(u32::from_le_bytes([*a, *b, *c, *d])),
+            Some([.., b'P', b'A', b'R', b'E']) => {
+                bail!(Unsupported, "file {} is encrypted, which is not supported", self.location)
+            }
+            _ => return Err(damaged("it does not end as a Parquet file, at the size that its manifest records")),
+        };
+        let end = self.size - 8;
+        match end.checked_sub(length) {
+            None => Err(damaged("its footer is longer than the file")),
+            Some(_) if length > MOST_FOOTER_BYTES => Err(damaged("its footer is past the limit of 128 MiB")),
+            Some(first) if first >= start => Ok(tail.slice((first - start) as usize..(end - start) as usize)),
+            Some(first) => self.location.read_range(first..end).await,
+        }
+    }
+
+    async fn with_page_index(&self, footer: &Footer) -> Result<Footer> {
+        let chunks = || footer.0.row_groups().iter().flat_map(RowGroupMetaData::columns);
+        let range = |offset: Option<i64>, length: Option<i32>| {
+            offset.zip(length).map(|(at, length)| at..at.saturating_add(length.into()))
+        };
+        let offsets = || chunks().filter_map(|chunk| range(chunk.offset_index_offset(), chunk.offset_index_length()));
+        let values = chunks().filter_map(|chunk| range(chunk.column_index_offset(), chunk.column_index_length()));
+        let all: Vec<_> = offsets().chain(values).collect();
+        let (Some(start), Some(end)) =
+            (all.iter().map(|range| range.start).min(), all.iter().map(|range| range.end).max())
+        else {
+            return Ok(Footer(Arc::clone(&footer.0)));
+        };
+        if start < 0 || end as u64 > self.size || all.iter().any(|range| range.end < range.start) {
+            return Err(self.location.damaged("its page index lies outside the file"));
+        }
+        let bytes = self.location.read_range(start as u64..end as u64).await?;
+        let check = |range: Range<i64>| {
+            thrift::check_struct(&bytes[(range.start - start) as usize..(range.end - start) as usize])
+        };
+        offsets().try_for_each(check).map_err(|cause| self.location.damaged(cause))?;
+        let decode = || {
+            let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(self.size, (*footer.0).clone())?;
+            let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Optional);
+            decoder.push_range(start as u64..end as u64, bytes)?;
+            decoder.try_decode()
+        };
+        match decode().map_err(|cause| self.location.damaged(cause))? {
+            DecodeResult::Data(indexed) => Ok(Footer(Arc::new(indexed))),
+            _ => Err(self.location.damaged("its page index is not where its footer says")),
+        }
+    }
+
     pub(crate) async fn footer(&self, columns: &Columns, index: PageIndex, cache: &Cache) -> Result<Arc<Footer>> {
         let mapping = match &self.naming {
             Naming::Schema(_) => None,
@@ -79,16 +141,7 @@ impl DataFile {
         if index == PageIndex::Skip {
             return Ok(footer);
         }
-        let add_index = async {
-            let mut reader = ParquetMetaDataReader::new_with_metadata((*footer.0).clone())
-                .with_page_index_policy(PageIndexPolicy::Optional);
-            let loaded = reader
-                .load_page_index(&mut FileReader::new(self.location.clone(), None))
-                .await
-                .and_then(|()| reader.finish());
-            Ok(Footer(Arc::new(loaded.map_err(|cause| blame_file(&self.location, cause.into()))?)))
-        };
-        cache.get_or_load(key(PageIndex::Load), add_index).await
+        cache.get_or_load(key(PageIndex::Load), self.with_page_index(&footer)).await
     }
 }
 

@@ -5,6 +5,7 @@ mod convert;
 mod footer;
 mod layout;
 mod read;
+mod thrift;
 mod write;
 
 use std::sync::Arc;

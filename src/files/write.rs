@@ -21,6 +21,7 @@ use crate::error::Result;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::Bounds;
 use crate::paimon::options::Options;
+use crate::paimon::schema::SEQUENCE_NUMBER;
 use crate::paimon::types::Field;
 use crate::storage::Location;
 use crate::tasks::{cores, in_parallel};
@@ -29,6 +30,7 @@ use crate::tasks::{cores, in_parallel};
 const ROW_GROUP_ROWS: usize = 1 << 20;
 /// A file below this size is written in one request.
 const UPLOAD_BYTES: usize = 8 << 20;
+const FOOTER_BYTES: usize = 16 << 10;
 /// Below this many rows, starting tasks costs more than it saves.
 const PARALLEL_ROWS: usize = 2048;
 
@@ -69,6 +71,8 @@ impl FileFormat {
         if let Some(bytes) = options.bytes("parquet.page.size")? {
             properties = properties.set_data_page_size_limit(bytes.max(1)).set_write_batch_size(bytes.clamp(1, 1024));
         }
+        // Its values never repeat.
+        properties = properties.set_column_dictionary_enabled(SEQUENCE_NUMBER.into(), false);
         for column in declared.columns().iter().filter(|column| column.physical_type() == Physical::INT96) {
             properties = properties.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
         }
@@ -173,6 +177,9 @@ impl FileWriter {
             std::mem::take(&mut self.group_rows),
         )
         .await?;
+        // Growing step by step would hold the row group three times.
+        let bytes: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
+        self.file.inner_mut().reserve_exact(bytes as usize + FOOTER_BYTES);
         let mut group = self.file.next_row_group()?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
         group.close()?;

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::schema::from_iceberg;
 use crate::error::{Result, error};
 use crate::paimon::types::Field;
-use crate::storage::{Location, if_found};
+use crate::storage::{Listed, Location, if_found};
 
 pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
 pub(crate) const MAIN_REF: &str = "main";
@@ -100,10 +99,14 @@ pub(crate) struct MetadataLogEntry {
 
 impl TableMetadata {
     pub(crate) async fn read(file: &Location) -> Result<Self> {
+        Self::parse(file, &file.read().await?)
+    }
+
+    pub(crate) fn parse(file: &Location, bytes: &[u8]) -> Result<Self> {
         let damaged = |cause: &dyn std::fmt::Display| {
             error!(Damaged, "file {file} is damaged ({cause}); publish the table again with CALL sys.publish_iceberg")
         };
-        let metadata: Self = serde_json::from_slice(&file.read().await?).map_err(|cause| damaged(&cause))?;
+        let metadata: Self = serde_json::from_slice(bytes).map_err(|cause| damaged(&cause))?;
         if metadata.format_version == 0 || metadata.location.is_empty() || metadata.schemas.is_empty() {
             return Err(damaged(&"it is not Iceberg table metadata"));
         }
@@ -160,8 +163,8 @@ impl MetadataFolder {
     }
 
     /// In rising order.
-    pub(crate) async fn versions(&self) -> Result<Vec<(i64, ObjectMeta)>> {
-        self.0.list_numbered("v", ".metadata.json").await
+    pub(crate) async fn versions(&self) -> Result<Vec<(i64, Listed)>> {
+        Ok(self.0.list().await?.numbered("v", ".metadata.json"))
     }
 
     pub(crate) async fn newest_version(&self) -> Result<Option<i64>> {

@@ -23,6 +23,8 @@ pub(super) struct Piece {
     user_sequence: Option<Rows>,
     pub sequence_numbers: ScalarBuffer<i64>,
     pub kinds: ScalarBuffer<i8>,
+    /// No row is a retraction, and no key comes twice.
+    pub is_plain: bool,
     /// The index of the file that it came from, and each row's position there.
     pub file: usize,
     pub positions: Vec<u32>,
@@ -61,8 +63,10 @@ impl PieceMaker {
             Some((names, converter)) => Some(converter.convert_columns(&columns_named(&batch, names)?)?),
             None => None,
         };
+        let keys = self.keys.encode(&batch)?;
         Ok(Piece {
-            keys: self.keys.encode(&batch)?,
+            is_plain: keys.rise() && !kinds.iter().fold(false, |found, kind| found | is_retraction(*kind)),
+            keys,
             batch,
             user_sequence,
             sequence_numbers,
@@ -82,6 +86,14 @@ pub(super) struct Record {
     pub row: u32,
 }
 
+/// Which records a chunk has to hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wanted {
+    All,
+    /// It may leave out a record that is alone with its key and is no retraction.
+    Contested,
+}
+
 pub(super) struct Chunk {
     pub pieces: Vec<Arc<Piece>>,
     pub records: Vec<Record>,
@@ -91,22 +103,12 @@ pub(super) struct Chunk {
 
 impl Chunk {
     /// Orders these rows, which hold every record of their keys.
-    pub(super) fn new(parts: Vec<(Arc<Piece>, Range<usize>)>) -> Self {
-        let mut records = Vec::with_capacity(parts.iter().map(|(_, rows)| rows.len()).sum());
-        for (index, (piece, rows)) in parts.iter().enumerate() {
-            let record = |(prefix, row): (&u128, usize)| Record {
-                prefix: [(prefix >> 64) as u64, *prefix as u64],
-                piece: index as u32,
-                row: row as u32,
-            };
-            records.extend(piece.keys.prefixes[rows.clone()].iter().zip(rows.clone()).map(record));
-        }
-        let pieces: Vec<_> = parts.into_iter().map(|(piece, _)| piece).collect();
-        // The standard stable sort finds sorted runs and merges them, so this is a k-way merge.
-        let ends = if pieces.iter().all(|piece| piece.keys.whole.is_none()) {
-            group(&mut records, &pieces, |record| u128::from(record.prefix[0]) << 64 | u128::from(record.prefix[1]))
+    pub(super) fn new(parts: Vec<(Arc<Piece>, Range<usize>)>, wanted: Wanted) -> Self {
+        let (pieces, rows): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let (records, ends) = if pieces.iter().all(|piece| piece.keys.whole.is_none()) {
+            order(&pieces, &rows, wanted, |record| u128::from(record.prefix[0]) << 64 | u128::from(record.prefix[1]))
         } else {
-            group(&mut records, &pieces, |record| pieces[record.piece as usize].keys.get(record.row as usize))
+            order(&pieces, &rows, wanted, |record| pieces[record.piece as usize].keys.get(record.row as usize))
         };
         Self { pieces, records, ends }
     }
@@ -130,6 +132,10 @@ impl Chunk {
         self.pieces[record.piece as usize].kinds[record.row as usize]
     }
 
+    pub(super) fn sequence_number(&self, record: &Record) -> i64 {
+        self.pieces[record.piece as usize].sequence_numbers[record.row as usize]
+    }
+
     /// The record's file, and its position there.
     pub(super) fn origin(&self, record: &Record) -> (usize, u32) {
         let piece = &self.pieces[record.piece as usize];
@@ -150,23 +156,58 @@ impl Chunk {
     }
 }
 
-fn group<K: Ord>(records: &mut [Record], pieces: &[Arc<Piece>], key: impl Fn(&Record) -> K) -> Vec<u32> {
-    records.sort_by_key(&key);
-    let mut ends = Vec::with_capacity(records.len());
-    let mut end = 0;
-    for group in records.chunk_by_mut(|left, right| key(left) == key(right)) {
-        if group.len() > 1 {
-            group.sort_by_key(|record| {
-                let (piece, row) = (&pieces[record.piece as usize], record.row as usize);
-                (
-                    piece.user_sequence.as_ref().map(|rows| rows.row(row)),
-                    piece.sequence_numbers[row],
-                    !is_retraction(piece.kinds[row]),
-                )
-            });
+/// Returns the records, and where each key's end.
+fn order<K: Ord>(
+    pieces: &[Arc<Piece>],
+    rows: &[Range<usize>],
+    wanted: Wanted,
+    key: impl Fn(&Record) -> K,
+) -> (Vec<Record>, Vec<u32>) {
+    let records_of = |piece: usize| {
+        let record = move |(prefix, row): (&u128, usize)| Record {
+            prefix: [(prefix >> 64) as u64, *prefix as u64],
+            piece: piece as u32,
+            row: row as u32,
+        };
+        pieces[piece].keys.prefixes[rows[piece].clone()].iter().zip(rows[piece].clone()).map(record)
+    };
+    // The oldest run usually has most of the rows. It is walked through once instead of being sorted.
+    let largest = (0..pieces.len()).filter(|piece| pieces[*piece].is_plain).max_by_key(|piece| rows[*piece].len());
+    let mut others = Vec::new();
+    (0..pieces.len()).filter(|piece| Some(*piece) != largest).for_each(|piece| others.extend(records_of(piece)));
+    // The standard stable sort finds sorted runs and merges them, so this is a k-way merge.
+    others.sort_by_key(&key);
+
+    let mut walked = largest.map(records_of);
+    let mut next = || walked.as_mut()?.next();
+    let most = if wanted == Wanted::All { rows.iter().map(Range::len).sum() } else { 2 * others.len() };
+    let (mut records, mut ends, mut waiting) = (Vec::with_capacity(most), Vec::with_capacity(most), next());
+    for group in others.chunk_by(|left, right| key(left) == key(right)) {
+        let group_key = key(&group[0]);
+        while let Some(alone) = waiting.filter(|record| key(record) < group_key) {
+            if wanted == Wanted::All {
+                records.push(alone);
+                ends.push(records.len() as u32);
+            }
+            waiting = next();
         }
-        end += group.len() as u32;
-        ends.push(end);
+        let start = records.len();
+        if let Some(rival) = waiting.filter(|record| key(record) == group_key) {
+            records.push(rival);
+            waiting = next();
+        }
+        group.iter().for_each(|record| records.push(*record));
+        records[start..].sort_by_key(|record| {
+            let (piece, row) = (&pieces[record.piece as usize], record.row as usize);
+            let user_sequence = piece.user_sequence.as_ref().map(|rows| rows.row(row));
+            (user_sequence, piece.sequence_numbers[row], !is_retraction(piece.kinds[row]), record.piece)
+        });
+        ends.push(records.len() as u32);
     }
-    ends
+    while let Some(alone) = waiting.filter(|_| wanted == Wanted::All) {
+        records.push(alone);
+        ends.push(records.len() as u32);
+        waiting = next();
+    }
+    (records, ends)
 }

@@ -9,7 +9,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::aggregate::{Aggregator, Function};
-use super::chunk::{Chunk, PieceMaker, Record};
+use super::chunk::{Chunk, PieceMaker, Record, Wanted};
 use super::rules::MergeRules;
 use super::runs::{Merge, Rows};
 use super::section::Section;
@@ -68,7 +68,7 @@ impl Merge {
                 .collect();
             Ok((combiner.combine(&chunk, groups.into_iter())?, absorbed))
         };
-        Ok(self.chunks(section, rows, schema)?.map(move |chunk| absorb(chunk?)).boxed())
+        Ok(self.chunks(section, rows, schema, &[], Wanted::All)?.map(move |chunk| absorb(chunk?)).boxed())
     }
 }
 
@@ -83,6 +83,7 @@ pub(crate) fn sort_and_combine(
     let whole = |batch: RecordBatch| Ok((0..batch.num_rows(), Arc::new(maker.make(batch)?)));
     let chunk = Chunk::new(
         batches.into_iter().map(|batch| whole(batch).map(|(rows, piece)| (piece, rows))).collect::<Result<_>>()?,
+        Wanted::All,
     );
     let keys = chunk.key_count();
     Ok((0..keys)

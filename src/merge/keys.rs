@@ -23,11 +23,16 @@ impl Keys {
         (self.prefixes[row], self.whole.as_ref().and_then(|rows| rows.row(row).data().get(16..)).unwrap_or_default())
     }
 
-    pub(super) fn is_sorted(&self) -> bool {
+    /// Whether each key is above the one before it.
+    pub(super) fn rise(&self) -> bool {
         match self.whole {
-            None => self.prefixes.is_sorted(),
-            Some(_) => (0..self.prefixes.len()).map(|row| self.get(row)).is_sorted(),
+            None => self.prefixes.is_sorted_by(|left, right| left < right),
+            Some(_) => (0..self.prefixes.len()).map(|row| self.get(row)).is_sorted_by(|left, right| left < right),
         }
+    }
+
+    pub(super) fn is_sorted(&self) -> bool {
+        (0..self.prefixes.len()).map(|row| self.get(row)).is_sorted()
     }
 
     /// How many leading keys of a sorted batch are below the bound.

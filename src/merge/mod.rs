@@ -9,6 +9,7 @@
 mod aggregate;
 mod chunk;
 mod combine;
+mod constants;
 mod keys;
 mod narrow;
 mod resolve;

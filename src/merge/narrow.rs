@@ -6,14 +6,15 @@
 use std::fmt::Debug;
 use std::ops::Range;
 
-use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use futures::TryStreamExt;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::parquet_to_arrow_schema;
 use roaring::RoaringBitmap;
 
-use super::runs::Merge;
+use super::runs::{Merge, Positions};
 use super::section::SortedFile;
 use crate::error::Result;
 use crate::files::{DataFile, Footer, PageIndex, convert};
@@ -28,6 +29,9 @@ pub(crate) trait KeyFilter: Debug + Send + Sync {
     /// Which of these ranges can hold a wanted key. A NULL bound is unknown.
     fn may_match(&self, mins: &ArrayRef, maxes: &ArrayRef) -> Result<Vec<bool>>;
 }
+
+/// Tells which rows have a wanted key.
+pub(crate) type RowTest<'a> = &'a (dyn Fn(&RecordBatch) -> Result<BooleanBuffer> + Sync);
 
 /// Disjoint inclusive ranges of the first key column, in rising order.
 #[derive(Debug)]
@@ -81,6 +85,30 @@ impl Merge {
             }
         }
         Ok(KeyRanges::new(ranges))
+    }
+
+    /// Those of the rows that pass a test of these columns.
+    pub(crate) async fn rows_passing(
+        &self,
+        file: &DataFile,
+        rows: RoaringBitmap,
+        columns: SchemaRef,
+        test: RowTest<'_>,
+    ) -> Result<RoaringBitmap> {
+        if rows.is_empty() {
+            return Ok(rows);
+        }
+        let (mut positions, mut passing) = (Positions::of(rows.clone()), RoaringBitmap::new());
+        let mut batches = self.context.read(file, columns, rows).await?;
+        while let Some(batch) = batches.try_next().await? {
+            let positions = positions.take(batch.num_rows());
+            // Whether a test that fails matters is not known here, so its rows stay.
+            match test(&batch) {
+                Ok(passes) => passing.extend(passes.set_indices().filter_map(|row| positions.get(row))),
+                Err(_) => passing.extend(positions),
+            }
+        }
+        Ok(passing)
     }
 
     /// The rows of the file, not hidden by its stored vector, on pages that can hold a wanted key.

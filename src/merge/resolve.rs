@@ -10,6 +10,8 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
+use super::chunk::Wanted;
+use super::constants::Constants;
 use super::runs::{Merge, Rows};
 use super::section::{Section, SortedFile};
 use crate::cache::{Fingerprint, Weigh};
@@ -145,21 +147,41 @@ impl Merge {
 
     /// Among these rows, the positions that lose or retract.
     pub(crate) async fn superseded(&self, section: &Section, rows: Rows) -> Result<Vec<RoaringBitmap>> {
+        let constants = self.constants(section, &rows).await?;
+        match self.losers(section, rows.clone(), &constants).await? {
+            Some(hidden) => Ok(hidden),
+            None => Ok(self.losers(section, rows, &[]).await?.unwrap_or_default()),
+        }
+    }
+
+    /// `None` if constants cannot tell, because neighbouring records of a key have one number, as those of one file do.
+    async fn losers(
+        &self,
+        section: &Section,
+        rows: Rows,
+        constants: &[Constants],
+    ) -> Result<Option<Vec<RoaringBitmap>>> {
         let mut hidden = vec![RoaringBitmap::new(); section.files.len()];
-        let mut chunks = self.chunks(section, rows, &self.rules.input_schema(|_| false))?;
+        let mut lost = vec![Vec::new(); section.files.len()];
+        let mut chunks =
+            self.chunks(section, rows, &self.rules.input_schema(|_| false), constants, Wanted::Contested)?;
         while let Some(chunk) = chunks.try_next().await? {
             for group in chunk.groups() {
+                let has_tie =
+                    || group.windows(2).any(|pair| chunk.sequence_number(&pair[0]) == chunk.sequence_number(&pair[1]));
+                if !constants.is_empty() && has_tie() {
+                    return Ok(None);
+                }
                 let visible = chunk.winner(group, &self.rules)?.filter(|winner| !is_retraction(chunk.kind(winner)));
                 for record in
                     group.iter().filter(|record| visible.is_none_or(|visible| !std::ptr::eq(visible, *record)))
                 {
                     let (file, position) = chunk.origin(record);
-                    if hidden[file].try_push(position).is_err() {
-                        hidden[file].insert(position);
-                    }
+                    lost[file].push(position);
                 }
             }
+            chunk.pieces.iter().for_each(|piece| hidden[piece.file].extend(lost[piece.file].drain(..)));
         }
-        Ok(hidden)
+        Ok(Some(hidden))
     }
 }

@@ -1,6 +1,7 @@
 //! Streams a section's sorted runs as chunks.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -9,7 +10,8 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
 
-use super::chunk::{Chunk, Piece, PieceMaker};
+use super::chunk::{Chunk, Piece, PieceMaker, Wanted};
+use super::constants::Constants;
 use super::keys::Key;
 use super::rules::MergeRules;
 use super::section::Section;
@@ -38,15 +40,19 @@ impl Merge {
         .await
     }
 
+    /// `constants` are by file, where there are any.
     pub(super) fn chunks(
         &self,
         section: &Section,
         mut rows: Rows,
         schema: &SchemaRef,
+        constants: &[Constants],
+        wanted: Wanted,
     ) -> Result<BoxStream<'static, Result<Chunk>>> {
         let reader = Arc::new(PieceReader {
             context: self.context.clone(),
             schema: Arc::clone(schema),
+            constants: constants.to_vec(),
             maker: PieceMaker::new(&self.rules)?,
             memory: MemoryConsumer::new("PaimonMerge").register(&self.context.pool),
         });
@@ -62,8 +68,8 @@ impl Merge {
             Run { input: Some(read_ahead(pieces.boxed())), buffer: VecDeque::new(), taken: 0 }
         });
         let files: Arc<[_]> = section.files.iter().map(|file| Arc::clone(&file.data)).collect();
-        let step = |(mut runs, files): (Vec<Run>, Arc<[Arc<DataFile>]>)| async move {
-            Ok(next_chunk(&mut runs, &files).await?.map(|chunk| (chunk, (runs, files))))
+        let step = move |(mut runs, files): (Vec<Run>, Arc<[Arc<DataFile>]>)| async move {
+            Ok(next_chunk(&mut runs, &files, wanted).await?.map(|chunk| (chunk, (runs, files))))
         };
         Ok(stream::try_unfold((runs.collect(), files), step).boxed())
     }
@@ -72,6 +78,7 @@ impl Merge {
 struct PieceReader {
     context: ReadContext,
     schema: SchemaRef,
+    constants: Vec<Constants>,
     maker: PieceMaker,
     memory: MemoryReservation,
 }
@@ -83,16 +90,18 @@ impl PieceReader {
         file: Arc<DataFile>,
         rows: RoaringBitmap,
     ) -> Result<BoxStream<'static, Result<Piece>>> {
-        let mut positions = rows.clone().into_iter();
-        let batches = self.context.read(&file, Arc::clone(&self.schema), rows).await?;
+        let (mut positions, constants) =
+            (Positions::of(rows.clone()), self.constants.get(index).copied().unwrap_or_default());
+        let batches = self.context.read(&file, constants.rest_of(&self.schema), rows).await?;
         let pieces = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).map(move |batch| {
-            let mut piece = self.maker.make(batch?).map_err(|cause| blame_file(&file.location, cause.into()))?;
+            let piece = constants.complete(batch?, &self.schema).and_then(|batch| self.maker.make(batch));
+            let mut piece = piece.map_err(|cause| blame_file(&file.location, cause.into()))?;
             piece.file = index;
-            piece.positions = positions.by_ref().take(piece.batch.num_rows()).collect();
+            piece.positions = positions.take(piece.batch.num_rows());
             if piece.positions.len() < piece.batch.num_rows() {
                 return Err(file.location.damaged("it has more rows than its footer says"));
             }
-            if !piece.keys.is_sorted() {
+            if !piece.is_plain && !piece.keys.is_sorted() {
                 return Err(unsorted(&file));
             }
             let memory = self.memory.new_empty();
@@ -101,6 +110,31 @@ impl PieceReader {
             Ok(piece)
         });
         Ok(pieces.boxed())
+    }
+}
+
+/// Hands out a bitmap's positions a run at a time, which is many times faster than one by one.
+pub(super) struct Positions {
+    rest: roaring::bitmap::IntoIter,
+    run: Range<u32>,
+}
+
+impl Positions {
+    pub(super) fn of(rows: RoaringBitmap) -> Self {
+        Self { rest: rows.into_iter(), run: 0..0 }
+    }
+
+    pub(super) fn take(&mut self, count: usize) -> Vec<u32> {
+        let mut taken = Vec::with_capacity(count);
+        while taken.len() < count {
+            if self.run.is_empty() {
+                let Some(run) = self.rest.next_range() else { break };
+                self.run = *run.start()..run.end() + 1;
+            }
+            let end = self.run.start + self.run.len().min(count - taken.len()) as u32;
+            taken.extend(std::mem::replace(&mut self.run.start, end)..end);
+        }
+        taken
     }
 }
 
@@ -135,7 +169,7 @@ impl Run {
 }
 
 /// Takes the keys that no unread row can have: those below the last key read from every open run.
-async fn next_chunk(runs: &mut [Run], files: &[Arc<DataFile>]) -> Result<Option<Chunk>> {
+async fn next_chunk(runs: &mut [Run], files: &[Arc<DataFile>], wanted: Wanted) -> Result<Option<Chunk>> {
     loop {
         for run in runs.iter_mut().filter(|run| run.buffer.is_empty()) {
             run.pull(files).await?;
@@ -165,7 +199,7 @@ async fn next_chunk(runs: &mut [Run], files: &[Arc<DataFile>]) -> Result<Option<
             None => {}
         }
         if !parts.is_empty() {
-            return Ok(Some(Chunk::new(parts)));
+            return Ok(Some(Chunk::new(parts, wanted)));
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Manifests: which data files a commit adds and removes.
 
 use std::hash::Hash;
-use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -10,7 +9,6 @@ use super::datum::Datum;
 use super::schema::TableSchema;
 use super::types::{Field, Kind};
 use crate::avro::{Decoded, Encoder, Value};
-use crate::cache::Weigh;
 
 pub(super) const VERSION: i32 = 2;
 
@@ -233,7 +231,17 @@ impl ManifestEntry {
     fn decode_file(&mut self, value: Value) -> Decoded<()> {
         let names = |value: Value| value.array(|name| name.string());
         value.fields(
-            &["_FILE_NAME", "_FILE_SIZE", "_ROW_COUNT", "_MIN_KEY", "_MAX_KEY", "_SCHEMA_ID", "_LEVEL"],
+            &[
+                "_FILE_NAME",
+                "_FILE_SIZE",
+                "_ROW_COUNT",
+                "_MIN_KEY",
+                "_MAX_KEY",
+                "_MIN_SEQUENCE_NUMBER",
+                "_MAX_SEQUENCE_NUMBER",
+                "_SCHEMA_ID",
+                "_LEVEL",
+            ],
             |name, value| {
                 match name {
                     "_FILE_NAME" => self.file_name = value.string()?,
@@ -300,11 +308,5 @@ impl ManifestEntry {
             + self.max_key.len()
             + stats(&self.key_stats)
             + stats(&self.value_stats)
-    }
-}
-
-impl Weigh for Vec<Arc<ManifestEntry>> {
-    fn weight(&self) -> usize {
-        self.iter().map(|entry| entry.weight()).sum()
     }
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::datum::compare_rows;
 use super::index_manifest::IndexEntry;
 use super::manifest::{Bounds, ManifestEntry, Stats};
+use super::manifest_file::ManifestFile;
 use super::manifest_list::ManifestMeta;
 use super::paths::Paths;
 use super::schema::TableSchema;
@@ -16,7 +18,10 @@ use crate::avro::{Codec, Container, ContainerWriter, Decoded, Value};
 use crate::cache::{Fingerprint, Weigh};
 use crate::error::{Result, bail};
 use crate::storage::Location;
-use crate::tasks::{REQUESTS_IN_FLIGHT, in_parallel};
+use crate::tasks::concurrently;
+
+/// Work on one partition reads the manifests that may hold it, so they are kept short.
+pub(crate) const MOST_ENTRIES: usize = 4096;
 
 pub(crate) type Entries = Vec<Arc<ManifestEntry>>;
 
@@ -80,37 +85,57 @@ impl Table {
         self.read_avro(name, None, IndexEntry::decode).await
     }
 
+    /// With `decodes`, the caller is going to want all entries.
+    pub(crate) async fn manifest_files(
+        &self,
+        manifests: &[ManifestMeta],
+        decodes: bool,
+    ) -> Result<Vec<Arc<ManifestFile>>> {
+        let read = async |meta: &ManifestMeta| {
+            let file = self.manifest_file(&meta.file_name)?;
+            self.cache.get_or_load(Fingerprint::of(&file), ManifestFile::read(file.clone(), meta, decodes)).await
+        };
+        concurrently(manifests.iter().map(read)).await
+    }
+
+    /// The additions and removals of the wanted partitions, in order.
+    pub(crate) fn entries_in(
+        &self,
+        manifests: &[Arc<ManifestFile>],
+        is_wanted: impl Fn(&Bytes) -> bool,
+    ) -> Result<Entries> {
+        let mut entries = Entries::new();
+        for manifest in manifests {
+            for run in manifest.runs.iter().filter(|run| is_wanted(&run.partition)) {
+                entries.extend_from_slice(run.entries().map_err(|cause| {
+                    // The file may be restored.
+                    self.cache.remove::<ManifestFile>(Fingerprint::of(&manifest.file));
+                    manifest.file.damaged(cause)
+                })?);
+            }
+        }
+        Ok(entries)
+    }
+
     /// The additions and removals in these manifests, in order.
     pub(crate) async fn entries(&self, manifests: &[ManifestMeta]) -> Result<Entries> {
-        let reads = manifests.iter().cloned().map(|meta| {
-            let table = self.clone();
-            async move {
-                let entries = table
-                    .read_avro(&meta.file_name, Some(meta.file_size), |value| {
-                        ManifestEntry::decode(value).map(Arc::new)
-                    })
-                    .await?;
-                if meta.added_files.checked_add(meta.deleted_files) != Some(entries.len() as i64) {
-                    return Err(table
-                        .manifest_file(&meta.file_name)?
-                        .damaged("it does not hold as many entries as its manifest list says"));
-                }
-                Ok(entries)
-            }
-        });
-        Ok(in_parallel(REQUESTS_IN_FLIGHT, reads).await?.iter().flat_map(|entries| entries.iter().cloned()).collect())
+        self.entries_in(&self.manifest_files(manifests, true).await?, |_| true)
     }
 
     /// The files that remain after all additions and removals in these manifests, oldest first.
     pub(crate) async fn live_entries(&self, manifests: &[ManifestMeta]) -> Result<Entries> {
-        let mut entries = self.net_changes(&self.entries(manifests).await?)?;
+        self.still_live(self.entries(manifests).await?)
+    }
+
+    pub(crate) fn still_live(&self, entries: Entries) -> Result<Entries> {
+        let mut entries = self.net_changes(entries)?;
         entries.retain(|entry| entry.is_add);
         Ok(entries)
     }
 
     /// Drops each addition together with the removal that follows it.
-    pub(crate) fn net_changes(&self, entries: &[Arc<ManifestEntry>]) -> Result<Entries> {
-        let mut added = HashMap::with_capacity(entries.len());
+    pub(crate) fn net_changes(&self, entries: Entries) -> Result<Entries> {
+        let mut added = foldhash::HashMap::with_capacity_and_hasher(entries.len(), Default::default());
         let mut kept = vec![true; entries.len()];
         for (index, entry) in entries.iter().enumerate() {
             if !entry.is_add {
@@ -126,7 +151,8 @@ impl Table {
                 );
             }
         }
-        Ok(entries.iter().zip(kept).filter(|(_, kept)| *kept).map(|(entry, _)| Arc::clone(entry)).collect())
+        drop(added);
+        Ok(entries.into_iter().zip(kept).filter_map(|(entry, kept)| kept.then_some(entry)).collect())
     }
 }
 
@@ -162,12 +188,17 @@ impl ManifestWriter {
         Ok((name, size))
     }
 
-    pub(crate) async fn write_entries(&mut self, mut entries: &[Arc<ManifestEntry>]) -> Result<Vec<ManifestMeta>> {
-        let mut manifests = Vec::new();
+    pub(crate) async fn write_entries(&mut self, entries: &[Arc<ManifestEntry>]) -> Result<Vec<ManifestMeta>> {
+        let (mut manifests, sorted) = (Vec::new(), self.by_partition(entries)?);
+        let mut entries = &sorted[..];
         while !entries.is_empty() {
+            // Equal parts, so that none is left small.
+            let most = entries.len().div_ceil(entries.len().div_ceil(MOST_ENTRIES));
             let mut container = ContainerWriter::new(&ManifestEntry::schema(), self.codec, &[]);
             let mut count = 0;
-            while let Some(entry) = entries.get(count).filter(|_| count == 0 || container.size() < self.target_size) {
+            while let Some(entry) =
+                entries.get(count).filter(|_| count == 0 || (count < most && container.size() < self.target_size))
+            {
                 container.append(|out| entry.encode(out))?;
                 count += 1;
             }
@@ -176,6 +207,15 @@ impl ManifestWriter {
             entries = &entries[count..];
         }
         Ok(manifests)
+    }
+
+    /// Within a partition the order stays, in which additions and removals cancel out.
+    fn by_partition(&self, entries: &[Arc<ManifestEntry>]) -> Result<Entries> {
+        let with_values =
+            |entry: &Arc<ManifestEntry>| Ok((self.paths.partition_values(&entry.partition)?, Arc::clone(entry)));
+        let mut entries = entries.iter().map(with_values).collect::<Result<Vec<_>>>()?;
+        entries.sort_by(|(left, _), (right, _)| compare_rows(left, right));
+        Ok(entries.into_iter().map(|(_, entry)| entry).collect())
     }
 
     fn summarize(&self, entries: &[Arc<ManifestEntry>]) -> Result<ManifestMeta> {

@@ -8,6 +8,7 @@ pub(crate) mod deletion_vector;
 pub(crate) mod index_manifest;
 pub(crate) mod java_text;
 pub(crate) mod manifest;
+pub(crate) mod manifest_file;
 pub(crate) mod manifest_io;
 pub(crate) mod manifest_list;
 pub(crate) mod options;

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use object_store::ObjectMeta;
-
 use super::schema::TableSchema;
 use super::snapshot::Snapshot;
 use crate::cache::{Cache, Fingerprint, Weigh};
-use crate::error::{Result, Suggestion, bail, error};
-use crate::storage::{Location, if_found};
+use crate::error::{ErrorKind, Result, Suggestion, bail, error};
+use crate::storage::{Listed, Location, if_found};
 use crate::tasks::concurrently;
 
 pub(crate) const MAIN_BRANCH: &str = "main";
+pub(crate) const LATEST_HINT: &str = "LATEST";
+pub(crate) const EARLIEST_HINT: &str = "EARLIEST";
+/// The largest schema, snapshot or tag file. A schema of 10,000 columns takes one MiB.
+const MOST_JSON_BYTES: u64 = 16 << 20;
 
 /// A handle that holds no state of the table, so that it never goes stale.
 #[derive(Debug, Clone)]
@@ -73,15 +75,19 @@ impl Table {
 
     /// Java starts its search for snapshots at the `LATEST` and `EARLIEST` hints, and parses them untrimmed.
     pub(crate) async fn write_hint(&self, name: &str, snapshot_id: i64) -> Result<()> {
-        self.branch_root.child("snapshot")?.child(name)?.write(snapshot_id.to_string()).await
+        self.hint_file(name)?.write(snapshot_id.to_string()).await
+    }
+
+    pub(crate) fn hint_file(&self, name: &str) -> Result<Location> {
+        self.branch_root.child("snapshot")?.child(name)
     }
 
     pub(crate) async fn exists(&self) -> Result<bool> {
         Ok(!self.schema_files().await?.is_empty())
     }
 
-    async fn schema_files(&self) -> Result<Vec<(i64, ObjectMeta)>> {
-        self.branch_root.child("schema")?.list_numbered("schema-", "").await
+    async fn schema_files(&self) -> Result<Vec<(i64, Listed)>> {
+        Ok(self.branch_root.child("schema")?.list().await?.numbered("schema-", ""))
     }
 
     /// `None` when there is no table here.
@@ -100,35 +106,49 @@ impl Table {
 
     /// Lists the folder instead of trusting the `LATEST` and `EARLIEST` hints, which can be stale.
     pub(crate) async fn snapshots(&self) -> Result<Snapshots> {
-        let files = self.branch_root.child("snapshot")?.list_numbered("snapshot-", "").await?;
-        Ok(Snapshots { table: self.clone(), files })
+        let listing = self.branch_root.child("snapshot")?.list().await?;
+        let hint = listing.files.iter().find(|listed| listed.file.name() == LATEST_HINT).cloned();
+        Ok(Snapshots { table: self.clone(), hint, files: listing.numbered("snapshot-", "") })
     }
 
     pub(crate) async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
-        // Between the listing and the read, a writer may commit and expire the listed snapshot.
-        for _ in 0..3 {
-            if let Some(found) = if_found(self.snapshots().await?.latest().await)? {
-                return Ok(found);
+        Ok(self.current_snapshots().await?.1)
+    }
+
+    /// A listing with its newest snapshot, which is neither lost nor expired.
+    pub(crate) async fn current_snapshots(&self) -> Result<(Snapshots, Option<Arc<Snapshot>>)> {
+        let (mut last_failure, mut attempts) = (None, 0);
+        // While the folder is listed and read, writers may commit and expire. A real loss stays the same.
+        loop {
+            let listed = self.snapshots().await?;
+            let failure = match futures::try_join!(listed.latest(), listed.check_hint()) {
+                Ok((latest, ())) => return Ok((listed, latest)),
+                Err(error) => error,
+            };
+            attempts += 1;
+            let is_repeated = last_failure.replace(failure.to_string()) == last_failure;
+            if failure.kind() != ErrorKind::NotFound || is_repeated || attempts == 100 {
+                return Err(failure);
             }
         }
-        self.snapshots().await?.latest().await
     }
 
     pub(crate) async fn tags(&self) -> Result<BTreeMap<String, Arc<Snapshot>>> {
         let files = self.branch_root.child("tag")?.list().await?.files;
-        let named = files.iter().filter_map(|file| Some((file.location.filename()?.strip_prefix("tag-")?, file)));
+        let named = files.iter().filter_map(|listed| Some((listed.file.name().strip_prefix("tag-")?, listed)));
         let tags = named.map(|(name, file)| async move {
             Ok(if_found(self.read_listed(file, parse_snapshot).await)?.map(|tag| (name.to_owned(), tag)))
         });
         Ok(concurrently(tags).await?.into_iter().flatten().collect())
     }
 
+    pub(crate) async fn find_snapshot(&self, id: i64) -> Result<Option<Snapshot>> {
+        if_found(read_json(&self.snapshot_file(id)?, parse_snapshot).await)
+    }
+
     pub(crate) async fn find_tag(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
         let file = self.tag_file(name)?;
-        file.read_if_exists()
-            .await?
-            .map(|bytes| parse_snapshot(&bytes).map(Arc::new).map_err(|cause| file.damaged(cause)))
-            .transpose()
+        Ok(if_found(read_json(&file, parse_snapshot).await)?.map(Arc::new))
     }
 
     pub(crate) async fn tag(&self, name: &str) -> Result<Arc<Snapshot>> {
@@ -143,7 +163,7 @@ impl Table {
         }
     }
 
-    async fn read_schema(&self, (id, file): &(i64, ObjectMeta)) -> Result<Arc<TableSchema>> {
+    async fn read_schema(&self, (id, file): &(i64, Listed)) -> Result<Arc<TableSchema>> {
         let stored =
             self.read_listed(file, |bytes| with_id(TableSchema::from_json(bytes)?, |schema| schema.id, *id)).await?;
         Ok(stored.overridden(&self.overrides))
@@ -152,17 +172,31 @@ impl Table {
     /// Rollback and re-creation reuse these files' names, so the cache key includes their version.
     async fn read_listed<T: Weigh>(
         &self,
-        file: &ObjectMeta,
+        listed: &Listed,
         parse: impl FnOnce(&[u8]) -> Result<T, String>,
     ) -> Result<Arc<T>> {
-        let location = self.root.with_path(file.location.clone());
-        let load = async { parse(&location.read().await?).map_err(|cause| location.damaged(cause)) };
-        match &file.e_tag {
-            Some(version) => {
-                self.cache.get_or_load(Fingerprint::of((&location, version, file.last_modified, file.size)), load).await
+        let load = read_json(&listed.file, parse);
+        match listed.meta().await?.filter(|meta| meta.e_tag.is_some()) {
+            Some(meta) => {
+                self.cache
+                    .get_or_load(Fingerprint::of((&listed.file, meta.e_tag, meta.last_modified, meta.size)), load)
+                    .await
             }
             None => load.await.map(Arc::new),
         }
+    }
+}
+
+async fn read_json<T>(file: &Location, parse: impl FnOnce(&[u8]) -> Result<T, String>) -> Result<T> {
+    parse(&file.read_at_most(MOST_JSON_BYTES).await?).map_err(|cause| file.damaged(cause))
+}
+
+/// The id in a hint file, unless that holds something else.
+struct Hint(Option<i64>);
+
+impl Weigh for Hint {
+    fn weight(&self) -> usize {
+        size_of::<Self>()
     }
 }
 
@@ -178,7 +212,7 @@ fn with_id<T>(value: T, id: impl Fn(&T) -> i64, expected: i64) -> Result<T, Stri
 #[derive(Debug, Clone)]
 pub(crate) struct Schemas {
     table: Table,
-    files: Arc<[(i64, ObjectMeta)]>,
+    files: Arc<[(i64, Listed)]>,
     pub latest: Arc<TableSchema>,
 }
 
@@ -188,10 +222,7 @@ impl Schemas {
             _ if id == self.latest.id => Ok(Arc::clone(&self.latest)),
             Some(file) => self.table.read_schema(file).await,
             // It may have been written since the listing.
-            None => {
-                let file = self.table.schema_file(id)?;
-                TableSchema::from_json(&file.read().await?).map(Arc::new).map_err(|cause| file.damaged(cause))
-            }
+            None => read_json(&self.table.schema_file(id)?, TableSchema::from_json).await.map(Arc::new),
         }
     }
 
@@ -204,7 +235,8 @@ impl Schemas {
 #[derive(Debug)]
 pub(crate) struct Snapshots {
     table: Table,
-    files: Vec<(i64, ObjectMeta)>,
+    files: Vec<(i64, Listed)>,
+    hint: Option<Listed>,
 }
 
 impl Snapshots {
@@ -213,7 +245,26 @@ impl Snapshots {
         self.files.iter().map(|(id, _)| *id)
     }
 
-    pub(crate) async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
+    /// The hint is written after its snapshot, so one that names the very next snapshot shows that to be lost.
+    async fn check_hint(&self) -> Result<()> {
+        let Some(hint) = &self.hint else { return Ok(()) };
+        let parse = |bytes: &[u8]| Ok(Hint(str::from_utf8(bytes).ok().and_then(|text| text.parse().ok())));
+        let named = match self.table.read_listed(hint, parse).await {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) => None,
+            other => other?.0,
+        };
+        match named.filter(|id| *id > 0 && self.ids().next_back().is_none_or(|newest| newest == id - 1)) {
+            Some(id) => bail!(
+                NotFound,
+                "file {} is missing, though {} names it as the newest snapshot; restore it, or delete that hint to go on without its commit",
+                self.table.snapshot_file(id)?,
+                hint.file
+            ),
+            None => Ok(()),
+        }
+    }
+
+    async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
         let Some(id) = self.ids().next_back() else { return Ok(None) };
         self.get(id).await.map(Some)
     }

@@ -8,6 +8,7 @@ use crate::files::{DataFile, Naming};
 use crate::geo::Extent;
 use crate::iceberg::manifest::ContentFile;
 use crate::paimon::types::Kind;
+use crate::tasks::on_heap;
 
 /// A column gets bounds only if every row group's box is known.
 pub(super) async fn with_boxes(mut entry: ContentFile, file: &DataFile) -> Result<ContentFile> {
@@ -16,7 +17,7 @@ pub(super) async fn with_boxes(mut entry: ContentFile, file: &DataFile) -> Resul
     if fields.is_empty() {
         return Ok(entry);
     }
-    let footer = file.stored_footer().await?;
+    let footer = on_heap(|| file.stored_footer()).await?;
     for field in fields {
         let boxes = footer.row_groups().iter().map(|group| {
             let path = std::slice::from_ref(&field.name);

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::MemoryPool;
 use roaring::RoaringBitmap;
 
-use super::boxes::with_boxes;
-use super::entries::data_file;
+use super::entries::NewFile;
 use super::head::{Found, Head, Located, Reader};
 use super::name_mapping::NameMapping;
 use super::settings::{FORMAT_VERSION, Settings};
 use crate::error::{Result, bail};
-use crate::iceberg::manifest::ContentFile;
+
 use crate::merge::Merge;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::ManifestEntry;
@@ -31,7 +30,7 @@ pub(super) struct NewVector {
 
 #[derive(Default)]
 pub(super) struct Changes {
-    pub added_files: Vec<ContentFile>,
+    pub added_files: Vec<NewFile>,
     pub added_vectors: Vec<NewVector>,
     pub removed: Vec<Located>,
     /// How many files Paimon's readers see and Iceberg's do not, afterwards.
@@ -164,18 +163,27 @@ impl Comparison<'_> {
         found: &mut Found,
         changes: &mut Changes,
     ) -> Result<()> {
-        let cache = &view.cache;
-        let mut hidden =
-            concurrently(view.files[bucket.plain_files()].iter().map(|file| file.data.stored_deletes(cache))).await?;
+        let plain = &view.files[bucket.plain_files()];
+        let mut hidden = match plain.iter().any(|file| file.data.vector.is_some()) {
+            true => concurrently(plain.iter().map(|file| file.data.stored_deletes(&view.cache))).await?,
+            false => vec![Arc::default(); plain.len()],
+        };
         for (overlap, merge) in bucket.overlaps.iter().zip(view.merge(self.pool).iter().cycle()) {
             hidden.extend(self.resolve(merge, &view.files[overlap.files.clone()], overlap, delta, found).await?);
         }
+        let partition: Arc<[Datum]> = bucket.partition.as_slice().into();
         for (file, positions) in view.files[bucket.files.clone()].iter().zip(hidden) {
-            let path = file.data.location.to_string();
-            if found.data.remove(&path).is_none() {
-                self.mapping.check(&file.data, file.entry().map_or(0, |entry| entry.schema_id)).await?;
-                changes.added_files.push(with_boxes(data_file(file, &bucket.partition), &file.data).await?);
+            if found.data.is_empty() || found.data.remove(&file.data.location.to_string()).is_none() {
+                let schema_id = file.entry().map_or(0, |entry| entry.schema_id);
+                if self.mapping.reused.contains_key(&schema_id) {
+                    self.mapping.check(&file.data, schema_id).await?;
+                }
+                changes.added_files.push(NewFile { file: file.clone(), partition: Arc::clone(&partition) });
             }
+            if positions.is_empty() && found.vectors.is_empty() {
+                continue;
+            }
+            let path = file.data.location.to_string();
             if positions == self.published_vector(file, found).await? {
                 found.vectors.remove(&path);
             } else if self.settings.format_version < 3 {

@@ -40,6 +40,9 @@ impl Cleanup<'_> {
         also_kept: &[&TableMetadata],
         sweep_before: Option<DateTime<Utc>>,
     ) -> Result<()> {
+        if unused.is_empty() && sweep_before.is_none() {
+            return Ok(());
+        }
         let mut used: Lists = also_kept.iter().flat_map(|metadata| by_list(&metadata.snapshots)).collect();
         unused.retain(|list, _| !used.contains_key(list));
         if unused.is_empty() && sweep_before.is_none() {
@@ -54,7 +57,7 @@ impl Cleanup<'_> {
         garbage.extend(unused.into_keys().chain(unused_manifests.into_keys()));
         let mut garbage: HashSet<_> = garbage.iter().map(|path| file_name(path).to_owned()).collect();
         if let Some(cutoff) = sweep_before {
-            let old = self.folder.0.list().await?.files.into_iter().filter(|file| file.last_modified < cutoff);
+            let old = self.folder.0.list_recursively().await?.into_iter().filter(|file| file.last_modified < cutoff);
             garbage.extend(old.filter_map(|file| file.location.filename().map(str::to_owned)));
         }
         // A path can also be one of Paimon's index files, in what Java published.

@@ -1,13 +1,29 @@
 //! A view's file as an Iceberg manifest entry.
 
+use std::sync::Arc;
+
+use super::boxes::with_boxes;
+use crate::error::Result;
 use crate::files::Naming;
 use crate::iceberg::manifest::ContentFile;
 use crate::iceberg::values::to_bound;
 use crate::paimon::datum::Datum;
 use crate::view::ViewFile;
 
+/// A file to publish. It is described only when its manifest is written, since the entry takes far more memory.
+pub(super) struct NewFile {
+    pub file: ViewFile,
+    pub partition: Arc<[Datum]>,
+}
+
+impl NewFile {
+    pub(super) async fn describe(&self) -> Result<ContentFile> {
+        with_boxes(data_file(&self.file, &self.partition), &self.file.data).await
+    }
+}
+
 /// Bounds are in the types that the file was written with. What is not known is left out.
-pub(super) fn data_file(file: &ViewFile, partition: &[Datum]) -> ContentFile {
+fn data_file(file: &ViewFile, partition: &[Datum]) -> ContentFile {
     let record_count = file.data.rows.into();
     let mut entry = ContentFile {
         path: file.data.location.to_string(),

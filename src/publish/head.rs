@@ -22,12 +22,12 @@ pub(super) fn name_hash(data_path: &str) -> u32 {
 }
 
 pub(super) fn manifest_name(entries: &[Entry]) -> String {
-    let hashes = entries.iter().map(|entry| name_hash(entry.file.data_path()));
+    let hashes: Vec<_> = entries.iter().map(|entry| name_hash(entry.file.data_path())).collect();
     format!(
         "{}-m.{:08x}.{:08x}.avro",
         uuid::Uuid::new_v4(),
-        hashes.clone().min().unwrap_or_default(),
-        hashes.max().unwrap_or_default()
+        hashes.iter().min().unwrap_or(&0),
+        hashes.iter().max().unwrap_or(&0)
     )
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::changes::{Changes, HIDDEN_FILES, NewVector};
+use super::entries::NewFile;
 use super::head::{Head, Reader, manifest_name, name_hash};
 use super::settings::Settings;
 use crate::error::Result;
@@ -11,9 +12,9 @@ use crate::iceberg::manifest::{ContentFile, Entry, ManifestFormat, Status};
 use crate::iceberg::manifest_list::{Content, ManifestFile};
 use crate::iceberg::metadata::{MetadataFolder, Snapshot};
 use crate::iceberg::puffin;
-use crate::paimon::datum::compare_rows;
+use crate::paimon::datum::{Datum, compare_rows};
 use crate::paimon::snapshot::{CommitKind, Snapshot as PaimonSnapshot};
-use crate::tasks::{concurrently, cores, in_parallel};
+use crate::tasks::{REQUESTS_IN_FLIGHT, concurrently, in_parallel};
 
 pub(super) const COMMIT_IDENTITY: &str = "paimon-commit-identity";
 /// Removing a file rewrites its manifest, so this bounds the cost of that.
@@ -34,28 +35,22 @@ impl SnapshotWriter<'_> {
     /// `next_row_id` is `None` in format 2, which has no row lineage.
     pub(super) async fn write(&self, head: &Head, mut changes: Changes, next_row_id: &mut Option<i64>) -> Result<Head> {
         let id = self.paimon.id;
-        let added = |file| Entry {
-            status: Status::Added,
-            snapshot_id: id,
-            sequence_number: id,
-            first_row_id: None,
-            file: Arc::new(file),
-        };
-        let vectors: Vec<_> =
-            self.write_vectors(std::mem::take(&mut changes.added_vectors)).await?.into_iter().map(added).collect();
-        let files: Vec<_> = std::mem::take(&mut changes.added_files).into_iter().map(added).collect();
-        let mut summary = self.summary(head, &files, &vectors, &changes);
+        let vectors = self.write_vectors(std::mem::take(&mut changes.added_vectors)).await?;
+        let mut summary = self.summary(head, &vectors, &changes);
+        let files = std::mem::take(&mut changes.added_files).into_iter().map(Pending::File).collect();
+        let vectors = vectors.into_iter().map(|vector| Pending::Entry(added(vector, id))).collect();
 
         let (mut manifests, mut batches) = (Vec::new(), Vec::new());
         for (content, added) in [(Content::Data, files), (Content::Deletes, vectors)] {
             let (kept, rewritten) = self.carry_over(head, content, &changes).await?;
             manifests.extend(kept);
-            batches
-                .extend(rewritten.into_iter().chain([added]).flat_map(into_batches).map(|entries| (content, entries)));
+            let groups =
+                rewritten.into_iter().map(|entries| entries.into_iter().map(Pending::Entry).collect()).chain([added]);
+            batches.extend(groups.flat_map(into_batches).map(|entries| (content, entries)));
         }
         let first_row_id = *next_row_id;
         let mut written = in_parallel(
-            cores(),
+            REQUESTS_IN_FLIGHT,
             batches.into_iter().map(|(content, entries)| {
                 write_manifest(self.folder.clone(), Arc::clone(self.format), content, entries, id)
             }),
@@ -167,22 +162,17 @@ impl SnapshotWriter<'_> {
         Ok((kept.into_iter().map(|(_, manifest)| manifest.clone()).collect(), groups))
     }
 
-    fn summary(
-        &self,
-        head: &Head,
-        files: &[Entry],
-        vectors: &[Entry],
-        changes: &Changes,
-    ) -> BTreeMap<&'static str, String> {
+    fn summary(&self, head: &Head, vectors: &[ContentFile], changes: &Changes) -> BTreeMap<&'static str, String> {
         let (removed_files, removed_vectors): (Vec<_>, Vec<_>) =
-            changes.removed.iter().map(|(_, entry)| entry).partition(|entry| entry.file.content == 0);
-        let (files, vectors): (Vec<_>, Vec<_>) = (files.iter().collect(), vectors.iter().collect());
-        let rows = |entries: &[&Entry]| entries.iter().map(|entry| entry.file.record_count).sum::<i64>();
-        let size = |entries: [&[&Entry]; 2]| entries.concat().iter().map(|entry| entry.file.size()).sum::<i64>();
-        let (added_size, removed_size) = (size([&files, &vectors]), size([&removed_files, &removed_vectors]));
+            changes.removed.iter().map(|(_, entry)| &*entry.file).partition(|file| file.content == 0);
+        let (files, vectors): (_, Vec<_>) = (&changes.added_files, vectors.iter().collect());
+        let rows = |files: &[&ContentFile]| files.iter().map(|file| file.record_count).sum::<i64>();
+        let size = |files: &[&ContentFile]| files.iter().map(|file| file.size()).sum::<i64>();
+        let added_size = files.iter().map(|new| new.file.data.size as i64).fold(size(&vectors), i64::saturating_add);
+        let removed_size = size(&removed_files) + size(&removed_vectors);
         let counts = [
             ("added-data-files", files.len() as i64),
-            ("added-records", rows(&files)),
+            ("added-records", files.iter().map(|new| i64::from(new.file.data.rows)).sum()),
             ("deleted-data-files", removed_files.len() as i64),
             ("deleted-records", rows(&removed_files)),
             ("added-delete-files", vectors.len() as i64),
@@ -219,28 +209,64 @@ impl SnapshotWriter<'_> {
     }
 }
 
-fn into_batches(entries: Vec<Entry>) -> Vec<Vec<Entry>> {
-    let mut hashed: Vec<_> = entries.into_iter().map(|entry| (name_hash(entry.file.data_path()), entry)).collect();
-    hashed.sort_unstable_by(|(left_hash, left), (right_hash, right)| {
-        compare_rows(&left.file.partition, &right.file.partition).then(left_hash.cmp(right_hash))
-    });
-    let size = hashed.len().div_ceil(hashed.len().div_ceil(MOST_ENTRIES).max(1)).max(1);
-    hashed.chunks(size).map(|batch| batch.iter().map(|(_, entry)| entry.clone()).collect()).collect()
+/// What goes into a new manifest.
+enum Pending {
+    File(NewFile),
+    Entry(Entry),
+}
+
+impl Pending {
+    fn partition(&self) -> &[Datum] {
+        match self {
+            Self::File(new) => &new.partition,
+            Self::Entry(entry) => &entry.file.partition,
+        }
+    }
+
+    fn name_hash(&self) -> u32 {
+        match self {
+            Self::File(new) => name_hash(new.file.data.location.path().as_ref()),
+            Self::Entry(entry) => name_hash(entry.file.data_path()),
+        }
+    }
+}
+
+fn added(file: ContentFile, id: i64) -> Entry {
+    Entry { status: Status::Added, snapshot_id: id, sequence_number: id, first_row_id: None, file: Arc::new(file) }
+}
+
+fn into_batches(mut entries: Vec<Pending>) -> Vec<Vec<Pending>> {
+    entries.sort_by(|left, right| compare_rows(left.partition(), right.partition()));
+    let size = entries.len().div_ceil(entries.len().div_ceil(MOST_ENTRIES).max(1)).max(1);
+    for partition in entries.chunk_by_mut(|left, right| compare_rows(left.partition(), right.partition()).is_eq()) {
+        partition.sort_by_cached_key(Pending::name_hash);
+    }
+    let mut entries = entries.into_iter();
+    std::iter::from_fn(|| Some(entries.by_ref().take(size).collect::<Vec<_>>()).filter(|batch| !batch.is_empty()))
+        .collect()
 }
 
 async fn write_manifest(
     folder: MetadataFolder,
     format: Arc<ManifestFormat>,
     content: Content,
-    entries: Vec<Entry>,
+    pending: Vec<Pending>,
     snapshot_id: i64,
 ) -> Result<ManifestFile> {
+    let mut entries = Vec::with_capacity(pending.len());
+    for pending in pending {
+        entries.push(match pending {
+            Pending::File(new) => added(new.describe().await?, snapshot_id),
+            Pending::Entry(entry) => entry,
+        });
+    }
     let (file, bytes) = (folder.0.child(&manifest_name(&entries))?, format.encode(content, &entries)?);
     let manifest = ManifestFile {
         path: file.to_string(),
         length: bytes.len() as i64,
         ..ManifestFile::of(&entries, content, snapshot_id, &format.partition_fields)
     };
+    drop(entries);
     file.write(bytes).await?;
     Ok(manifest)
 }

@@ -27,7 +27,7 @@ mod withdrawal;
 
 pub(crate) use checks::{check_publishable, check_transition};
 pub use publisher::Publication;
-pub(crate) use publisher::{catch_up, publish, publish_commit};
+pub(crate) use publisher::{Base, catch_up, publish, publish_commit};
 #[cfg(feature = "serve")]
 pub(crate) use served::Served;
 pub(crate) use settings::{FORMAT_VERSION, Settings, hide_storage_from_java};

@@ -22,6 +22,7 @@ use crate::error::{ErrorKind, Result, bail, error};
 use crate::iceberg::metadata::{MetadataFolder, MetadataLogEntry, TableMetadata};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::table::Table;
+use crate::storage::Seen;
 use crate::tasks::on_heap;
 use crate::view::TableState;
 
@@ -46,9 +47,22 @@ pub struct Publication {
     pub changed: bool,
 }
 
+/// What becomes of the metadata that is there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Base {
+    Extend,
+    /// Every snapshot gets new manifests.
+    Rebuild,
+}
+
 /// Publishes on request. Where neither the table nor the overrides name a storage, an existing
 /// publication is continued, or else one is made in the table's folder.
-pub(crate) async fn publish(table: &Table, overrides: &Overrides, pool: &Arc<dyn MemoryPool>) -> Result<Publication> {
+pub(crate) async fn publish(
+    table: &Table,
+    overrides: &Overrides,
+    base: Base,
+    pool: &Arc<dyn MemoryPool>,
+) -> Result<Publication> {
     Settings::check_keys(overrides.keys())?;
     if !table.is_main() {
         bail!(Invalid, "only the main branch is published; leave out $branch_...");
@@ -61,13 +75,13 @@ pub(crate) async fn publish(table: &Table, overrides: &Overrides, pool: &Arc<dyn
             .map_or_else(|| [(STORAGE.to_owned(), "table-location".to_owned())].into(), |(_, recorded)| recorded);
     }
     options.extend(overrides.clone());
-    Publisher { table, overrides: &options, pool }.run().await
+    Publisher { table, overrides: &options, pool }.run(base).await
 }
 
 /// Publishes after a change, if the table's options ask for that.
 pub(crate) async fn publish_commit(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
     if table.is_main() && Settings::of_table(&table.schemas().await?.latest)?.is_some() {
-        Publisher { table, overrides: &Overrides::new(), pool }.run().await?;
+        Publisher { table, overrides: &Overrides::new(), pool }.run(Base::Extend).await?;
     }
     Ok(())
 }
@@ -78,7 +92,7 @@ pub(crate) async fn catch_up(table: &Table, pool: &Arc<dyn MemoryPool>) -> Resul
     publish_commit(&main, pool).await?;
     let own = Settings::of_table(&main.schemas().await?.latest)?.map(|settings| settings.place);
     for (_, recorded) in existing_publications(&main).await?.iter().filter(|(place, _)| Some(*place) != own) {
-        Publisher { table: &main, overrides: recorded, pool }.run().await?;
+        Publisher { table: &main, overrides: recorded, pool }.run(Base::Extend).await?;
     }
     Ok(())
 }
@@ -88,7 +102,7 @@ pub(super) async fn existing_publications(table: &Table) -> Result<Vec<(Place, O
     for (place, folder) in
         [Place::Catalog, Place::Table].into_iter().filter_map(|place| Some((place, place.folder(&table.root).ok()?)))
     {
-        if let Some((version, metadata)) = newest_readable(&folder, &versions(&folder).await?).await?
+        if let Some((version, metadata, _)) = newest_readable(&folder, &versions(&folder).await?).await?
             && is_from_paimon(version, &metadata)
         {
             found.push((place, Settings::recorded(&metadata, place)));
@@ -101,10 +115,13 @@ async fn versions(folder: &MetadataFolder) -> Result<Vec<i64>> {
     Ok(folder.versions().await?.into_iter().map(|(version, _)| version).collect())
 }
 
-async fn newest_readable(folder: &MetadataFolder, versions: &[i64]) -> Result<Option<(i64, TableMetadata)>> {
+async fn newest_readable(folder: &MetadataFolder, versions: &[i64]) -> Result<Option<(i64, TableMetadata, Seen)>> {
     for version in versions.iter().rev() {
-        if let Some(metadata) = if_readable(folder.read(*version).await)? {
-            return Ok(Some((*version, metadata)));
+        let file = folder.version_file(*version)?;
+        if let Some(seen) = if_readable(file.see().await)?.flatten()
+            && let Ok(metadata) = TableMetadata::parse(&file, &seen.bytes)
+        {
+            return Ok(Some((*version, metadata, seen)));
         }
     }
     Ok(None)
@@ -128,10 +145,10 @@ enum Attempt {
 }
 
 impl Publisher<'_> {
-    async fn run(&self) -> Result<Publication> {
+    async fn run(&self, base: Base) -> Result<Publication> {
         let turn = self.table.cache.shared::<tokio::sync::Mutex<()>>(Fingerprint::of(("publish", &self.table.root)));
         let _turn = turn.lock().await;
-        let (mut changed, mut distrusts_base) = (false, false);
+        let (mut changed, mut distrusts_base) = (false, base == Base::Rebuild);
         for _ in 0..ATTEMPTS {
             match on_heap(|| self.attempt(distrusts_base)).await {
                 Ok(Attempt::Done(publication)) => {
@@ -161,14 +178,14 @@ impl Publisher<'_> {
         // The folder is read before the table, so that a version above the newest snapshot proves a rollback.
         let versions = versions(&folder).await?;
         let base = newest_readable(&folder, &versions).await?;
-        if base.as_ref().is_some_and(|(version, metadata)| !is_from_paimon(*version, metadata)) {
+        if base.as_ref().is_some_and(|(version, metadata, _)| !is_from_paimon(*version, metadata)) {
             bail!(
                 Conflict,
                 "{} holds Iceberg metadata that no Paimon publisher wrote; move it away, or publish to another storage",
                 folder.0
             );
         }
-        let base = base.map(|(_, metadata)| metadata);
+        let (base, seen) = base.map(|(version, metadata, seen)| (metadata, (version, seen))).unzip();
 
         let state = TableState::latest(self.table).await?;
         let settings = Settings::new(&state.schema, self.overrides)?
@@ -211,13 +228,17 @@ impl Publisher<'_> {
             {
                 return Ok(Attempt::Outrun);
             }
-            let json = metadata.to_json()?;
-            if replaces {
-                file.write(json).await?;
-            } else if !file.create(json).await? {
+            // Comparing keeps a slow publisher from bringing back snapshots that have expired since it looked.
+            let replaced = match seen {
+                Some((seen_version, seen)) if seen_version == version => Some(seen),
+                _ if replaces => file.see().await?,
+                _ => None,
+            };
+            if !file.replace(replaced, metadata.to_json()?).await? {
                 return Ok(Attempt::Outrun);
             }
         }
+
         let cleanup = Cleanup { folder: &folder, reader };
         if !rolled_back.is_empty() {
             // Readers walk up from the hint, so it must not name a version that is about to go.
@@ -303,15 +324,15 @@ fn stamp(
     Ok(())
 }
 
-/// A slower publisher can overwrite the hint, so each one checks again after writing it.
+/// The hint is read before the folder and replaced only if unchanged, so a slow publisher never lowers it.
 async fn point_hint_at_newest(folder: &MetadataFolder) -> Result<()> {
     let hint = folder.hint_file()?;
     for _ in 0..ATTEMPTS {
-        let current = hint.read_if_exists().await?;
+        let seen = hint.see().await?;
         match folder.newest_version().await?.map(|newest| newest.to_string()) {
-            Some(newest) if current.is_none_or(|current| current != newest) => hint.write(newest).await?,
+            Some(newest) if seen.as_ref().is_none_or(|seen| seen.bytes != newest) => hint.replace(seen, newest).await?,
             _ => break,
-        }
+        };
     }
     Ok(())
 }

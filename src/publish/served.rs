@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use chrono::{TimeDelta, Utc};
 use datafusion::execution::memory_pool::MemoryPool;
-use object_store::ObjectMeta;
 
 use super::checks::check_publishable;
 use super::cleanup::{Cleanup, if_readable};
@@ -20,7 +19,7 @@ use crate::cache::Fingerprint;
 use crate::error::{ErrorKind, Result, bail};
 use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
 use crate::paimon::table::Table;
-use crate::storage::Location;
+use crate::storage::{Listed, Location};
 use crate::tasks::on_heap;
 use crate::view::TableState;
 
@@ -103,12 +102,18 @@ impl Served<'_> {
 }
 
 /// Cleaning reads every version that stays, so it waits until it has a whole period's worth to delete.
-async fn clean_up(cleanup: &Cleanup<'_>, versions: &[(i64, ObjectMeta)], current: &TableMetadata) -> Result<()> {
+async fn clean_up(cleanup: &Cleanup<'_>, versions: &[(i64, Listed)], current: &TableMetadata) -> Result<()> {
     let cutoff = Utc::now() - GRACE;
-    if versions.get(1).is_none_or(|(_, second)| second.last_modified > cutoff - GRACE) {
+    let is_older = async |listed: &Listed, instant| {
+        Result::<_>::Ok(listed.meta().await?.is_some_and(|meta| meta.last_modified < instant))
+    };
+    if versions.len() < 2 || !is_older(&versions[1].1, cutoff - GRACE).await? {
         return Ok(());
     }
-    let replaced = versions.iter().skip(1).take_while(|(_, successor)| successor.last_modified < cutoff).count();
+    let mut replaced = 1;
+    while replaced + 1 < versions.len() && is_older(&versions[replaced + 1].1, cutoff).await? {
+        replaced += 1;
+    }
     let numbers: Vec<_> = versions.iter().map(|(version, _)| *version).collect();
     cleanup.collect(cleanup.retire(&numbers[..replaced]).await?, &numbers[replaced..], &[current], Some(cutoff)).await
 }

@@ -1,5 +1,6 @@
 //! Sorts a query's filters by what they may be used to skip.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -57,6 +58,8 @@ pub(crate) struct Filters {
     /// Everything but the partition filter.
     pub(super) values: Option<Arc<PruningPredicate>>,
     pub(super) windows: Windows,
+    /// The names of the columns that any filter reads.
+    pub(super) columns: HashSet<String>,
 }
 
 impl Filters {
@@ -87,6 +90,7 @@ impl Filters {
             key: rest(key_fields)?,
             values: rest(fields)?,
             windows: Windows::new(filters, &schema),
+            columns: filters.iter().flat_map(Expr::column_refs).map(|column| column.name.clone()).collect(),
         })
     }
 }

@@ -2,14 +2,17 @@
 //!
 //! ```text
 //! planning   filters -> manifests -> partitions -> buckets -> files -> tasks, statistics
-//! execution  task -> footer, hidden rows -> DataFusion's Parquet reader (row groups, pages)
+//! execution  task -> footer, hidden rows -> DataFusion's Parquet reader (row groups, pages) -> sieve
 //!                 '-> streaming merge, for overlapping files that compute new rows
 //! ```
 
 mod adapter;
 mod filters;
 mod open;
+mod packs;
+mod prefetch;
 mod prune;
+mod sieve;
 mod source;
 mod statistics;
 mod tasks;
@@ -30,6 +33,7 @@ use parquet::arrow::RowNumber;
 use self::source::ViewSource;
 use self::tasks::Tasks;
 use crate::error::Result;
+use crate::paimon::types::Kind;
 use crate::view::View;
 
 /// Two columns after the table's own, which say where a row is stored: a file's name and a position.
@@ -50,7 +54,7 @@ pub(crate) fn plan(
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let with_addresses = projection.iter().any(|column| *column >= view.columns.fields.len());
     let pool = &session.runtime_env().memory_pool;
-    let tasks = Tasks::plan(&view, filters, pool, with_addresses)?;
+    let tasks = Tasks::plan(&view, filters, pool)?;
 
     let mut schema = TableSchema::builder(Arc::clone(&view.columns.arrow));
     if with_addresses {
@@ -58,19 +62,28 @@ pub(crate) fn plan(
         schema = schema.with_table_partition_cols([file]).with_virtual_columns([position]);
     }
     let schema = schema.build();
-    let statistics = statistics::of_scan(&view, &tasks, &projection, schema.table_schema())?;
+    let statistics = statistics::of_scan(&view, &tasks, filters, &projection, schema.table_schema())?;
 
     let mut options = session.default_table_options().parquet;
     options.global.coerce_int96 = None;
     let windows = if options.global.pruning { filters.windows.clone() } else { Default::default() };
+    // A row filter inside the reader and the conversion of a nanosecond timestamp can fail on a hidden row.
+    let converts = |column: &usize| {
+        view.columns.fields[*column]
+            .find(&|kind| matches!(kind, Kind::Timestamp(7..) | Kind::TimestampLtz(7..)))
+            .is_some()
+    };
+    let filters_rows = options.global.pushdown_filters || session.config_options().execution.parquet.pushdown_filters;
+    let summary = tasks.summary;
+    let sieves = summary.with_stored_vector + summary.resolved > 0
+        && !(summary.merged > 0 || with_addresses || filters_rows || projection.iter().any(converts));
     let parquet = ParquetSource::new(schema)
         .with_table_parquet_options(options)
         .with_parquet_file_reader_factory(Arc::new(open::ReaderFactory));
+    let mut groups = FileGroup::new(packs::pack(tasks.list, &view)).split_files(session.config().target_partitions());
     let context = view.read_context(pool);
-    let source =
-        ViewSource::new(parquet, open::Shared { view, context, summary: tasks.summary, windows, _guard: guard });
-
-    let mut groups = FileGroup::new(tasks.files).split_files(session.config().target_partitions());
+    let shared = open::Shared { view, context, summary, windows, with_addresses, _guard: guard };
+    let source = ViewSource::new(parquet, shared, sieves);
     if groups.is_empty() {
         groups.push(FileGroup::default());
     }

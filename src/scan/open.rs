@@ -20,9 +20,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::async_reader::AsyncFileReader;
 use roaring::RoaringBitmap;
 
-use super::statistics;
+use super::prefetch::Prefetcher;
+use super::sieve::{Sieve, long_runs};
 use super::tasks::{Hidden, OverlapTask, Summary, Task};
 use super::windows::{BoxPruner, Windows};
+use super::{packs, statistics};
 use crate::error::Error;
 use crate::files::{DataFile, FileReader, Footer, PageIndex, ReadContext, blame_file, row_selection};
 use crate::merge::Retractions;
@@ -38,6 +40,7 @@ pub(super) struct Shared {
     pub context: ReadContext,
     pub summary: Summary,
     pub windows: Windows,
+    pub with_addresses: bool,
     pub _guard: Arc<dyn fmt::Debug + Send + Sync>,
 }
 
@@ -46,6 +49,10 @@ pub(super) struct Opener {
     pub parquet: Arc<dyn Morselizer>,
     pub shared: Arc<Shared>,
     pub boxes: Option<BoxPruner>,
+    /// Without one, the Parquet reader skips hidden rows itself.
+    pub sieve: Option<Arc<Sieve>>,
+    /// A scan with a limit may need no further row group.
+    pub prefetches: bool,
     pub projection: ProjectionExprs,
     pub schema: SchemaRef,
     pub filter_columns: Arc<[String]>,
@@ -54,20 +61,8 @@ pub(super) struct Opener {
 impl Morselizer for Opener {
     fn plan_file(&self, file: PartitionedFile) -> Result<Box<dyn MorselPlanner>> {
         let (opener, view) = (self.clone(), Arc::clone(&self.shared.view));
-        let batches = match file.extension::<Task>().cloned() {
-            Some(Task::File(index, hidden)) => {
-                let location = view.files[index].data.location.clone();
-                let batches = stream::once(opener.open_file(file, index, hidden)).try_flatten();
-                let catch = move |batch: std::thread::Result<_>| {
-                    batch.unwrap_or_else(|_| Err(location.damaged("its pages cannot be decoded").into()))
-                };
-                AssertUnwindSafe(batches).catch_unwind().map(catch).boxed()
-            }
-            // A merge is not split, so its first byte range does all of it.
-            Some(Task::Merge(_)) if file.range().0 > 0 => stream::empty().boxed(),
-            Some(Task::Merge(task)) => stream::once(opener.open_merge(task)).try_flatten().boxed(),
-            None => return internal_err!("a file of a Paimon scan lost its task, and with it its deletion vector"),
-        };
+        let tasks = packs::unpack(&file, &view, self.shared.with_addresses)?;
+        let batches = stream::iter(tasks).flat_map(move |(task, file)| opener.clone().run(task, file));
         let name_table = move |error| match Error::find_in(&error) {
             Some(ours) => ours.clone().context(format_args!("table {}", view.name)).into(),
             None => error,
@@ -77,6 +72,22 @@ impl Morselizer for Opener {
 }
 
 impl Opener {
+    fn run(self, task: Task, file: PartitionedFile) -> Batches {
+        match task {
+            Task::File(index, hidden) => {
+                let location = self.shared.view.files[index].data.location.clone();
+                let batches = stream::once(self.open_file(file, index, hidden)).try_flatten();
+                let catch = move |batch: std::thread::Result<_>| {
+                    batch.unwrap_or_else(|_| Err(location.damaged("its pages cannot be decoded").into()))
+                };
+                AssertUnwindSafe(batches).catch_unwind().map(catch).boxed()
+            }
+            // A merge is not split, so its first byte range does all of it.
+            Task::Merge(..) if file.range().0 > 0 => stream::empty().boxed(),
+            Task::Merge(_, task) => stream::once(self.open_merge(task)).try_flatten().boxed(),
+        }
+    }
+
     async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: Hidden) -> Result<Batches> {
         let Shared { view, context, .. } = &*self.shared;
         let data = &view.files[index].data;
@@ -97,15 +108,25 @@ impl Opener {
         };
         let (footer, hidden) = futures::try_join!(context.footer(data, page_index), hidden)?;
         let hidden = if excluded.is_empty() { hidden } else { Arc::new(excluded | &*hidden) };
-        if !hidden.is_empty() {
-            let plan = access_plan(data, &footer, &hidden, file.range.take());
+        if hidden.len() == u64::from(data.rows) && data.rows > 0 {
+            return Ok(stream::empty().boxed());
+        }
+        let opened = OpenFile {
+            location: data.location.clone(),
+            footer: Arc::clone(&footer),
+            range: file.range.clone(),
+            prefetches: self.prefetches,
+        };
+        let skipped = if self.sieve.is_some() && !hidden.is_empty() { &long_runs(&hidden, &footer) } else { &*hidden };
+        if !skipped.is_empty() {
+            let plan = access_plan(data, &footer, skipped, file.range.take());
             file = file.with_extension(plan);
         }
         if !self.filter_columns.is_empty() {
             file.statistics = Some(statistics::of_file(view, index, self.filter_columns.iter().map(String::as_str)));
         }
         let location = data.location.clone();
-        let planner = self.parquet.plan_file(file.with_extension(OpenFile { location: location.clone(), footer }))?;
+        let planner = self.parquet.plan_file(file.with_extension(opened))?;
         let batches = stream::once(drive(planner)).try_flatten();
         // Errors of pushed-down expressions, such as a division by zero, are not the file's fault.
         let explain = move |error: DataFusionError| match Error::find_in(&error).is_some() || is_decoding_error(&error)
@@ -113,7 +134,11 @@ impl Opener {
             true => blame_file(&location, error).into(),
             false => error,
         };
-        Ok(batches.map_err(explain).boxed())
+        let batches = batches.map_err(explain).boxed();
+        Ok(match self.sieve {
+            Some(sieve) => sieve.apply(batches, hidden),
+            None => batches,
+        })
     }
 
     async fn open_merge(self, task: Arc<OverlapTask>) -> Result<Batches> {
@@ -129,7 +154,7 @@ impl Opener {
                 &RecordBatchOptions::new().with_row_count(Some(rows)),
             )?)
         };
-        Ok(task.merge.combine(&task.section, task.rows().await?, &input, Retractions::Drop)?.map(project).boxed())
+        Ok(task.merge.combine(&task.section, task.rows().await?.0, &input, Retractions::Drop)?.map(project).boxed())
     }
 }
 
@@ -202,6 +227,8 @@ impl Morsel for Ready {
 struct OpenFile {
     location: Location,
     footer: Arc<Footer>,
+    range: Option<FileRange>,
+    prefetches: bool,
 }
 
 #[derive(Debug)]
@@ -215,11 +242,14 @@ impl ParquetFileReaderFactory for ReaderFactory {
         _: Option<usize>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<Box<dyn AsyncFileReader + Send>> {
-        let Some(OpenFile { location, footer }) = file.extension() else {
+        let Some(OpenFile { location, footer, range, prefetches }) = file.extension() else {
             return internal_err!("a file of a Paimon scan was not opened");
         };
         let mut reader = FileReader::new(location.clone(), Some(Arc::clone(footer)));
         reader.bytes_read = ParquetFileMetrics::new(partition, file.path().as_ref(), metrics).bytes_scanned;
+        if *prefetches && !location.is_local() {
+            return Ok(Box::new(Prefetcher::new(reader, location.clone(), Arc::clone(footer), range.clone())));
+        }
         Ok(Box::new(reader))
     }
 }

@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
-use datafusion::physical_expr::utils::Guarantee;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::{Guarantee, collect_columns, reassign_expr_columns};
 use datafusion::physical_optimizer::pruning::PruningPredicate;
 
 use super::Filters;
@@ -17,7 +19,7 @@ use crate::paimon::bucket::BucketHasher;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest_list::ManifestMeta;
 use crate::paimon::types::Field;
-use crate::view::{ColumnBounds, View};
+use crate::view::{ColumnBounds, PartitionFilter, View};
 
 /// Beyond this many keys, nearly every bucket has one.
 const MOST_HASHED_KEYS: usize = 10_000;
@@ -61,8 +63,8 @@ impl<F: Fn(&str) -> Option<ColumnBounds>> PruningStatistics for Containers<F> {
     }
 }
 
-impl Filters {
-    pub(crate) fn matching_manifests(&self, manifests: &[ManifestMeta], partition_fields: &[Field]) -> Vec<bool> {
+impl PartitionFilter for Filters {
+    fn manifests(&self, manifests: &[ManifestMeta], partition_fields: &[Field]) -> Vec<bool> {
         let bounds = |name: &str| {
             let (index, field) = partition_fields.iter().enumerate().find(|(_, field)| field.name == name)?;
             let bounds: Vec<_> = manifests
@@ -76,8 +78,31 @@ impl Filters {
         Containers { count: manifests.len(), rows: Some(rows), bounds }.matching(self.partition_bounds.as_ref())
     }
 
+    fn partitions(&self, partitions: &[&Vec<Datum>], fields: &[Field]) -> Result<Vec<bool>> {
+        let Some(filter) = self.partition.as_ref().filter(|_| !partitions.is_empty()) else {
+            return Ok(vec![true; partitions.len()]);
+        };
+        let column = |(index, field): (usize, &Field)| {
+            Datum::to_array(field.kind(), partitions.iter().map(|values| &values[index]))
+        };
+        let columns = fields.iter().enumerate().map(column).collect::<Result<_>>()?;
+        let accepted =
+            filter.evaluate(&RecordBatch::try_new(arrow_schema(fields), columns)?)?.into_array(partitions.len())?;
+        Ok(match accepted.as_boolean_opt() {
+            Some(accepted) => accepted.iter().map(|accepted| accepted == Some(true)).collect(),
+            None => vec![false; accepted.len()],
+        })
+    }
+}
+
+impl Filters {
+    pub(crate) fn of_partitions(&self) -> Option<&dyn PartitionFilter> {
+        self.partition.as_ref().map(|_| self as _)
+    }
+
     pub(super) fn matching_buckets(&self, view: &View) -> Result<Vec<bool>> {
-        let mut matching = self.matching_partitions(view)?;
+        let partitions: Vec<_> = view.buckets.iter().map(|bucket| &bucket.partition).collect();
+        let mut matching = self.partitions(&partitions, &view.partition_fields)?;
         if let Some((hasher, hashes)) =
             view.hasher.as_ref().and_then(|hasher| Some((hasher, self.key_hashes(hasher.clone())?)))
         {
@@ -88,23 +113,6 @@ impl Filters {
             }
         }
         Ok(matching)
-    }
-
-    fn matching_partitions(&self, view: &View) -> Result<Vec<bool>> {
-        let Some(filter) = self.partition.as_ref().filter(|_| !view.buckets.is_empty()) else {
-            return Ok(vec![true; view.buckets.len()]);
-        };
-        let column = |(index, field): (usize, &Field)| {
-            Datum::to_array(field.kind(), view.buckets.iter().map(|bucket| &bucket.partition[index]))
-        };
-        let columns = view.partition_fields.iter().enumerate().map(column).collect::<Result<_>>()?;
-        let accepted = filter
-            .evaluate(&RecordBatch::try_new(arrow_schema(&view.partition_fields), columns)?)?
-            .into_array(view.buckets.len())?;
-        Ok(match accepted.as_boolean_opt() {
-            Some(accepted) => accepted.iter().map(|accepted| accepted == Some(true)).collect(),
-            None => vec![false; accepted.len()],
-        })
     }
 
     /// The hash of every bucket key that the filters allow, if they list them all.
@@ -152,6 +160,17 @@ pub(super) fn matching_files(view: &View, predicate: Option<&Arc<PruningPredicat
 pub(super) struct KeyPredicate {
     pub predicate: Arc<PruningPredicate>,
     pub column: String,
+}
+
+impl KeyPredicate {
+    /// The columns that it reads, and the predicate over just those.
+    pub(super) fn on_rows(&self) -> Result<(SchemaRef, Arc<dyn PhysicalExpr>)> {
+        let filter = self.predicate.orig_expr();
+        let mut columns: Vec<_> = collect_columns(filter).iter().map(|column| column.index()).collect();
+        columns.sort_unstable();
+        let columns = Arc::new(self.predicate.schema().project(&columns)?);
+        Ok((Arc::clone(&columns), reassign_expr_columns(Arc::clone(filter), &columns)?))
+    }
 }
 
 impl KeyFilter for KeyPredicate {

@@ -1,5 +1,6 @@
 //! DataFusion's Parquet source, wrapped so that hidden rows are found when a file opens.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,23 +10,28 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileOpener, FileScanConfig, FileSource, ParquetSource};
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::DynamicFilterTracking;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr, conjunction};
 use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::{DisplayFormatType, SortOrderPushdownResult};
+use datafusion::physical_plan::{DisplayFormatType, SortOrderPushdownResult, apply_expression_roots};
 use datafusion_datasource::TableSchema;
 use datafusion_datasource::morsel::Morselizer;
 use object_store::ObjectStore;
 
 use super::open::{Opener, Shared};
-use super::statistics;
+use super::sieve::{Pushed, Sieve};
 use super::tasks::Task;
+use super::{packs, statistics};
 
 #[derive(Clone)]
 pub(super) struct ViewSource {
     parquet: Arc<dyn FileSource>,
+    /// Present when a [`Sieve`] filters and projects. The Parquet source then only prunes.
+    sieved: Option<Pushed>,
+    batch_rows: Option<usize>,
     shared: Arc<Shared>,
     /// The columns of a pushed-down sort, whose bounds decide which files are read first.
     sort_columns: Vec<String>,
@@ -36,8 +42,16 @@ fn column_names(expr: &Arc<dyn PhysicalExpr>) -> Vec<String> {
 }
 
 impl ViewSource {
-    pub(super) fn new(parquet: ParquetSource, shared: Shared) -> Self {
-        Self { parquet: Arc::new(parquet), shared: Arc::new(shared), sort_columns: Vec::new() }
+    pub(super) fn new(parquet: ParquetSource, shared: Shared, sieves: bool) -> Self {
+        let sieved =
+            parquet.projection().filter(|_| sieves).map(|all| Pushed { projection: all.clone(), filter: None });
+        Self {
+            parquet: Arc::new(parquet),
+            sieved,
+            batch_rows: None,
+            shared: Arc::new(shared),
+            sort_columns: Vec::new(),
+        }
     }
 
     fn wrap(&self, parquet: Arc<dyn FileSource>) -> Arc<dyn FileSource> {
@@ -67,13 +81,30 @@ impl FileSource for ViewSource {
         let Some(projection) = self.projection() else {
             return internal_err!("a Parquet source always has a projection");
         };
+        let (schema, mut parquet, mut sieve) = (config.projected_schema()?, Arc::clone(&self.parquet), None);
+        let (prefetches, mut config) = (config.limit.is_none(), Cow::Borrowed(config));
+        if let Some(pushed) = &self.sieved {
+            let batch_rows = self.batch_rows.filter(|_| config.limit.is_none());
+            let made =
+                sieve.insert(Arc::new(Sieve::new(pushed, self.table_schema().table_schema(), &schema, batch_rows)?));
+            let Some(projected) = parquet.try_pushdown_projection(&made.inputs)? else {
+                return internal_err!("a Parquet source takes any projection");
+            };
+            parquet = projected;
+            // The reader would count hidden rows towards a limit.
+            if config.limit.is_some() {
+                config.to_mut().limit = None;
+            }
+        }
         Ok(Box::new(Opener {
-            parquet: self.parquet.create_morselizer(store, config, partition)?.into(),
+            parquet: parquet.create_morselizer(store, &config, partition)?.into(),
+            sieve,
+            prefetches,
             shared: Arc::clone(&self.shared),
             boxes: self.shared.windows.pruner(self.metrics(), partition),
             projection: projection.clone(),
-            schema: config.projected_schema()?,
-            filter_columns: self.filter().as_ref().map(column_names).unwrap_or_default().into(),
+            schema,
+            filter_columns: self.parquet.filter().as_ref().map(column_names).unwrap_or_default().into(),
         }))
     }
 
@@ -82,15 +113,15 @@ impl FileSource for ViewSource {
     }
 
     fn with_batch_size(&self, batch_size: usize) -> Arc<dyn FileSource> {
-        self.wrap(self.parquet.with_batch_size(batch_size))
+        Self { batch_rows: Some(batch_size), ..self.clone() }.wrap(self.parquet.with_batch_size(batch_size))
     }
 
     fn filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
-        self.parquet.filter()
+        self.parquet.filter().or_else(|| self.sieved.as_ref()?.filter.clone())
     }
 
     fn projection(&self) -> Option<&ProjectionExprs> {
-        self.parquet.projection()
+        self.sieved.as_ref().map(|pushed| &pushed.projection).or(self.parquet.projection())
     }
 
     fn metrics(&self) -> &ExecutionPlanMetricsSet {
@@ -127,18 +158,32 @@ impl FileSource for ViewSource {
         config: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
         let exact: Vec<_> = filters.iter().map(|filter| self.applies_exactly(filter)).collect();
-        let pushed = self.parquet.try_pushdown_filters(filters, config)?;
-        let filters = pushed
-            .filters
-            .into_iter()
-            .zip(exact)
-            .map(|(answer, exact)| if exact { answer } else { PushedDown::No })
-            .collect();
-        Ok(FilterPushdownPropagation { filters, updated_node: pushed.updated_node.map(|parquet| self.wrap(parquet)) })
+        let mut source = self.clone();
+        let pushed = self.parquet.try_pushdown_filters(filters.clone(), config)?;
+        let mut answers = Vec::new();
+        for ((filter, answer), exact) in filters.into_iter().zip(pushed.filters).zip(exact) {
+            answers.push(match &mut source.sieved {
+                _ if !exact => PushedDown::No,
+                // Their owners check each row anyway, so dynamic filters only prune.
+                Some(sieved) if !DynamicFilterTracking::classify(&filter).contains_dynamic_filter() => {
+                    sieved.filter = Some(conjunction(sieved.filter.take().into_iter().chain([filter])));
+                    PushedDown::Yes
+                }
+                _ => answer,
+            });
+        }
+        let is_changed =
+            pushed.updated_node.is_some() || answers.iter().any(|answer| matches!(answer, PushedDown::Yes));
+        let updated_node = is_changed.then(|| source.wrap(pushed.updated_node.unwrap_or(Arc::clone(&self.parquet))));
+        Ok(FilterPushdownPropagation { filters: answers, updated_node })
     }
 
     fn try_pushdown_projection(&self, projection: &ProjectionExprs) -> Result<Option<Arc<dyn FileSource>>> {
-        Ok(self.parquet.try_pushdown_projection(projection)?.map(|parquet| self.wrap(parquet)))
+        let Some(Pushed { projection: earlier, filter }) = &self.sieved else {
+            return Ok(self.parquet.try_pushdown_projection(projection)?.map(|parquet| self.wrap(parquet)));
+        };
+        let sieved = Some(Pushed { projection: earlier.try_merge(projection)?, filter: filter.clone() });
+        Ok(Some(Arc::new(Self { sieved, ..self.clone() })))
     }
 
     fn try_pushdown_sort(
@@ -153,20 +198,30 @@ impl FileSource for ViewSource {
             .map(|parquet| Self { sort_columns, ..self.clone() }.wrap(parquet)))
     }
 
-    fn reorder_files(&self, mut files: Vec<PartitionedFile>) -> Vec<PartitionedFile> {
-        for file in files.iter_mut().filter(|_| !self.sort_columns.is_empty()) {
-            if let Some(Task::File(index, _)) = file.extension::<Task>() {
-                file.statistics =
-                    Some(statistics::of_file(&self.shared.view, *index, self.sort_columns.iter().map(String::as_str)));
+    fn reorder_files(&self, files: Vec<PartitionedFile>) -> Vec<PartitionedFile> {
+        let (view, mut described) = (&self.shared.view, Vec::new());
+        if self.sort_columns.is_empty() {
+            return files;
+        }
+        for pack in &files {
+            let Ok(tasks) = packs::unpack(pack, view, false) else { return files };
+            for (task, mut file) in tasks {
+                if let Task::File(index, _) = task {
+                    file.statistics =
+                        Some(statistics::of_file(view, index, self.sort_columns.iter().map(String::as_str)));
+                }
+                described.push(file);
             }
         }
-        self.parquet.reorder_files(files)
+        self.parquet.reorder_files(described)
     }
 
     fn apply_expressions(
         &self,
         f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        self.parquet.apply_expressions(f)
+        let Some(Pushed { projection, filter }) = &self.sieved else { return self.parquet.apply_expressions(f) };
+        let (pruning, projected) = (self.parquet.filter(), projection.iter().map(|part| &part.expr));
+        apply_expression_roots(pruning.iter().chain(filter).chain(projected), f)
     }
 }

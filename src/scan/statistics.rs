@@ -10,16 +10,26 @@ use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
 
+use super::Filters;
 use super::tasks::Tasks;
 use crate::error::Result;
 use crate::paimon::types::Kind;
 use crate::view::View;
 
+/// Beyond this many files times columns, only the columns of filters are worth their planning time.
+const MOST_BOUNDS: usize = 200_000;
+
 fn precision<T: std::fmt::Debug + Clone + Eq + PartialOrd>(value: T, is_exact: bool) -> Precision<T> {
     if is_exact { Precision::Exact(value) } else { Precision::Inexact(value) }
 }
 
-pub(super) fn of_scan(view: &View, tasks: &Tasks, projection: &[usize], schema: &Schema) -> Result<Statistics> {
+pub(super) fn of_scan(
+    view: &View,
+    tasks: &Tasks,
+    filters: &Filters,
+    projection: &[usize],
+    schema: &Schema,
+) -> Result<Statistics> {
     let stored_rows = |file: usize| u64::from(view.files[file].data.rows);
     let rows: u64 =
         tasks.read.iter().map(|(file, hidden)| stored_rows(*file).saturating_sub(hidden.unwrap_or_default())).sum();
@@ -28,7 +38,11 @@ pub(super) fn of_scan(view: &View, tasks: &Tasks, projection: &[usize], schema: 
     // Bounds and null counts describe stored rows, so any hidden row makes them estimates.
     let hides_nothing = tasks.read.iter().all(|(_, hidden)| *hidden == Some(0));
     let files = UInt32Array::from_iter_values(tasks.read.iter().map(|(file, _)| *file as u32));
-    for column in projection.iter().copied().filter(|column| *column < view.columns.fields.len() && !files.is_empty()) {
+    let describes_all = projection.len() == 1 || view.files.len() * projection.len() <= MOST_BOUNDS;
+    let is_described = |column: &usize| {
+        view.columns.fields.get(*column).is_some_and(|field| describes_all || filters.columns.contains(&field.name))
+    };
+    for column in projection.iter().copied().filter(|column| is_described(column) && !files.is_empty()) {
         let (bounds, kind) = (view.bounds(column)?, view.columns.fields[column].kind());
         let Some(nulls) = bounds.nulls.as_ref().filter(|_| kind.is_ordered()) else { continue };
         let nulls = take(nulls, &files, None)?;

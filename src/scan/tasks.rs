@@ -2,28 +2,47 @@
 
 use std::sync::Arc;
 
-use datafusion::common::ScalarValue;
-use datafusion::datasource::listing::PartitionedFile;
 use datafusion::execution::memory_pool::MemoryPool;
-use object_store::ObjectMeta;
+
 use roaring::RoaringBitmap;
 use tokio::sync::OnceCell;
 
 use super::Filters;
 use super::prune::{KeyPredicate, matching_files};
+use super::sieve::accepted;
 use crate::error::Result;
-use crate::files::DataFile;
+
 use crate::merge::{Merge, Section};
-use crate::tasks::concurrently;
+use crate::tasks::{REQUESTS_IN_FLIGHT, in_parallel};
 use crate::view::{Overlap, View};
 
-/// Rides on a `PartitionedFile`.
+/// Up to this many rows, keys are tested before anything else is read.
+const MOST_TESTED_ROWS: u64 = 1 << 18;
+
 #[derive(Debug, Clone)]
 pub(super) enum Task {
     /// A plain Parquet scan of the view's file with this index.
     File(usize, Hidden),
-    /// A streaming merge, for engines that compute new rows.
-    Merge(Arc<OverlapTask>),
+    /// A streaming merge of these files, for engines that compute new rows.
+    Merge(Arc<[usize]>, Arc<OverlapTask>),
+}
+
+impl Task {
+    fn files(&self) -> &[usize] {
+        match self {
+            Self::File(file, _) => std::slice::from_ref(file),
+            Self::Merge(files, _) => files,
+        }
+    }
+
+    pub(super) fn first_file(&self) -> usize {
+        self.files()[0]
+    }
+
+    /// Never zero: a file with no bytes would get no byte range, and so no error.
+    pub(super) fn size(&self, view: &View) -> u64 {
+        self.files().iter().map(|file| view.files[*file].data.size).fold(0, u64::saturating_add).max(1)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -45,13 +64,32 @@ pub(super) struct OverlapTask {
 }
 
 impl OverlapTask {
-    /// The rows that can have a key that the query wants.
-    pub(super) async fn rows(&self) -> Result<Vec<RoaringBitmap>> {
-        let Some((predicate, matching)) = &self.narrowing else { return self.merge.stored_rows(&self.section).await };
-        let rows = self.section.files.iter().zip(matching).map(|(file, matches)| async move {
-            if *matches { self.merge.rows_matching(&file.data, &**predicate).await } else { Ok(RoaringBitmap::new()) }
+    /// The rows that can have a key that the query wants, and whether they are few.
+    pub(super) async fn rows(&self) -> Result<(Vec<RoaringBitmap>, bool)> {
+        let (merge, files) = (&self.merge, &self.section.files);
+        let Some((predicate, matching)) = &self.narrowing else {
+            return Ok((merge.stored_rows(&self.section).await?, false));
+        };
+        let pages = files.iter().zip(matching).map(|(file, matches)| {
+            let (merge, file, predicate, matches) = (merge.clone(), Arc::clone(file), Arc::clone(predicate), *matches);
+            async move {
+                if matches { merge.rows_matching(&file.data, &*predicate).await } else { Ok(RoaringBitmap::new()) }
+            }
         });
-        concurrently(rows).await
+        let pages = in_parallel(REQUESTS_IN_FLIGHT, pages).await?;
+        let count: u64 = pages.iter().map(RoaringBitmap::len).sum();
+        let are_few = count < files.iter().map(|file| u64::from(file.data.rows)).sum::<u64>() / 4;
+        if !are_few || count > MOST_TESTED_ROWS {
+            return Ok((pages, are_few));
+        }
+        // Most runs have a page that could hold a key, and few have the key. Their other columns are then never read.
+        let (columns, filter) = predicate.on_rows()?;
+        let exact = files.iter().zip(pages).map(|(file, rows)| {
+            let (merge, file, columns, filter) =
+                (merge.clone(), Arc::clone(file), Arc::clone(&columns), Arc::clone(&filter));
+            async move { merge.rows_passing(&file.data, rows, columns, &|batch| Ok(accepted(&filter, batch)?)).await }
+        });
+        Ok((in_parallel(REQUESTS_IN_FLIGHT, exact).await?, true))
     }
 
     pub(super) async fn hidden(&self) -> Result<&[Arc<RoaringBitmap>]> {
@@ -59,21 +97,18 @@ impl OverlapTask {
     }
 
     async fn resolve(&self) -> Result<Vec<Arc<RoaringBitmap>>> {
-        if self.narrowing.is_some() {
-            let rows = self.rows().await?;
-            let stored: u64 = self.section.files.iter().map(|file| u64::from(file.data.rows)).sum();
-            // A narrowed result cannot be cached, so it has to save a good part of the work.
-            if rows.iter().map(RoaringBitmap::len).sum::<u64>() < stored / 4 {
-                let superseded = self.merge.superseded(&self.section, rows.clone()).await?;
-                let hidden = self
-                    .section
-                    .files
-                    .iter()
-                    .zip(rows)
-                    .zip(superseded)
-                    .map(|((file, read), lost)| (file.data.all_rows() - read) | lost);
-                return Ok(hidden.map(Arc::new).collect());
-            }
+        // A narrowed result cannot be cached, so it has to save a good part of the work.
+        if self.narrowing.is_some()
+            && let (rows, true) = self.rows().await?
+        {
+            let superseded = match self.merge.cached(&self.section) {
+                Some(resolution) => {
+                    rows.iter().zip(&resolution.hidden).map(|(rows, hidden)| rows & &**hidden).collect()
+                }
+                None => self.merge.superseded(&self.section, rows.clone()).await?,
+            };
+            let files = self.section.files.iter().zip(rows).zip(superseded);
+            return Ok(files.map(|((file, read), lost)| Arc::new((file.data.all_rows() - read) | lost)).collect());
         }
         Ok(self.merge.resolve(&self.section).await?.hidden.clone())
     }
@@ -91,21 +126,15 @@ pub(super) struct Summary {
 
 #[derive(Default)]
 pub(super) struct Tasks {
-    pub files: Vec<PartitionedFile>,
+    pub list: Vec<Task>,
     pub summary: Summary,
     /// The view's index of each file that is read, and how many of its rows are hidden, if known.
     pub read: Vec<(usize, Option<u64>)>,
-    with_addresses: bool,
 }
 
 impl Tasks {
-    pub(super) fn plan(
-        view: &View,
-        filters: &Filters,
-        pool: &Arc<dyn MemoryPool>,
-        with_addresses: bool,
-    ) -> Result<Self> {
-        let mut tasks = Self { with_addresses, ..Self::default() };
+    pub(super) fn plan(view: &View, filters: &Filters, pool: &Arc<dyn MemoryPool>) -> Result<Self> {
+        let mut tasks = Self::default();
         let by_value = matching_files(view, filters.values.as_ref());
         let merge = view.merge(pool).filter(|_| view.buckets.iter().any(|bucket| !bucket.overlaps.is_empty()));
         let by_key = merge.as_ref().zip(filters.key.as_ref()).map(|(merge, predicate)| {
@@ -142,7 +171,7 @@ impl Tasks {
         if !by_value[overlap.files.clone()].contains(&true) {
             return;
         }
-        let (cached, task) = (task.merge.cached(&task.section), Arc::new(task));
+        let (cached, task) = (task.merge.cached(&task.section).filter(|_| task.narrowing.is_none()), Arc::new(task));
         for (place, file) in overlap.files.clone().enumerate().filter(|(_, file)| by_value[*file]) {
             let hidden = match &cached {
                 Some(resolution) => Hidden::Known(Arc::clone(&resolution.hidden[place])),
@@ -156,13 +185,13 @@ impl Tasks {
     /// No stored value need be the merged one, so only key predicates skip anything here.
     fn add_merge(&mut self, view: &View, overlap: &Overlap, task: OverlapTask) {
         let matches = |place: usize| task.narrowing.as_ref().is_none_or(|(_, matching)| matching[place]);
-        let files: Vec<_> =
+        let files: Arc<[_]> =
             overlap.files.clone().enumerate().filter(|(place, _)| matches(*place)).map(|(_, file)| file).collect();
-        let Some(first) = files.first() else { return };
-        let size = files.iter().map(|file| view.files[*file].data.size).sum();
-        self.files.push(partitioned_file(&view.files[*first].data, size).with_extension(Task::Merge(Arc::new(task))));
-        self.summary.merged += files.len();
-        files.into_iter().for_each(|file| self.count(view, file, None));
+        if !files.is_empty() {
+            self.summary.merged += files.len();
+            files.iter().for_each(|file| self.count(view, *file, None));
+            self.list.push(Task::Merge(files, Arc::new(task)));
+        }
     }
 
     fn add_file(&mut self, view: &View, index: usize, hidden: Hidden) {
@@ -173,11 +202,7 @@ impl Tasks {
             Hidden::Unresolved(..) => None,
         };
         self.count(view, index, hidden_rows);
-        let mut file = partitioned_file(data, data.size).with_extension(Task::File(index, hidden));
-        if self.with_addresses {
-            file.partition_values = vec![ScalarValue::Utf8View(Some(data.location.name().to_owned()))];
-        }
-        self.files.push(file);
+        self.list.push(Task::File(index, hidden));
     }
 
     fn count(&mut self, view: &View, file: usize, hidden_rows: Option<u64>) {
@@ -185,16 +210,4 @@ impl Tasks {
         self.summary.with_stored_vector += usize::from(view.files[file].data.vector.is_some());
         self.read.push((file, hidden_rows));
     }
-}
-
-fn partitioned_file(file: &DataFile, size: u64) -> PartitionedFile {
-    // A file with no bytes would get no byte range, and so no error.
-    let (location, size) = (file.location.path().clone(), size.max(1));
-    PartitionedFile::new_from_meta(ObjectMeta {
-        location,
-        size,
-        last_modified: chrono::DateTime::UNIX_EPOCH,
-        e_tag: None,
-        version: None,
-    })
 }

@@ -11,14 +11,14 @@ use crate::error::{Suggestion, bail, error};
 use crate::paimon::options::is_secret;
 use crate::paimon::options::parse_duration;
 use crate::paimon::types::Kind;
-use crate::publish::{self, Settings};
+use crate::publish::{self, Base, Settings};
 use crate::view::Version;
 use crate::write::maintenance::{self, Retention};
 use crate::write::{WriteContext, compaction};
 
 /// Each procedure's parameters after `table`, in Flink's order, with Spark's names where they differ.
 const PROCEDURES: [(&str, &[Parameter]); 10] = [
-    ("publish_iceberg", &[&["options"]]),
+    ("publish_iceberg", &[&["options"], &["rebuild"]]),
     (
         "compact",
         &[
@@ -133,7 +133,8 @@ async fn publish_iceberg(table: &PaimonTable, arguments: &Arguments, context: &W
             "every key in options starts with metadata.iceberg.; set a value with a comma on the table instead"
         );
     }
-    let publication = publish::publish(&table.handle, &options, context.pool()).await?;
+    let base = if arguments.flag("rebuild")? { Base::Rebuild } else { Base::Extend };
+    let publication = publish::publish(&table.handle, &options, base, context.pool()).await?;
     let columns =
         vec![("metadata_location", Kind::STRING), ("snapshot_id", Kind::BigInt), ("hidden_files", Kind::BigInt)];
     Ok((

@@ -15,14 +15,18 @@ impl Location {
             object_store::Error::NotFound { .. } if cause.to_string().contains("NoSuchBucket") => {
                 error!(Storage, "cannot {verb} {self}: the bucket does not exist; check its name and the endpoint")
             }
-            object_store::Error::NotFound { .. } => error!(
-                NotFound,
-                "file {self} is missing; if its snapshot has just expired, try again, and otherwise restore the file"
-            ),
+            object_store::Error::NotFound { .. } => self.missing(),
             object_store::Error::AlreadyExists { .. } => error!(AlreadyExists, "file {self} exists already"),
             object_store::Error::NotImplemented { .. } => self.lacks_conditional_put(),
             cause => error!(Storage, "cannot {verb} {self}: {}", without_echo(&cause.to_string())),
         }
+    }
+
+    fn missing(&self) -> Error {
+        error!(
+            NotFound,
+            "file {self} is missing; if its snapshot has just expired, try again, and otherwise restore the file"
+        )
     }
 
     pub(super) fn lacks_conditional_put(&self) -> Error {
@@ -34,6 +38,15 @@ impl Location {
 
     pub(crate) fn io_failure(&self, verb: &str, cause: &std::io::Error) -> Error {
         let kind = match cause.kind() {
+            std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory if verb == "read" => {
+                return self.missing();
+            }
+            std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => {
+                return error!(
+                    Storage,
+                    "cannot {verb} {self}: {cause}; free some space, as CALL sys.remove_orphan_files may"
+                );
+            }
             std::io::ErrorKind::NotFound => ErrorKind::NotFound,
             std::io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
             _ => ErrorKind::Storage,

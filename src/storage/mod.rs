@@ -1,10 +1,12 @@
 //! Locations in an object store, and the few operations that tables need of them.
 
+mod atomic;
 #[cfg(feature = "cloud")]
 pub(crate) mod aws;
 #[cfg(feature = "cloud")]
 mod cloud;
 mod failure;
+mod listing;
 mod local;
 mod open;
 
@@ -15,14 +17,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use object_store::buffered::BufWriter;
 use object_store::path::{Path, PathPart};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
+pub(crate) use self::atomic::Seen;
+pub(crate) use self::listing::Listed;
 pub(crate) use self::open::is_store_option;
 use crate::error::{ErrorKind, Result, bail};
-use crate::tasks::{blocking, on_heap};
+use crate::tasks::blocking;
+
+/// The largest file that is read whole: a manifest, an index or Iceberg metadata.
+const MOST_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Debug)]
 struct Store {
@@ -42,15 +49,13 @@ pub(crate) struct Location {
     path: Path,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Listing {
-    pub folders: Vec<String>,
-    pub files: Vec<ObjectMeta>,
-}
-
 impl Location {
-    pub(crate) fn client(&self) -> &Arc<dyn ObjectStore> {
+    fn client(&self) -> &Arc<dyn ObjectStore> {
         &self.store.client
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.store.is_local
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -91,8 +96,34 @@ impl Location {
     }
 
     pub(crate) async fn read(&self) -> Result<Bytes> {
-        let read = async { self.client().get(&self.path).await?.bytes().await };
-        read.await.map_err(|cause| self.failure("read", cause))
+        self.read_at_most(MOST_FILE_BYTES).await
+    }
+
+    /// Refuses a larger file without reading it.
+    pub(crate) async fn read_at_most(&self, most_bytes: u64) -> Result<Bytes> {
+        Ok(self.read_with_meta(most_bytes).await?.0)
+    }
+
+    async fn read_with_meta(&self, most_bytes: u64) -> Result<(Bytes, ObjectMeta)> {
+        let (bytes, meta) = if self.store.is_local {
+            let (bytes, found) = self.locally("read", move |path| local::read(path, most_bytes)).await?;
+            (bytes.into(), local::meta(&self.path, &found))
+        } else {
+            let read = async {
+                let found = self.client().get(&self.path).await?;
+                let meta = found.meta.clone();
+                Ok((if meta.size <= most_bytes { found.bytes().await? } else { Bytes::new() }, meta))
+            };
+            read.await.map_err(|cause| self.failure("read", cause))?
+        };
+        if meta.size > most_bytes {
+            return Err(self.damaged(format!(
+                "it has {} bytes, past the limit of {} MiB",
+                meta.size,
+                most_bytes >> 20
+            )));
+        }
+        Ok((bytes, meta))
     }
 
     pub(crate) async fn read_if_exists(&self) -> Result<Option<Bytes>> {
@@ -136,31 +167,11 @@ impl Location {
     }
 
     pub(crate) async fn head(&self) -> Result<Option<ObjectMeta>> {
+        if self.store.is_local {
+            let found = if_found(self.locally("read", |path| std::fs::metadata(path)).await)?;
+            return Ok(found.map(|found| local::meta(&self.path, &found)));
+        }
         if_found(self.client().head(&self.path).await.map_err(|cause| self.failure("read", cause)))
-    }
-
-    /// The direct entries of this folder. A missing folder has none.
-    pub(crate) async fn list(&self) -> Result<Listing> {
-        let listed =
-            self.client().list_with_delimiter(Some(&self.path)).await.map_err(|cause| self.failure("list", cause))?;
-        let folders = listed.common_prefixes.iter().filter_map(Path::filename).map(str::to_owned).collect();
-        Ok(Listing { folders, files: listed.objects })
-    }
-
-    /// The files named `<prefix><number><suffix>` in this folder, by rising number.
-    pub(crate) async fn list_numbered(&self, prefix: &str, suffix: &str) -> Result<Vec<(i64, ObjectMeta)>> {
-        let number = |file: &ObjectMeta| {
-            let digits = file.location.filename()?.strip_prefix(prefix)?.strip_suffix(suffix)?;
-            digits.parse::<i64>().ok().filter(|number| *number >= 0 && number.to_string() == digits)
-        };
-        let mut files: Vec<_> =
-            self.list().await?.files.into_iter().filter_map(|file| Some((number(&file)?, file))).collect();
-        files.sort_by_key(|(number, _)| *number);
-        Ok(files)
-    }
-
-    pub(crate) async fn list_recursively(&self) -> Result<Vec<ObjectMeta>> {
-        self.client().list(Some(&self.path)).try_collect().await.map_err(|cause| self.failure("list", cause))
     }
 
     /// Creates or replaces the file, atomically and durably.
@@ -168,48 +179,9 @@ impl Location {
         self.put(bytes.into(), PutMode::Overwrite).await
     }
 
-    /// Creates the file atomically and durably, unless it exists. Returns whether it did.
-    /// In an object store, a file with the same content counts as created.
-    pub(crate) async fn create(&self, bytes: impl Into<Bytes>) -> Result<bool> {
-        if let Some(folder) = self.parent() {
-            folder.check_conditional_put().await?;
-        }
-        let bytes = bytes.into();
-        // A store's client repeats a request whose reply was lost, and then meets its own file.
-        Ok(self.put_if_absent(bytes.clone()).await?
-            || (!self.store.is_local && self.read_if_exists().await? == Some(bytes)))
-    }
-
-    /// Some stores accept the condition and ignore it, so it is tried once, on a file in this folder.
-    pub(crate) async fn check_conditional_put(&self) -> Result<()> {
-        if self.store.is_local {
-            return Ok(());
-        }
-        let probe = || async {
-            let file = self.child(&format!(".probe-{}", uuid::Uuid::new_v4()))?;
-            file.put_if_absent(Bytes::new()).await?;
-            let overwrote = file.put_if_absent(Bytes::new()).await;
-            if let Err(cause) = file.delete().await {
-                log::debug!("an empty file stays: {cause}");
-            }
-            if overwrote? { Err(self.lacks_conditional_put()) } else { Ok(()) }
-        };
-        on_heap(|| self.store.has_conditional_put.get_or_try_init(probe)).await.copied()
-    }
-
-    async fn put_if_absent(&self, bytes: Bytes) -> Result<bool> {
-        match self.put(bytes, PutMode::Create).await {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            other => other.map(|()| true),
-        }
-    }
-
     async fn put(&self, bytes: Bytes, mode: PutMode) -> Result<()> {
-        if let Some(path) = self.local_path() {
-            let replace = mode == PutMode::Overwrite;
-            return blocking(move || local::put(&path, &bytes, replace))
-                .await?
-                .map_err(|cause| self.io_failure("write", &cause));
+        if self.store.is_local {
+            return self.locally("write", move |path| local::put(path, &bytes, mode == PutMode::Overwrite)).await;
         }
         self.client()
             .put_opts(&self.path, bytes.into(), mode.into())
@@ -220,7 +192,7 @@ impl Location {
 
     /// Starts a file that is too large to hold in memory. Follow it with [`Self::sync`].
     pub(crate) async fn start_upload(&self) -> Result<BufWriter> {
-        if let Some(folder) = self.parent() {
+        if let Some(folder) = self.parent().filter(|_| self.store.is_local) {
             folder.locally("create", local::create_folder).await?;
         }
         Ok(BufWriter::new(Arc::clone(self.client()), self.path.clone()).with_max_concurrency(2))
@@ -228,11 +200,14 @@ impl Location {
 
     /// Makes a file that was streamed through the client durable.
     pub(crate) async fn sync(&self) -> Result<()> {
-        self.locally("sync", local::sync).await
+        if self.store.is_local { self.locally("sync", local::sync).await } else { Ok(()) }
     }
 
-    /// Deletes the file. One that is gone already is no error.
+    /// Deletes the file durably. One that is gone already is no error.
     pub(crate) async fn delete(&self) -> Result<()> {
+        if self.store.is_local {
+            return if_found(self.locally("delete", local::delete).await).map(drop);
+        }
         if_found(self.client().delete(&self.path).await.map_err(|cause| self.failure("delete", cause))).map(drop)
     }
 
@@ -271,22 +246,15 @@ impl Location {
 
     /// Whether this is a local path that is no folder. In an object store, a missing folder is just empty.
     pub(crate) async fn is_missing_folder(&self) -> Result<bool> {
-        match self.local_path() {
-            Some(path) => blocking(move || !path.is_dir()).await,
-            None => Ok(false),
-        }
+        Ok(self.store.is_local && self.locally("read", |path| Ok(!path.is_dir())).await?)
     }
 
-    fn local_path(&self) -> Option<PathBuf> {
-        self.store.is_local.then(|| PathBuf::from(self.to_string()))
-    }
-
-    async fn locally(
+    async fn locally<T: Send + 'static>(
         &self,
         verb: &str,
-        action: impl FnOnce(&std::path::Path) -> std::io::Result<()> + Send + 'static,
-    ) -> Result<()> {
-        let Some(path) = self.local_path() else { return Ok(()) };
+        action: impl FnOnce(&std::path::Path) -> std::io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let path = PathBuf::from(self.to_string());
         blocking(move || action(&path)).await?.map_err(|cause| self.io_failure(verb, &cause))
     }
 }
@@ -294,6 +262,10 @@ impl Location {
 /// Deletes files of one store, in as few requests as it allows. One that is gone already is no error.
 pub(crate) async fn delete_all(files: &[Location]) -> Result<()> {
     let Some(first) = files.first() else { return Ok(()) };
+    if first.store.is_local {
+        let paths: Vec<_> = files.iter().map(Location::to_string).collect();
+        return first.locally("delete the files beside", move |_| paths.iter().try_for_each(local::remove)).await;
+    }
     let paths: Vec<_> = files.iter().map(|file| Ok(file.path.clone())).collect();
     let mut deleted = first.client().delete_stream(futures::stream::iter(paths).boxed());
     while let Some(outcome) = deleted.next().await {

@@ -12,7 +12,7 @@ use object_store::path::Path;
 use super::cloud::connect;
 use super::{Location, Store};
 use crate::error::{Result, bail, error};
-use crate::tasks::on_heap;
+use crate::tasks::{blocking, on_heap};
 
 /// How the names of an object store's options start.
 pub(super) const STORE_OPTION_PREFIXES: [&str; 5] = ["s3.", "s3a.", "fs.s3a.", "fs.oss.", "oss."];
@@ -29,10 +29,11 @@ impl Location {
         options: &BTreeMap<String, String>,
     ) -> Result<Self> {
         let (prefix, path) = split(text);
-        let (path, is_local) = match prefix {
-            "" if text.starts_with("file:") => (local_path(&decode_file_url(path))?, client.is_none()),
-            "" => (local_path(path)?, client.is_none()),
-            _ => (parse(path)?, false),
+        let (is_local, is_url, given) =
+            (prefix.is_empty() && client.is_none(), text.starts_with("file:"), path.to_owned());
+        let path = match prefix {
+            "" => blocking(move || local_path(&if is_url { decode_file_url(&given) } else { given })).await??,
+            _ => parse(path)?,
         };
         let client = match client {
             Some(client) => client,

@@ -16,6 +16,7 @@ use crate::paimon::datum::Datum;
 use crate::paimon::deletion_vector::StoredVector;
 use crate::paimon::index_manifest::{DELETION_VECTORS, IndexEntry, VectorRange};
 use crate::paimon::manifest::ManifestEntry;
+use crate::paimon::manifest_file::ManifestFile;
 use crate::paimon::manifest_io::Entries;
 use crate::paimon::manifest_list::ManifestMeta;
 use crate::paimon::paths::Paths;
@@ -50,6 +51,20 @@ impl Levels {
     }
 }
 
+/// Chooses partitions.
+pub(crate) trait PartitionFilter: Sync {
+    /// Which manifests may hold a chosen one.
+    fn manifests(&self, manifests: &[ManifestMeta], fields: &[Field]) -> Vec<bool>;
+
+    fn partitions(&self, partitions: &[&Vec<Datum>], fields: &[Field]) -> Result<Vec<bool>>;
+}
+
+/// Some partitions, and the manifests that were read for them.
+struct Part {
+    partitions: BTreeSet<Bytes>,
+    manifests: Vec<Arc<ManifestFile>>,
+}
+
 impl TableState {
     pub(crate) async fn manifests(&self) -> Result<Vec<ManifestMeta>> {
         match &self.snapshot {
@@ -59,16 +74,11 @@ impl TableState {
     }
 
     pub(crate) async fn view(&self, levels: Levels) -> Result<Arc<View>> {
-        self.view_of_manifests(levels, |manifests| Ok(vec![true; manifests.len()])).await
+        self.view_where(levels, None).await
     }
 
-    /// A view that is complete for the partitions that lie wholly in the chosen manifests.
-    /// The caller must ignore its other partitions.
-    pub(crate) async fn view_of_manifests(
-        &self,
-        levels: Levels,
-        choose: impl FnOnce(&[ManifestMeta]) -> Result<Vec<bool>>,
-    ) -> Result<Arc<View>> {
+    /// A view that has at least the partitions that the filter accepts. The caller must ignore the others.
+    pub(crate) async fn view_where(&self, levels: Levels, filter: Option<&dyn PartitionFilter>) -> Result<Arc<View>> {
         let lists = self.snapshot.as_ref().map(|snapshot| {
             (snapshot.id, &snapshot.base_manifest_list, &snapshot.delta_manifest_list, &snapshot.index_manifest)
         });
@@ -77,19 +87,27 @@ impl TableState {
             return Ok(view);
         }
         let manifests = self.manifests().await?;
-        let chosen = choose(&manifests)?;
-        let key = if chosen.contains(&false) { Fingerprint::of((whole, &chosen)) } else { whole };
+        let part = match filter {
+            Some(filter) => self.part(&manifests, filter).await?,
+            None => None,
+        };
+        let key = part.as_ref().map_or(whole, |part| {
+            Fingerprint::of((
+                whole,
+                &part.partitions,
+                part.manifests.iter().map(|manifest| &manifest.file).collect::<Vec<_>>(),
+            ))
+        });
         let load = async {
             let total = manifests
                 .iter()
                 .fold(0_i64, |total, manifest| total.saturating_add(manifest.added_files - manifest.deleted_files));
-            let read: Vec<_> = manifests
-                .iter()
-                .zip(&chosen)
-                .filter(|(_, chosen)| **chosen)
-                .map(|(manifest, _)| manifest.clone())
-                .collect();
-            let mut entries = self.table.live_entries(&read).await?;
+            let mut entries = match &part {
+                Some(Part { manifests, partitions }) => self
+                    .table
+                    .still_live(self.table.entries_in(manifests, |partition| partitions.contains(partition))?)?,
+                None => self.table.live_entries(&manifests).await?,
+            };
             let is_visible = levels.test(&self.schema)?;
             entries.retain(|entry| is_visible(entry));
             Ok(View { total_files: total.max(0) as usize, ..self.view_of_entries(entries).await? })
@@ -97,10 +115,31 @@ impl TableState {
         self.table.cache.get_or_load(key, load).await
     }
 
+    /// `None` for the whole table.
+    async fn part(&self, all: &[ManifestMeta], filter: &dyn PartitionFilter) -> Result<Option<Part>> {
+        let paths = self.paths()?;
+        let chosen = all.iter().zip(filter.manifests(all, &paths.partition_fields)).filter(|(_, chosen)| *chosen);
+        let chosen: Vec<_> = chosen.map(|(manifest, _)| manifest.clone()).collect();
+        let manifests = self.table.manifest_files(&chosen, false).await?;
+        let found: BTreeSet<_> =
+            manifests.iter().flat_map(|manifest| &manifest.runs).map(|run| &run.partition).collect();
+        let values = found.iter().map(|partition| paths.partition_values(partition)).collect::<Result<Vec<_>>>()?;
+        // A partition that is long gone must not fail the query, so the caller's own test decides then.
+        let accepted = filter.partitions(&values.iter().collect::<Vec<_>>(), &paths.partition_fields);
+        let accepted = accepted.unwrap_or_else(|_| vec![true; found.len()]);
+        if chosen.len() == all.len() && !accepted.contains(&false) {
+            return Ok(None);
+        }
+        let partitions =
+            found.into_iter().zip(accepted).filter(|(_, accepted)| *accepted).map(|(found, _)| found.clone());
+        Ok(Some(Part { partitions: partitions.collect(), manifests }))
+    }
+
     /// A view of exactly these files, with the snapshot's deletion vectors.
     pub(crate) async fn view_of_entries(&self, entries: Entries) -> Result<View> {
         check_readable(&self.schema)?;
-        let schema_ids: BTreeSet<_> = entries.iter().map(|entry| entry.schema_id).collect();
+        let runs = entries.chunk_by(|left, right| left.schema_id == right.schema_id);
+        let schema_ids: BTreeSet<_> = runs.map(|run| run[0].schema_id).collect();
         let schemas =
             concurrently(schema_ids.into_iter().map(|id| async move { Ok((id, self.schemas.get(id).await?)) })).await?;
         let index = self.table.index_entries(self.snapshot.as_deref()).await?;
@@ -126,7 +165,9 @@ impl TableState {
             column_bounds: self.schema.fields.iter().map(|_| OnceLock::new()).collect(),
         };
         let mut buckets: BTreeMap<(&Bytes, i32), Vec<&Arc<ManifestEntry>>> = BTreeMap::new();
-        entries.iter().for_each(|entry| buckets.entry((&entry.partition, entry.bucket)).or_default().push(entry));
+        for run in entries.chunk_by(|left, right| left.bucket == right.bucket && left.partition == right.partition) {
+            buckets.entry((&run[0].partition, run[0].bucket)).or_default().extend(run);
+        }
         buckets.values().try_for_each(|entries| builder.add_bucket(&mut view, entries))?;
         Ok(view)
     }
@@ -162,7 +203,7 @@ async fn list_if_needed(paths: &Paths) -> Result<HashMap<String, Location>> {
 struct Builder<'a> {
     state: &'a TableState,
     paths: Paths,
-    schemas: HashMap<i64, Arc<TableSchema>>,
+    schemas: BTreeMap<i64, Arc<TableSchema>>,
     vectors: Vectors<'a>,
     /// Files by name, where their folders cannot be computed.
     listed: HashMap<String, Location>,
@@ -248,7 +289,7 @@ impl Builder<'_> {
 /// Adds a bucket's files to the view: first those that stand alone, then each overlapping group.
 fn add_sections(view: &mut View, files: Vec<ViewFile>) -> Result<Vec<Overlap>> {
     let sorted = files.iter().map(|file| view.sorted(file)).collect::<Result<Vec<_>>>()?;
-    let mut files: HashMap<_, _> = files.into_iter().map(|file| (Arc::as_ptr(&file.data), file)).collect();
+    let mut files: foldhash::HashMap<_, _> = files.into_iter().map(|file| (Arc::as_ptr(&file.data), file)).collect();
     let mut sections = Section::split(sorted);
     sections.sort_by_key(|section| !section.needs_no_merge());
     let mut overlaps = Vec::new();

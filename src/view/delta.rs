@@ -35,7 +35,7 @@ impl TableState {
     pub(crate) async fn committed_changes(&self) -> Result<(Entries, Entries)> {
         let Some(snapshot) = &self.snapshot else { return Ok(Default::default()) };
         let entries = self.table.entries(&self.table.delta_manifests(snapshot).await?).await?;
-        Ok(self.table.net_changes(&entries)?.into_iter().partition(|entry| entry.is_add))
+        Ok(self.table.net_changes(entries)?.into_iter().partition(|entry| entry.is_add))
     }
 
     /// The data files, by name, whose stored vector is not where it was in an earlier snapshot.
@@ -82,9 +82,10 @@ impl TableState {
             partitions.iter().map(|partition| paths.partition_values(partition)).collect::<Result<Vec<_>>>()?;
         let mut manifests = self.manifests().await?;
         manifests.retain(|manifest| may_hold_any(manifest, &values, &paths.partition_fields));
-        let mut entries = self.table.entries(&manifests).await?;
-        entries.retain(|entry| partitions.contains(&entry.partition) && accept(entry));
-        Ok(self.table.net_changes(&entries)?.into_iter().filter(|entry| entry.is_add).collect())
+        let manifests = self.table.manifest_files(&manifests, false).await?;
+        let mut entries = self.table.entries_in(&manifests, |partition| partitions.contains(partition))?;
+        entries.retain(|entry| accept(entry));
+        self.table.still_live(entries)
     }
 }
 

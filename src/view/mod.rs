@@ -14,7 +14,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use bounds::ColumnBounds;
-pub(crate) use build::Levels;
+pub(crate) use build::{Levels, PartitionFilter};
 use datafusion::execution::memory_pool::MemoryPool;
 pub(crate) use delta::BucketId;
 pub(crate) use published::Published;
@@ -50,17 +50,17 @@ pub(crate) struct View {
     pub column_bounds: Vec<OnceLock<ColumnBounds>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct ViewFile {
     pub data: Arc<DataFile>,
     pub origin: Origin,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Origin {
     Paimon(Arc<ManifestEntry>),
     /// Published metadata, with bounds by field id.
-    Iceberg(HashMap<i32, Bounds>),
+    Iceberg(Arc<HashMap<i32, Bounds>>),
 }
 
 /// The files of one partition and bucket.

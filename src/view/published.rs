@@ -101,7 +101,9 @@ impl Published<'_> {
             };
             Ok(ViewFile {
                 data: Arc::new(data),
-                origin: Origin::Iceberg(self.fields.iter().map(|field| (field.id, bounds(file, field))).collect()),
+                origin: Origin::Iceberg(Arc::new(
+                    self.fields.iter().map(|field| (field.id, bounds(file, field))).collect(),
+                )),
             })
         };
         let files = data.into_iter().map(file).collect::<Result<Vec<_>>>()?;

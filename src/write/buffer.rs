@@ -91,7 +91,7 @@ pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
 }
 
 /// A slice counts for its own rows, not for the whole array behind it.
-fn used_bytes(column: &ArrayRef) -> usize {
+pub(super) fn used_bytes(column: &ArrayRef) -> usize {
     match column.as_string_view_opt() {
         Some(text) => 16 * text.len() + text.data_buffers().iter().map(|buffer| buffer.capacity()).sum::<usize>(),
         None => column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size()),

@@ -1,4 +1,4 @@
-//! Turns files into a snapshot. Creating the snapshot's file, if it is absent, is the commit.
+//! Turns files into a snapshot, and tries again when another writer is first.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::claim::claim;
 use super::compaction::renumber;
 use super::conflicts::{Reads, Verdict, judge};
 use super::context::discard;
 use super::data_files::FileFactory;
 use super::manifest_merge::merge_manifests;
-use crate::error::{Result, bail, error};
+use crate::error::{ErrorKind, Result, bail};
 use crate::paimon::index_manifest::{DELETION_VECTORS, HASH, IndexEntry};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::{Entries, ManifestWriter};
 use crate::paimon::options::Options;
 use crate::paimon::snapshot::{CommitKind, Snapshot};
-use crate::paimon::table::Table;
-use crate::storage::if_found;
+
 use crate::view::TableState;
 
 #[derive(Debug, Default)]
@@ -193,17 +193,15 @@ impl Commit {
         };
         // Until it is known that the snapshot is not ours, nothing may delete its files.
         let staged = factory.staging.release();
-        if create_snapshot(table, &snapshot).await? {
-            for hint in ["LATEST"].into_iter().chain((snapshot.id == 1).then_some("EARLIEST")) {
-                if let Err(error) = table.write_hint(hint, snapshot.id).await {
-                    log::warn!("the {hint} hint is stale, which readers tolerate: {error}");
-                }
+        match claim(table, &snapshot, latest.snapshot.as_deref()).await {
+            Ok(true) => Ok(Some(true)),
+            Err(error) if error.kind() == ErrorKind::InDoubt => Err(error),
+            lost => {
+                factory.staging.add(staged);
+                discard(manifests.written).await;
+                lost.map(|_| None)
             }
-            return Ok(Some(true));
         }
-        factory.staging.add(staged);
-        discard(manifests.written).await;
-        Ok(None)
     }
 
     /// Writes the manifests. `None` when there is nothing to commit.
@@ -282,60 +280,4 @@ impl Commit {
             other: Default::default(),
         }))
     }
-}
-
-/// Whether the snapshot with this id is now ours. An error means that this could not be found out.
-async fn create_snapshot(table: &Table, snapshot: &Snapshot) -> Result<bool> {
-    let (file, json) = (table.snapshot_file(snapshot.id)?, Bytes::from(snapshot.to_json()?));
-    let mut failure = None;
-    for _ in 0..3 {
-        // A request can take effect and still fail, or be repeated by the client. The content tells.
-        match file.create(json.clone()).await {
-            Ok(true) => return is_in_the_chain(table, snapshot).await,
-            Ok(false) => {}
-            Err(error) if error.kind() == crate::ErrorKind::Unsupported => return Err(error),
-            Err(error) => failure = Some(error),
-        }
-        match file.read_if_exists().await {
-            Ok(Some(found)) => return Ok(found == json),
-            Ok(None) if failure.is_none() => return Ok(false),
-            Ok(None) => {}
-            Err(error) => failure = Some(error),
-        }
-    }
-    let cause = failure.map(|error| error.to_string()).unwrap_or_default();
-    Err(error!(
-        Storage,
-        "{cause}; the commit may or may not have happened: look for user {} in the table's $snapshots before repeating it",
-        snapshot.commit_user
-    ))
-}
-
-/// A writer that stalled can create a snapshot whose id was used and has expired since. Then its
-/// predecessor is gone, and the snapshots after it do not build on it.
-async fn is_in_the_chain(table: &Table, snapshot: &Snapshot) -> Result<bool> {
-    let check = async {
-        if snapshot.id > 1 && table.snapshot_file(snapshot.id - 1)?.head().await?.is_some() {
-            return Ok(true);
-        }
-        let listed = table.snapshots().await?;
-        let Some(next) = listed.ids().find(|id| *id > snapshot.id) else { return Ok(true) };
-        if next > snapshot.id + 1 {
-            return Ok(!listed.ids().any(|id| id == snapshot.id));
-        }
-        let Some(next) = if_found(listed.get(next).await)? else { return Ok(true) };
-        let inherited = table.manifest_list(&next.base_manifest_list, next.base_manifest_list_size).await?;
-        let (theirs, ours) =
-            (table.live_entries(&inherited).await?, table.live_entries(&table.manifests(snapshot).await?).await?);
-        Result::<_>::Ok(
-            theirs.iter().map(|entry| entry.identity()).collect::<HashSet<_>>()
-                == ours.iter().map(|entry| entry.identity()).collect(),
-        )
-    };
-    // The file was created, so a failing check is no reason to doubt the commit.
-    let is_ours = check.await.unwrap_or(true);
-    if !is_ours {
-        table.snapshot_file(snapshot.id)?.delete().await?;
-    }
-    Ok(is_ours)
 }

@@ -1,7 +1,7 @@
 //! Keeps a snapshot's manifests few.
 
 use crate::error::Result;
-use crate::paimon::manifest_io::ManifestWriter;
+use crate::paimon::manifest_io::{MOST_ENTRIES, ManifestWriter};
 use crate::paimon::manifest_list::ManifestMeta;
 use crate::view::TableState;
 
@@ -13,15 +13,19 @@ pub(super) async fn merge_manifests(
     writer: &mut ManifestWriter,
 ) -> Result<Vec<ManifestMeta>> {
     let least = state.schema.options.number("manifest.merge-min-count")?.unwrap_or(30_usize).max(2);
-    let small =
-        manifests.iter().rev().take_while(|manifest| (manifest.file_size as usize) < writer.target_size).count();
-    if small < least {
-        return Ok(manifests);
-    }
+    let is_small = |manifest: &&ManifestMeta| {
+        let entries = manifest.added_files.saturating_add(manifest.deleted_files);
+        (manifest.file_size as usize) < writer.target_size && (entries as usize) < MOST_ENTRIES / 2
+    };
+    let small = manifests.iter().rev().take_while(is_small).count();
+
     let total = |count: fn(&ManifestMeta) -> i64| manifests.iter().map(count).fold(0, i64::saturating_add);
     let is_mostly_stale = total(|manifest| manifest.deleted_files) > total(|manifest| manifest.added_files) / 4;
+    if (if is_mostly_stale { manifests.len() } else { small }) < least {
+        return Ok(manifests);
+    }
     let merged = manifests.split_off(if is_mostly_stale { 0 } else { manifests.len() - small });
-    let entries = state.table.net_changes(&state.table.entries(&merged).await?)?;
+    let entries = state.table.net_changes(state.table.entries(&merged).await?)?;
     manifests.extend(writer.write_entries(&entries).await?);
     Ok(manifests)
 }

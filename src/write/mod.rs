@@ -6,6 +6,7 @@
 //! ```
 
 mod buffer;
+mod claim;
 mod coerce;
 mod commit;
 pub(crate) mod compaction;
@@ -13,6 +14,7 @@ mod conflicts;
 mod context;
 mod data_files;
 pub(crate) mod ddl;
+mod lanes;
 pub(crate) mod maintenance;
 mod manifest_merge;
 mod removal;

@@ -13,6 +13,7 @@ use super::commit::{Commit, CommitId, Replaced};
 use super::compaction::settle;
 use super::context::WriteContext;
 use super::data_files::FileFactory;
+use super::lanes::{self, Lanes};
 use super::removal::Removals;
 use super::routing::{Partitions, Projection};
 use super::rows::RecordMaker;
@@ -64,8 +65,8 @@ pub(crate) struct Change {
 }
 
 impl Change {
-    /// Returns the number of input rows, or zero if a commit with the same id was made before.
-    pub(crate) async fn apply(&self, input: BatchStream, context: &WriteContext) -> Result<u64> {
+    /// `input` has a stream for each of its partitions. Returns the number of input rows, or zero if a commit with the same id was made before.
+    pub(crate) async fn apply(&self, input: Vec<BatchStream>, context: &WriteContext) -> Result<u64> {
         let state = &self.state;
         check_writable(&state.schema)?;
         state.table.root.check_conditional_put().await?;
@@ -94,7 +95,7 @@ impl Change {
 
     async fn prepare(
         &self,
-        mut input: BatchStream,
+        input: Vec<BatchStream>,
         id: &CommitId,
         factory: &Arc<FileFactory>,
     ) -> Result<(Commit, u64)> {
@@ -102,7 +103,7 @@ impl Change {
         let (mut commit, mut rows) = (Commit::new(id.clone(), CommitKind::Append), 0);
         commit.reads.whole_table = schema.is_cross_partition();
         if let Operation::DropPartitions = self.operation {
-            let mut partitions = Partitions::new(schema)?;
+            let (mut input, mut partitions) = (lanes::merged(input), Partitions::new(schema)?);
             while let Some(batch) = input.try_next().await? {
                 rows += partitions.of_rows(&batch)?.len() as u64;
             }
@@ -121,12 +122,18 @@ impl Change {
             (RecordMaker::new(schema)?, TableWriter::new(start, factory, overwrite.is_some()).await?);
         let is_modification = matches!(self.operation, Operation::Modify { .. });
         let mut modifier = Modifier::new(state, &factory.context)?;
+        let (Lanes { mut written, rows: lane_rows }, mut input) = if is_modification {
+            (Lanes::default(), lanes::merged(input))
+        } else {
+            lanes::write(start, factory, input).await?
+        };
+        rows += lane_rows;
         while let Some(batch) = input.try_next().await? {
             rows += batch.num_rows() as u64;
             let has_kinds = is_modification || (schema.is_keyed() && batch.num_columns() > schema.fields.len());
             writer.write(if has_kinds { modifier.records(&batch, &maker)? } else { maker.make(&batch, None)? }).await?;
         }
-        let written = writer.finish().await?;
+        written.extend(writer.finish().await?);
         (commit.files.added, commit.files.index, commit.changelog) = (written.files, written.index, written.changelog);
 
         if let Operation::Modify { depends_on_absence } = &self.operation {

@@ -16,12 +16,20 @@ use super::spill::{Segment, Spill};
 use crate::error::Result;
 use crate::merge::{MergeRules, sort_and_combine};
 use crate::paimon::manifest_io::Entries;
+use crate::paimon::schema::TableSchema;
 use crate::paimon::schema::row_kind::is_retraction;
 use crate::tasks::{cores, in_parallel};
 use crate::view::TableState;
 
 /// A bucket with less than this part of the buffer is spilled instead of written.
 const SMALL_SHARE: usize = 16;
+/// Enough to join tiny batches.
+const STREAM_BYTES: usize = 1 << 20;
+
+/// Whether the table is an append table with no partitions and no bucket key.
+pub(super) fn has_one_bucket(schema: &TableSchema) -> Result<bool> {
+    Ok(!schema.is_keyed() && schema.partition_keys.is_empty() && schema.options.bucket()? < 0)
+}
 
 #[derive(Default)]
 pub(super) struct Written {
@@ -30,6 +38,15 @@ pub(super) struct Written {
     pub index: IndexChanges,
     /// The partitions that got a row, as opposed to a retraction only.
     pub partitions: HashSet<Bytes>,
+}
+
+impl Written {
+    pub(super) fn extend(&mut self, other: Self) {
+        self.files.extend(other.files);
+        self.changelog.extend(other.changelog);
+        self.index.extend(other.index);
+        self.partitions.extend(other.partitions);
+    }
 }
 
 pub(super) struct TableWriter {
@@ -46,6 +63,8 @@ struct Shared {
     /// `None` for an append table.
     rules: Option<Arc<MergeRules>>,
     logs_input: bool,
+    /// All rows go to one file in the order in which they come, so there is nothing to wait for.
+    streams: bool,
     buffer_bytes: usize,
 }
 
@@ -53,7 +72,9 @@ impl TableWriter {
     /// With `replaces`, every partition that gets a row starts empty.
     pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, replaces: bool) -> Result<Self> {
         let (schema, context) = (&state.schema, &factory.context);
+        let streams = has_one_bucket(schema)?;
         let shared = Shared {
+            streams,
             factory: Arc::clone(factory),
             rules: schema.is_keyed().then(|| MergeRules::new(schema)).transpose()?,
             logs_input: schema.is_keyed()
@@ -63,6 +84,7 @@ impl TableWriter {
                 .options
                 .bytes("write-buffer-size")?
                 .unwrap_or(256 << 20)
+                .min(if streams { STREAM_BYTES } else { usize::MAX })
                 .min(context.share_of_memory(6)),
         };
         let memory = MemoryConsumer::new("PaimonWriter").with_can_spill(true).register(context.pool());
@@ -173,6 +195,9 @@ impl BucketWriter {
                 self.write(Box::new(earlier.into_iter().map(Ok).chain(gathered))).await?;
             }
             _ => self.write(Box::new(gathered)).await?,
+        }
+        if self.shared.streams && !is_last {
+            return Ok(self);
         }
         // A sorted run ends with its buffer. An append file stays open while its rows keep coming.
         if is_large && !is_last && self.shared.rules.is_none() {

@@ -23,19 +23,13 @@ class Shell:
     flags: tuple[str, ...] = ()
     environment: dict[str, str] | None = None
 
+    def command(self, *arguments: str) -> list[str]:
+        warehouse = self.url or str(self.warehouse)
+        return [str(self.binary), "--warehouse", warehouse, *self.flags, "-q", "--format", "nd-json", *arguments]
+
     def run(self, *statements: str) -> Rows:
         """Runs them in one process, and returns all the rows that they printed."""
-        command = [
-            str(self.binary),
-            "--warehouse",
-            self.url or str(self.warehouse),
-            *self.flags,
-            "-q",
-            "--format",
-            "nd-json",
-            "-f",
-            "/dev/stdin",
-        ]
+        command = self.command("-f", "/dev/stdin")
         script = "".join(f"{statement};\n" for statement in statements)
         try:
             shell = subprocess.run(

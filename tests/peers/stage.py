@@ -1,14 +1,17 @@
-"""What a check of stores and catalogs works with: the shell, and servers that start when first needed."""
+"""What a scenario works with: the shell, and servers that start when first needed."""
 
+import importlib
 import itertools
 import os
+import tempfile
+import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness import JavaProcess
+from harness import JavaProcess, Tally, is_selected, parse_arguments
 from servers import peer
 from shell import Shell
 
@@ -53,8 +56,26 @@ SCENARIOS: dict[str, Scenario] = {}
 
 
 def scenario(function: Scenario) -> Scenario:
-    SCENARIOS[f"{function.__module__.removeprefix('catalog_')}.{function.__name__}"] = function
+    SCENARIOS[f"{function.__module__.partition('_')[2]}.{function.__name__}"] = function
     return function
+
+
+def run_scenarios(description: str | None, prefix: str, topics: tuple[str, ...]) -> None:
+    """Runs those of the modules named PREFIX_TOPIC."""
+    arguments, tally = parse_arguments(description, takes_tables=False), Tally()
+    for topic in topics:
+        importlib.import_module(f"{prefix}_{topic}")
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        stage = Stage(arguments.binary, Path(folder), stack)
+        for name, run in SCENARIOS.items():
+            if is_selected(name, arguments) and run.__module__.startswith(prefix):
+                try:
+                    run(stage)
+                    tally.record(name, None)
+                except Exception as error:
+                    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if f"/{prefix}_" in frame.filename]
+                    tally.record(name, f"line {frames[0].lineno}: {type(error).__name__}: {str(error)[:900]}")
+    tally.finish()
 
 
 def same(got: Any, wanted: Any) -> None:

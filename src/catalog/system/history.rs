@@ -152,7 +152,7 @@ fn iso_duration(seconds: f64) -> String {
 async fn branches(state: &TableState) -> Result<Rows> {
     let mut rows = Rows::new();
     for name in state.table.branches().await? {
-        let schemas = state.table.on_branch(&name)?.branch_root.child("schema")?.list().await?.files;
+        let schemas = state.table.on_branch(&name)?.branch_root.child("schema")?.list_recursively().await?;
         rows.push(vec![
             name.into(),
             Cell::instant(schemas.iter().map(|file| file.last_modified.timestamp_millis()).min()),

@@ -73,7 +73,7 @@ impl Files<'_> {
 
     /// Deletes the lists whose original is gone, and the copies that are neither recent nor in use.
     pub(super) async fn remove_old(&self, in_use: &[Location]) -> Result<()> {
-        let mut listed = self.folder.0.list().await?.files;
+        let mut listed = self.folder.0.list_recursively().await?;
         listed.sort_by_key(|file| std::cmp::Reverse(file.last_modified));
         let files: Vec<_> = listed.into_iter().map(|file| self.folder.0.with_path(file.location)).collect();
         let names: HashSet<_> = files.iter().map(Location::name).collect();

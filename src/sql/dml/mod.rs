@@ -107,7 +107,8 @@ impl<'a> Attempts<'a> {
         state: TableState,
         (plan, operation): Planned,
     ) -> Result<Option<u64>> {
-        let input = DataFrame::new(statement.state.clone(), plan).execute_stream().await?.map_err(Error::from).boxed();
+        let partitions = DataFrame::new(statement.state.clone(), plan).execute_stream_partitioned().await?;
+        let input = partitions.into_iter().map(|batches| batches.map_err(Error::from).boxed()).collect();
         match (Change { state, operation, commit_id: self.table.commit_id.clone() })
             .apply(input, &statement.write_context())
             .await

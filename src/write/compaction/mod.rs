@@ -26,6 +26,9 @@ use crate::paimon::table::Table;
 use crate::tasks::{cores, in_parallel};
 use crate::view::{BucketId, TableState};
 
+/// A larger merge keeps two cores busy by itself, and a second one beside it would only double the memory.
+const LARGE_JOB_BYTES: i64 = 16 << 20;
+
 /// Chooses partitions by their values.
 pub(crate) type PartitionTest = Box<dyn Fn(&[Datum]) -> Result<bool> + Send + Sync>;
 
@@ -109,6 +112,8 @@ enum Job {
 }
 
 async fn rewrite(state: &TableState, factory: &Arc<FileFactory>, jobs: Vec<Job>) -> Result<FileChanges> {
+    let is_large = |job: &Job| matches!(job, Job::Keyed(files, pick) if pick.bytes(files) > LARGE_JOB_BYTES);
+    let at_once = if jobs.iter().any(is_large) { cores() / 2 } else { cores() };
     let jobs = jobs.into_iter().map(|job| {
         let (state, factory) = (state.clone(), Arc::clone(factory));
         async move {
@@ -120,7 +125,7 @@ async fn rewrite(state: &TableState, factory: &Arc<FileFactory>, jobs: Vec<Job>)
         }
     });
     let mut changes = FileChanges::default();
-    in_parallel(cores(), jobs).await?.into_iter().for_each(|bucket| changes.extend(bucket));
+    in_parallel(at_once, jobs).await?.into_iter().for_each(|bucket| changes.extend(bucket));
     Ok(changes)
 }
 

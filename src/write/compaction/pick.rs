@@ -15,6 +15,16 @@ pub(super) struct Pick {
     pub is_everything: bool,
 }
 
+impl Pick {
+    pub(super) fn bytes(&self, files: &Entries) -> i64 {
+        files
+            .iter()
+            .filter(|file| self.files.contains(&file.file_name))
+            .map(|file| file.file_size)
+            .fold(0, i64::saturating_add)
+    }
+}
+
 /// A file of level 0, or a whole higher level.
 struct Run<'a> {
     level: i32,

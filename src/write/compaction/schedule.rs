@@ -38,7 +38,13 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
         .map(|range| (range.data_file.as_str(), range.cardinality.unwrap_or(i64::MAX)))
         .collect();
     let (strategy, mut jobs) = (Strategy::new(options)?, Vec::new());
-    for (bucket, files) in by_bucket(state.table.live_entries(&state.manifests().await?).await?) {
+    let files = match trigger {
+        Trigger::Write(written) if !is_full && !must_empty_level_zero => {
+            state.live_entries_in(written, |_| true).await?
+        }
+        _ => state.table.live_entries(&state.manifests().await?).await?,
+    };
+    for (bucket, files) in by_bucket(files) {
         let is_chosen = match trigger {
             Trigger::Request(request)
                 if !(request.partitions)(&factory.paths.partition_values(&bucket.partition)?)? =>

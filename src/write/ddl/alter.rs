@@ -77,7 +77,8 @@ pub(crate) async fn alter_table(table: &Table, alterations: &[Alteration], conte
         let Some(schema) = check_alterations(&TableState::latest(table).await?, alterations, context).await? else {
             return upkeep::publish(table, context).await;
         };
-        if table.schema_file(schema.id)?.create(schema.to_json()?).await? {
+        let created = table.schema_file(schema.id)?.create(schema.to_json()?).await;
+        if created.map_err(|error| error.unless_sure("the table may or may not be altered: look at its $schemas"))? {
             return upkeep::publish(table, context).await;
         }
         if !retries.wait().await {

@@ -16,7 +16,7 @@ use crate::paimon::options::Options;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::table::Table;
 use crate::paimon::types::{Field, Kind};
-use crate::publish::{self, Withdrawal, hide_storage_from_java};
+use crate::publish::{self, Base, Withdrawal, hide_storage_from_java};
 
 /// Numbers a new table's fields from 1, for readers that reject Paimon's id 0.
 const FIRST_FIELD_ID: &str = "first-field-id";
@@ -168,7 +168,7 @@ pub(crate) async fn rename_table(table: &Table, target: &Table, context: &WriteC
     }
     let republish = async {
         if let Some(options) = withdrawal.delete_metadata().await? {
-            publish::publish(target, &options, context.pool()).await?;
+            publish::publish(target, &options, Base::Extend, context.pool()).await?;
         }
         publish::catch_up(target, context.pool()).await
     };

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::reach::Reach;
+use super::reach::{Keepers, Reach};
 use crate::error::{Result, bail};
 use crate::paimon::options::Options;
-use crate::paimon::table::Table;
+use crate::paimon::table::{EARLIEST_HINT, Table};
 use crate::publish::catch_up;
 use crate::storage::if_found;
 use crate::tasks::concurrently;
@@ -78,9 +78,9 @@ pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, contex
     for snapshot in &doomed {
         table.snapshot_file(snapshot.id)?.delete().await?;
     }
-    table.write_hint("EARLIEST", last.id + 1).await?;
+    table.write_hint(EARLIEST_HINT, last.id + 1).await?;
     match files {
-        Some(files) => files.delete_unused(context).await?,
+        Some(files) => files.delete_unused(Keepers::Ends, context).await?,
         None => catch_up(table, context.pool()).await?,
     }
     Ok(doomed.len())
@@ -89,10 +89,7 @@ pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, contex
 /// The oldest snapshot that a streaming consumer has yet to read.
 async fn first_unread(table: &Table) -> Result<i64> {
     let files = table.branch_root.child("consumer")?.list().await?.files;
-    let consumers = files
-        .into_iter()
-        .map(|file| table.root.with_path(file.location))
-        .filter(|file| file.name().starts_with("consumer-"));
+    let consumers = files.into_iter().map(|listed| listed.file).filter(|file| file.name().starts_with("consumer-"));
     let next = consumers.map(|file| async move {
         let Some(bytes) = file.read_if_exists().await? else { return Ok(i64::MAX) };
         serde_json::from_slice::<Json>(&bytes)

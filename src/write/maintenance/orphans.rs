@@ -1,6 +1,6 @@
 //! Finds files that no snapshot, tag or branch refers to, as a killed writer leaves them.
 
-use super::reach::{Reach, is_in_a_data_folder};
+use super::reach::{Keepers, Reach, is_in_a_data_folder};
 use crate::error::{Result, bail};
 use crate::paimon::table::Table;
 use crate::publish::catch_up;
@@ -26,7 +26,7 @@ pub(crate) async fn remove_orphan_files(
     let old =
         root.list_recursively().await?.into_iter().filter(|file| file.last_modified.timestamp_millis() < older_than);
     let old: Vec<_> = old.map(|file| (root.with_path(file.location), file.size)).collect();
-    let in_use = Reach::in_use(table).await?;
+    let in_use = Reach::in_use(table, Keepers::All).await?;
     let is_orphan = |file: &Location| {
         let is_abandoned = file.name().starts_with('.') && file.name().ends_with(".tmp");
         // Hadoop keeps a checksum file beside each local file.

@@ -11,8 +11,18 @@ use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{MAIN_BRANCH, Table};
 use crate::publish::catch_up;
 use crate::storage::{Location, delete_all, if_found};
+use crate::tasks::concurrently;
 use crate::write::WriteContext;
 use crate::write::upkeep::unpublished;
+
+/// Which of a branch's snapshots are asked what they need.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keepers {
+    All,
+    /// Those at the ends of each unbroken run. A file of an older snapshot that they lack has been removed
+    /// for good, so an expiry need not read the rest.
+    Ends,
+}
 
 /// Files by name. Names hold a UUID, so they are unique within a table.
 pub(super) struct Reach {
@@ -40,25 +50,43 @@ impl Reach {
     }
 
     /// Everything that any snapshot, tag or branch of the table needs.
-    pub(super) async fn in_use(table: &Table) -> Result<Self> {
+    pub(super) async fn in_use(table: &Table, keepers: Keepers) -> Result<Self> {
+        // A snapshot may expire while it is read.
+        for _ in 0..3 {
+            if let Some(reach) = if_found(Self::in_use_now(table, keepers).await)? {
+                return Ok(reach);
+            }
+        }
+        Self::in_use_now(table, keepers).await
+    }
+
+    async fn in_use_now(table: &Table, keepers: Keepers) -> Result<Self> {
         let main = table.on_branch(MAIN_BRANCH)?;
         let mut reach = Self::of(&main, &[]).await?;
         // In the order in which one is made from another, so that nothing slips through by moving.
-        reach.add_branch(&main).await?;
+        reach.add_branch(&main, keepers).await?;
         for name in main.branches().await? {
-            reach.add_branch(&main.on_branch(&name)?).await?;
+            reach.add_branch(&main.on_branch(&name)?, keepers).await?;
         }
         Ok(reach)
     }
 
-    pub(super) async fn add_branch(&mut self, branch: &Table) -> Result<()> {
-        if !branch.branch_root.child("changelog")?.list_numbered("changelog-", "").await?.is_empty() {
+    pub(super) async fn add_branch(&mut self, branch: &Table, keepers: Keepers) -> Result<()> {
+        if !branch.branch_root.child("changelog")?.list().await?.numbered("changelog-", "").is_empty() {
             bail!(
                 Unsupported,
                 "it keeps changelogs beyond their snapshots, which this crate cannot clean up after; maintain it with Java Paimon"
             );
         }
-        self.add(&branch.snapshots().await?.all().await?).await?;
+        // Snapshots may expire while they are read. Were the newest among them, files in use would count as unused.
+        let (listed, latest) = branch.current_snapshots().await?;
+        let ids: Vec<_> = listed.ids().collect();
+        // Two are asked at the start, because a stalled writer's void snapshot can stand there for a moment.
+        let is_inner =
+            |index: usize| index >= 2 && ids[index - 2] + 2 == ids[index] && ids[index] + 1 == ids[index + 1];
+        let asked = (0..ids.len().saturating_sub(1)).filter(|index| keepers == Keepers::All || !is_inner(*index));
+        let older = concurrently(asked.map(|index| listed.get(ids[index]))).await?;
+        self.add(&older.into_iter().chain(latest).collect::<Vec<_>>()).await?;
         for tag in branch.tags().await?.into_values() {
             self.add(&[tag]).await?;
         }
@@ -124,11 +152,11 @@ impl Reach {
     }
 
     /// Call this once the snapshots or tags that these files belonged to are gone.
-    pub(super) async fn delete_unused(self, context: &WriteContext) -> Result<()> {
+    pub(super) async fn delete_unused(self, keepers: Keepers, context: &WriteContext) -> Result<()> {
         let main = self.table.on_branch(MAIN_BRANCH)?;
         catch_up(&main, context.pool()).await.map_err(|cause| unpublished(&main, &cause))?;
         // A file that vanishes meanwhile means that another clean-up is at work. What both leave are orphans.
-        let Some(in_use) = if_found(Self::in_use(&main).await)? else { return Ok(()) };
+        let Some(in_use) = if_found(Self::in_use(&main, keepers).await)? else { return Ok(()) };
         let mut files = Vec::new();
         for (name, entry) in self.data.iter().filter(|(name, _)| !in_use.has(name)) {
             let folder = match &entry.external_path {
@@ -139,7 +167,7 @@ impl Reach {
         }
         files.extend(self.metadata.into_iter().filter(|(name, _)| !in_use.has(name)).map(|(_, file)| file));
         // A manifest can name any path. Only the table's own files are ours to delete.
-        files.retain(|file| is_in_a_data_folder(&main.root, file));
+        files.retain(|file| is_in_a_data_folder(&main.root, file) && !in_use.has(file.name()));
         delete_all(&files).await
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use chrono::{Datelike, Timelike, Utc};
 use serde_json::json;
 
-use super::reach::Reach;
+use super::reach::{Keepers, Reach};
 use crate::error::{Result, bail, error};
 use crate::paimon::snapshot::Snapshot;
-use crate::paimon::table::{MAIN_BRANCH, Table};
+use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, MAIN_BRANCH, Table};
 use crate::publish::catch_up;
 use crate::view::{TableState, Version};
 use crate::write::{WriteContext, upkeep};
@@ -69,7 +69,7 @@ pub(crate) async fn create_tag(
 pub(crate) async fn delete_tag(table: &Table, name: &str, context: &WriteContext) -> Result<()> {
     let files = Reach::of(table, &[table.tag(name).await?]).await?;
     table.tag_file(name)?.delete().await?;
-    files.delete_unused(context).await
+    files.delete_unused(Keepers::All, context).await
 }
 
 /// Without a tag, the branch starts empty.
@@ -103,10 +103,10 @@ pub(crate) async fn delete_branch(table: &Table, name: &str, context: &WriteCont
         bail!(NotFound, "it has no branch '{name}'; its $branches table lists them");
     }
     let mut files = Reach::of(&main, &[]).await?;
-    files.add_branch(&branch).await?;
+    files.add_branch(&branch, Keepers::All).await?;
     branch.branch_root.child("schema")?.delete_folder().await?;
     branch.branch_root.delete_folder().await?;
-    files.delete_unused(context).await
+    files.delete_unused(Keepers::All, context).await
 }
 
 /// Drops every snapshot and tag after the version. Returns the newest snapshot's id before and after.
@@ -126,14 +126,16 @@ pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &Writ
     // Only a tag may still hold the target.
     let file = table.snapshot_file(target.id)?;
     if file.head().await?.is_none() && file.create(untagged(&target).to_json()?).await? {
-        table.write_hint("EARLIEST", target.id).await?;
+        table.write_hint(EARLIEST_HINT, target.id).await?;
     }
     for name in tags.keys() {
         table.tag_file(name)?.delete().await?;
     }
-    table.write_hint("LATEST", target.id).await?;
-    for snapshot in doomed.iter().rev() {
+    // The newest snapshot goes last, so readers see no version in between. Java lists where it has no hint.
+    table.hint_file(LATEST_HINT)?.delete().await?;
+    for snapshot in &doomed {
         table.snapshot_file(snapshot.id)?.delete().await?;
     }
-    files.delete_unused(context).await.map(|()| (newest, target.id))
+    table.write_hint(LATEST_HINT, target.id).await?;
+    files.delete_unused(Keepers::All, context).await.map(|()| (newest, target.id))
 }

@@ -1,5 +1,6 @@
 //! Sends each record to its partition and bucket.
 
+mod existing;
 mod hash_index;
 mod key_index;
 
@@ -11,6 +12,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 
+use self::existing::Existing;
 use self::hash_index::HashIndex;
 use self::key_index::KeyIndex;
 use super::commit::IndexChanges;
@@ -19,8 +21,7 @@ use crate::error::{Result, error};
 use crate::paimon::binary_row;
 use crate::paimon::bucket::{BucketFunction, BucketHasher};
 use crate::paimon::datum::Datum;
-use crate::paimon::index_manifest::IndexEntry;
-use crate::paimon::manifest::ManifestEntry;
+
 use crate::paimon::schema::TableSchema;
 use crate::paimon::types::Field;
 use crate::view::{BucketId, TableState};
@@ -115,15 +116,6 @@ impl Partitions {
     }
 }
 
-/// What the table held before this write.
-#[derive(Default)]
-struct Existing {
-    /// By partition: its number of buckets.
-    total_buckets: HashMap<Bytes, i32>,
-    max_sequence: HashMap<BucketId, i64>,
-    index: HashMap<Bytes, Vec<IndexEntry>>,
-}
-
 pub(super) struct Router {
     pub partitions: Partitions,
     pub destinations: Vec<Destination>,
@@ -142,14 +134,9 @@ pub(super) struct Router {
 impl Router {
     /// With `replaces`, every partition that gets a row starts empty.
     pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, replaces: bool) -> Result<Self> {
-        let (schema, mut existing) = (&state.schema, Existing::default());
-        let buckets = schema.options.bucket()?;
-        if (schema.is_keyed() || buckets > 0) && (!replaces || schema.is_cross_partition()) {
-            state.table.live_entries(&state.manifests().await?).await?.iter().for_each(|entry| existing.note(entry));
-            for entry in state.table.index_entries(state.snapshot.as_deref()).await?.iter() {
-                existing.index.entry(entry.partition.clone()).or_default().push(entry.clone());
-            }
-        }
+        let (schema, buckets) = (&state.schema, state.schema.options.bucket()?);
+        let builds_on_files = (schema.is_keyed() || buckets > 0) && (!replaces || schema.is_cross_partition());
+        let existing = Existing::new(builds_on_files.then(|| state.clone()));
         let hasher = match buckets {
             1.. => BucketHasher::new(schema.options.bucket_function()?, schema.bucket_fields()?),
             _ if schema.is_keyed() && !schema.is_cross_partition() => {
@@ -193,6 +180,7 @@ impl Router {
         if let Some(index) = &mut self.key_index {
             (records, partitions, buckets) = index.place(&records, &partitions, &self.partitions)?;
         }
+        self.existing.load(&self.partitions.serialized).await?;
         if let Some(mut hasher) = self.hasher.clone() {
             let (columns, mut key) = (Projection::new(hasher.fields().to_vec())?.columns(&records)?, Vec::new());
             let mut start = 0;
@@ -254,14 +242,6 @@ impl Router {
             changes.extend(index.write(&self.factory, &self.partitions.serialized[partition]).await?);
         }
         Ok(changes)
-    }
-}
-
-impl Existing {
-    fn note(&mut self, entry: &ManifestEntry) {
-        self.total_buckets.insert(entry.partition.clone(), entry.total_buckets);
-        let max = self.max_sequence.entry(BucketId::of(entry)).or_insert(-1);
-        *max = entry.max_sequence_number.max(*max);
     }
 }
 

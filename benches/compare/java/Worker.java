@@ -1,0 +1,101 @@
+import java.io.*;
+import java.nio.file.Files;
+import java.util.*;
+import java.util.concurrent.*;
+import org.apache.paimon.data.*;
+import org.apache.paimon.fs.Path;
+import org.apache.paimon.fs.local.LocalFileIO;
+import org.apache.paimon.iceberg.IcebergCommitCallback;
+import org.apache.paimon.io.*;
+import org.apache.paimon.manifest.ManifestCommittable;
+import org.apache.paimon.predicate.PredicateBuilder;
+import org.apache.paimon.table.*;
+import org.apache.paimon.table.sink.*;
+import org.apache.paimon.table.source.DataSplit;
+
+/** Does and times one piece of work a line: VERB, a table's folder and arguments, with tabs between them. */
+class Worker {
+    public static void main(String[] args) throws Exception {
+        Thread.currentThread().setUncaughtExceptionHandler((thread, failure) -> {
+            failure.printStackTrace();
+            System.exit(1);
+        });
+        var lines = new BufferedReader(new InputStreamReader(System.in));
+        for (String line; (line = lines.readLine()) != null; ) {
+            String[] words = line.split("\t");
+            long started = System.nanoTime();
+            FileStoreTable table = FileStoreTableFactory.create(LocalFileIO.create(), new Path(words[1]));
+            long count = switch (words[0]) {
+                case "fill" -> fill(table, Integer.parseInt(words[2]), Integer.parseInt(words[3]));
+                case "plan" -> plan(table, words.length > 2 ? Long.valueOf(words[2]) : null);
+                case "publish" -> publish(table);
+                case "compact" -> compact(table);
+                default -> throw new IllegalArgumentException(words[0]);
+            };
+            System.out.println("{\"seconds\": " + (System.nanoTime() - started) / 1e9 + ", \"rows\": [[\"" + count + "\"]]}");
+        }
+        System.exit(0);
+    }
+
+    /** Writes one file a partition, and commits it with links to it under other names, ten partitions a commit. */
+    static long fill(FileStoreTable table, int partitions, int filesEach) throws Exception {
+        for (long first = 0; first < partitions; first += 10) {
+            var builder = table.newBatchWriteBuilder();
+            try (var write = builder.newWrite(); var commit = builder.newCommit()) {
+                for (long p = first; p < first + 10; p++) write.write(GenericRow.of(p * filesEach, p, 0L, BinaryString.fromString("row of " + p)));
+                var messages = new ArrayList<CommitMessage>();
+                for (CommitMessage message : write.prepareCommit()) {
+                    DataFileMeta file = ((CommitMessageImpl) message).newFilesIncrement().newFiles().get(0);
+                    var folder = java.nio.file.Path.of(table.store().pathFactory().bucketPath(message.partition(), 0).toUri().getPath());
+                    var files = new ArrayList<>(List.of(file));
+                    while (files.size() < filesEach) {
+                        String name = "data-" + UUID.randomUUID() + "-0.parquet";
+                        Files.createLink(folder.resolve(name), folder.resolve(file.fileName()));
+                        files.add(file.rename(name));
+                    }
+                    messages.add(new CommitMessageImpl(message.partition(), 0, -1, new DataIncrement(files, List.of(), List.of()), CompactIncrement.emptyIncrement()));
+                }
+                commit.commit(messages);
+            }
+        }
+        return (long) partitions * filesEach;
+    }
+
+    /** Returns the number of files to read. */
+    static long plan(FileStoreTable table, Long partition) {
+        var builder = table.newReadBuilder();
+        if (partition != null) builder.withFilter(new PredicateBuilder(table.rowType()).equal(1, partition));
+        return builder.newScan().plan().splits().stream().mapToLong(split -> ((DataSplit) split).dataFiles().size()).sum();
+    }
+
+    /** What Java does after a commit, here for the newest snapshot. Returns its id. */
+    static long publish(FileStoreTable table) throws Exception {
+        var snapshot = table.snapshotManager().latestSnapshot();
+        var options = Map.of("metadata.iceberg.storage", "hadoop-catalog");
+        try (var publisher = new IcebergCommitCallback(table.copy(options), snapshot.commitUser())) {
+            publisher.retry(new ManifestCommittable(snapshot.commitIdentifier()));
+        }
+        return snapshot.id();
+    }
+
+    /** One writer for each bucket, on as many threads as there are cores, as an engine would run them. */
+    static long compact(FileStoreTable writeOnly) throws Exception {
+        var builder = writeOnly.copy(Map.of("write-only", "false")).newBatchWriteBuilder();
+        var jobs = new ArrayList<Callable<List<CommitMessage>>>();
+        for (int next = 0; next < writeOnly.coreOptions().bucket(); next++) {
+            int bucket = next;
+            jobs.add(() -> {
+                try (var write = builder.newWrite()) {
+                    write.compact(BinaryRow.EMPTY_ROW, bucket, true);
+                    return write.prepareCommit();
+                }
+            });
+        }
+        var messages = new ArrayList<CommitMessage>();
+        for (var done : new ForkJoinPool().invokeAll(jobs)) messages.addAll(done.get());
+        try (var commit = builder.newCommit()) {
+            commit.commit(messages);
+        }
+        return messages.size();
+    }
+}

@@ -1,0 +1,63 @@
+"""Scans on an S3 server on loopback, behind a proxy that delays each request."""
+
+import time
+from functools import partial
+
+import boto3
+from botocore.exceptions import ClientError
+
+import queries
+import servers
+import tables
+from measure import Bench
+from proxy import Forward, Proxy, Reply, Request
+from sides import open_paimon, open_plain
+
+BUCKET, KEY, SECRET, REGION = "bench", "dummy-key", "dummy-secret", "us-east-1"
+
+
+def delayed(request: Request, forward: Forward) -> Reply:
+    time.sleep(0.02)
+    return forward(request)
+
+
+def upload(bench: Bench, writer: str, port: int) -> None:
+    keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": REGION}
+    s3 = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{port}", **keys)
+    # The port opens before the volumes are ready.
+    for attempts_left in reversed(range(60)):
+        try:
+            if not s3.list_buckets()["Buckets"]:
+                s3.create_bucket(Bucket=BUCKET)
+            s3.put_object(Bucket=BUCKET, Key="ready", Body=b"yes" * 1000)
+            break
+        except ClientError:
+            if not attempts_left:
+                raise
+            time.sleep(1)
+    warehouse = tables.warehouse(bench.programs, bench.data, bench.scale, writer)
+    for file in filter(lambda path: path.is_file(), (warehouse / "default.db" / "lineitem").rglob("*")):
+        s3.put_object(Bucket=BUCKET, Key=f"warehouse/{file.relative_to(warehouse)}", Body=file.read_bytes())
+
+
+def s3(bench: Bench, writer: str) -> None:
+    with servers.peer("s3", tables.emptied(bench.data / "scratch")) as port, Proxy(port, delayed) as proxy:
+        upload(bench, writer, port)
+        environment = {
+            "BENCH_BUCKET": BUCKET,
+            "AWS_ENDPOINT_URL": proxy.url,
+            "AWS_ALLOW_HTTP": "true",
+            "AWS_ACCESS_KEY_ID": KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_REGION": REGION,
+        }
+        with bench.programs.limit(environment) as limit, bench.programs.ours(environment) as ours:
+            limit.sql(open_plain(f"s3://{BUCKET}/warehouse", "lineitem"))
+            ours.sql(*open_paimon(f"s3://{BUCKET}/warehouse"))
+            ratios = []
+            for name, query in queries.SCANS.items():
+                sql = query.format(table="lineitem")
+                sides = {"limit": partial(limit.sql, sql), "ours": partial(ours.sql, sql)}
+                times = bench.medians(f"{writer}: S3, {name}", dict(sides))
+                ratios.append(times["ours"] / times["limit"])
+    bench.goal(f"S3, 20 ms a request ({writer})", "worst scan / limit", max(ratios), 1.1)

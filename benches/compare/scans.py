@@ -1,0 +1,150 @@
+"""Queries on local files: ours, the limit's and paimon-rust's."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+import queries
+import tables
+from measure import Bench, Times, check_agreement, note
+from sides import Run, Worker, open_paimon, open_plain, open_rust
+
+LIVE = {
+    "lineitem": "lineitem",
+    "vectors": "vectors_live",
+    **dict.fromkeys(["keyed", *tables.ENGINES], "keyed_live"),
+}
+
+
+class Readers:
+    def __init__(self, bench: Bench, writer: str, warehouse: Path, workers: dict[str, Worker]) -> None:
+        self.bench, self.writer, self.warehouse, self.workers = bench, writer, warehouse, workers
+
+    def opening(self, side: str, names: list[str]) -> list[str]:
+        if side == "limit":
+            return [open_plain(self.warehouse, LIVE.get(name, name), name) for name in names]
+        return (open_paimon if side == "ours" else open_rust)(self.warehouse)
+
+    def open(self, *names: str) -> None:
+        for side, worker in self.workers.items():
+            worker.sql(*self.opening(side, list(names)), fresh=True)
+
+    def time(self, table: str, name: str, query: str, cold: bool = False) -> Times:
+        """A cold run opens the table in a new session. The files are still in the operating system's cache."""
+
+        def run(side: str) -> Callable[[], Run]:
+            opening = self.opening(side, [table]) if cold else []
+            return partial(self.workers[side].sql, *opening, query.format(table=table), fresh=cold)
+
+        work = f"{self.writer}: {table}, {name}" + (", cold" if cold else "")
+        return self.bench.medians(work, {side: run(side) for side in self.workers})
+
+    def goal(self, work: str, measure: str, ratio: float, most: float) -> None:
+        self.bench.goal(f"{work} ({self.writer})", measure, ratio, most)
+
+    def peer_goal(self, work: str, measure: str, times: list[Times], most: float) -> None:
+        if self.bench.has_peers:
+            self.goal(work, measure, statistics.geometric_mean(one["ours"] / one["rust"] for one in times), most)
+
+    def bar(self, label: str, times: list[Times]) -> None:
+        ratios = {side: statistics.geometric_mean(one[side] / one["limit"] for one in times) for side in self.workers}
+        self.bench.bars.setdefault(label, ratios)
+
+
+@contextmanager
+def readers(bench: Bench, writer: str) -> Iterator[Readers]:
+    programs, warehouse = bench.programs, tables.warehouse(bench.programs, bench.data, bench.scale, writer)
+    starts = {"limit": programs.limit, "ours": programs.ours} | ({"rust": programs.rust} if bench.has_peers else {})
+    with ExitStack() as stack:
+        workers = {side: stack.enter_context(start()) for side, start in starts.items()}
+        yield Readers(bench, writer, warehouse, workers)
+        note(f"{writer}: peak memory", {side: worker.peak_mebibytes() for side, worker in workers.items()}, "MiB")
+
+
+def slowest(times: list[Times]) -> float:
+    return max(one["ours"] / one["limit"] for one in times)
+
+
+def tpch(bench: Bench, writer: str) -> None:
+    with readers(bench, writer) as read:
+        read.open(*tables.TPCH)
+        times = [read.time("TPC-H", name, query) for name, query in queries.tpch(bench.scale).items()]
+        total = {side: sum(one[side] for one in times) for side in read.workers}
+        note(f"{writer}: TPC-H, total", {side: seconds * 1000 for side, seconds in total.items()}, "ms")
+        read.goal("TPC-H", "total / limit", slowest([total]), 1.03)
+        read.goal("TPC-H", "worst query / limit", slowest(times), 1.15)
+        read.peer_goal("TPC-H", "total / paimon-rust", [total], 1)
+        read.bar("TPC-H, append", [total])
+
+
+def vectors(bench: Bench, writer: str) -> None:
+    with readers(bench, writer) as read:
+        read.open("vectors")
+        times = [read.time("vectors", name, query) for name, query in queries.SCANS.items()]
+        read.time("vectors", "COUNT(*)", queries.COUNT)
+        read.goal("Deletion vectors", "worst scan / limit", slowest(times), 1.2)
+        read.bar("10% under vectors", times)
+
+
+def keyed(bench: Bench, writer: str) -> None:
+    with readers(bench, writer) as read:
+        every = queries.SCANS | {"COUNT(*)": queries.COUNT}
+        cold = [read.time("keyed", name, query, cold=True) for name, query in every.items()]
+        read.open("keyed")
+        warm = [read.time("keyed", name, query) for name, query in every.items()][:-1]
+        plan = read.workers["ours"].sql(queries.COUNT.format(table="keyed"), plan_only=True).rows[0][0]
+        read.peer_goal("Keyed, first query", "geometric mean / paimon-rust", cold, 1 / 2)
+        read.goal("Keyed, later scans", "worst scan / limit", slowest(warm), 1.4)
+        read.goal("Keyed, later `COUNT(*)`", "scans in its plan", plan.count("DataSourceExec"), 0)
+        read.bar("Keyed, first query", cold[:-1])
+        read.bar("Keyed, later queries", warm)
+
+
+def commit(bench: Bench, writer: str) -> None:
+    """Another process replaces 1,000 rows, spread over the whole key range, before each first query."""
+    source = tables.warehouse(bench.programs, bench.data, bench.scale, writer)
+    warehouse, ratios = tables.emptied(bench.data / "scratch"), []
+    spread = f"l_linenumber = 1 AND l_orderkey % {int(bench.scale * 6000) // 32 * 32} = 1"
+    with bench.programs.ours() as ours, bench.programs.ours() as other, bench.programs.limit() as limit:
+        limit.sql(open_plain(source, "keyed_live"))
+        for number, (name, query) in enumerate(queries.SCANS.items()):
+            table = tables.copy_table(source / "default.db" / "keyed", warehouse / "default.db" / f"t{number}").name
+            ours.sql(*open_paimon(warehouse), query.format(table=table), fresh=True)
+            other.sql(*open_paimon(warehouse), open_plain(source, "keyed_live"), fresh=True)
+            insert = f"INSERT INTO {table} SELECT * FROM keyed_live WHERE {spread}"
+            warm = partial(ours.sql, query.format(table=table))
+
+            def first(insert: str = insert, warm: Callable[[], Run] = warm) -> Run:
+                other.sql(insert)
+                return warm()
+
+            times = bench.medians(f"{writer}: keyed, {name}, after a commit", {"first": first, "warm": warm})
+            check_agreement(name, "ours", warm().rows, limit.sql(query.format(table="keyed_live")).rows)
+            ratios.append(times["first"] / times["warm"])
+    bench.goal(f"First query after a commit ({writer})", "worst scan / warm", max(ratios), 1.5)
+
+
+def lookups(bench: Bench, writer: str) -> None:
+    with readers(bench, writer) as read:
+        read.open("vectors")
+        middle = f"SELECT min(l_orderkey) FROM vectors WHERE l_linenumber = 1 AND l_orderkey > {bench.scale * 3e6:.0f}"
+        query = queries.lookup(read.workers["limit"].sql(middle).rows[0][0])
+        for cold in (True, False):
+            times = []
+            for table in ("lineitem", "vectors", "keyed"):
+                read.open(table)
+                times.append(read.time(table, "key lookup", query, cold))
+            if bench.has_peers:
+                worst = max(times, key=lambda one: one["ours"] / one["rust"])
+                read.peer_goal(f"Key lookup, {'cold' if cold else 'warm'}", "worst table / paimon-rust", [worst], 1)
+
+
+def engines(bench: Bench, writer: str) -> None:
+    with readers(bench, writer) as read:
+        for table, options in tables.ENGINES.items():
+            read.open(table)
+            times = [read.time(table, name, query) for name, query in queries.SCANS.items()]
+            read.peer_goal(f"`{options['merge-engine']}`", "geometric mean / paimon-rust", times, 1 / 1.5)
+            read.bar(options["merge-engine"], times)

@@ -1,0 +1,102 @@
+"""The programs that are compared. Each runs in a process of its own, which times its work itself."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+HERE = Path(__file__).resolve().parent
+JARS = Path(os.environ["PEERS"]) / "paimon" / "*"
+
+
+@dataclass
+class Run:
+    seconds: float
+    rows: list[list[str]]
+
+
+class Worker:
+    def __init__(self, command: Sequence[str | Path], environment: dict[str, str] | None = None) -> None:
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | (environment or {})
+        )
+
+    def ask(self, line: str) -> Run:
+        assert self.process.stdin and self.process.stdout
+        print(line, file=self.process.stdin, flush=True)
+        reply = json.loads(self.process.stdout.readline() or '{"error": "the worker ended"}')
+        if "error" in reply:
+            raise RuntimeError(f"{line}: {reply['error']}")
+        return Run(**reply)
+
+    def sql(self, *statements: str, fresh: bool = False, plan_only: bool = False) -> Run:
+        return self.ask(json.dumps({"statements": statements, "fresh": fresh, "plan_only": plan_only}))
+
+    def do(self, *words: object) -> Run:
+        return self.ask("\t".join(map(str, words)))
+
+    def peak_mebibytes(self) -> float:
+        found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
+        assert found
+        return int(found[1]) / 1024
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+@dataclass
+class Programs:
+    """Starts workers."""
+
+    binary: Path
+
+    def ours(self, environment: dict[str, str] | None = None) -> Worker:
+        return Worker([self.binary, "--serve"], environment)
+
+    def limit(self, environment: dict[str, str] | None = None) -> Worker:
+        return Worker([self.binary, "--serve", "--plain"], environment)
+
+    def rust(self) -> Worker:
+        return Worker([sys.executable, HERE / "rust_worker.py"])
+
+    def java(self) -> Worker:
+        return Worker(java_command("Worker.java"))
+
+
+def java_command(source: str) -> list[str | Path]:
+    """The JVM has its default compiler, collector and heap size."""
+    return ["java", "-cp", JARS, HERE / "java" / source]
+
+
+def build_worker() -> Path:
+    command = ["cargo", "build", "--release", "--example", "worker", "--message-format=json-render-diagnostics"]
+    messages = subprocess.run(command, cwd=HERE, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    built = (message for message in map(json.loads, messages) if message.get("target", {}).get("name") == "worker")
+    return Path(next(built)["executable"])
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def open_paimon(warehouse: object) -> list[str]:
+    return [f"CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = {literal(warehouse)})", "USE lake.default"]
+
+
+def open_rust(warehouse: object) -> list[str]:
+    return [f"OPEN {warehouse}"]
+
+
+def open_plain(warehouse: object, table: str, name: str | None = None) -> str:
+    """DataFusion alone, over the data files of an append table."""
+    files = literal(f"{warehouse}/default.db/{table}/bucket-0/")
+    return f"CREATE EXTERNAL TABLE {name or table} STORED AS PARQUET LOCATION {files}"

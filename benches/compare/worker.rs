@@ -1,0 +1,97 @@
+//! Runs and times statements for `benches/compare/run`, which sends one JSON request a line.
+//!
+//! With `--plain` it is DataFusion alone. Both kinds have the same allocator and the same settings.
+
+use std::io::BufRead;
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::util::display::array_value_to_string;
+use datafusion::common::exec_datafusion_err;
+use datafusion::error::Result;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion_paimon::PaimonSession;
+use futures::future::LocalBoxFuture;
+use object_store::aws::AmazonS3Builder;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Deserialize)]
+struct Request {
+    /// Starts a session with empty caches first.
+    fresh: bool,
+    statements: Vec<String>,
+    /// Stops at the last statement's physical plan, and answers with its text.
+    plan_only: bool,
+}
+
+enum Session {
+    Plain(SessionContext),
+    Paimon(PaimonSession),
+}
+
+impl Session {
+    fn new() -> Result<Self> {
+        let context = SessionContext::new_with_config(SessionConfig::from_env()?);
+        if let Ok(bucket) = std::env::var("BENCH_BUCKET") {
+            let store = AmazonS3Builder::from_env().with_bucket_name(&bucket).build()?;
+            context.register_object_store(ObjectStoreUrl::parse(format!("s3://{bucket}"))?.as_ref(), Arc::new(store));
+        }
+        let is_plain = std::env::args().any(|arg| arg == "--plain");
+        Ok(if is_plain { Self::Plain(context) } else { Self::Paimon(PaimonSession::new(context)) })
+    }
+
+    fn sql<'a>(&'a self, sql: &'a str) -> LocalBoxFuture<'a, Result<DataFrame>> {
+        match self {
+            Self::Plain(context) => Box::pin(context.sql(sql)),
+            Self::Paimon(session) => Box::pin(session.sql(sql)),
+        }
+    }
+
+    async fn answer(&mut self, line: &str) -> Result<Value> {
+        let request: Request = serde_json::from_str(line).map_err(|cause| exec_datafusion_err!("{cause}"))?;
+        let (last, setup) = request.statements.split_last().ok_or_else(|| exec_datafusion_err!("no statement"))?;
+        if request.fresh {
+            *self = Self::new()?;
+        }
+        let started = Instant::now();
+        for statement in setup {
+            self.sql(statement).await?.collect().await?;
+        }
+        let frame = self.sql(last).await?;
+        if request.plan_only {
+            let plan = frame.create_physical_plan().await?;
+            let seconds = started.elapsed().as_secs_f64();
+            let text = datafusion::physical_plan::displayable(&*plan).indent(false).to_string();
+            return Ok(json!({"seconds": seconds, "rows": [[text]]}));
+        }
+        let batches = frame.collect().await?;
+        let seconds = started.elapsed().as_secs_f64();
+        Ok(json!({"seconds": seconds, "rows": rows(&batches)?}))
+    }
+}
+
+fn rows(batches: &[RecordBatch]) -> Result<Vec<Vec<String>>> {
+    let row = |batch: &RecordBatch, row| {
+        batch.columns().iter().map(|column| Ok(array_value_to_string(column, row)?)).collect()
+    };
+    batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |index| row(batch, index))).collect()
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    if !std::env::args().any(|arg| arg == "--serve") {
+        eprintln!("benches/compare/run starts this program");
+        return Ok(());
+    }
+    let mut session = Session::new()?;
+    for line in std::io::stdin().lock().lines() {
+        println!("{}", session.answer(&line?).await.unwrap_or_else(|error| json!({"error": error.to_string()})));
+    }
+    Ok(())
+}

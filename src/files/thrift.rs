@@ -1,0 +1,108 @@
+//! Checks the shape of a Parquet footer or offset index. The `parquet` crate allocates what some counts
+//! claim and recurses as deep as a schema nests, and either would end the process.
+
+/// A list or a map takes two levels of a Parquet schema.
+const MOST_SCHEMA_DEPTH: usize = 100;
+const MOST_STRUCT_DEPTH: usize = 16;
+
+const CUT_OFF: &str = "its metadata ends early";
+const I32: u8 = 5;
+const LIST: u8 = 9;
+const STRUCT: u8 = 12;
+/// The ids of `FileMetaData.schema` and `SchemaElement.num_children`.
+const SCHEMA: i64 = 2;
+const CHILDREN: i64 = 5;
+
+type Checked<T> = Result<T, &'static str>;
+
+pub(super) fn check_struct(bytes: &[u8]) -> Checked<()> {
+    Input(bytes).skip(STRUCT, 0)
+}
+
+pub(super) fn check_footer(bytes: &[u8]) -> Checked<()> {
+    Input(bytes)
+        .fields(|input, id, kind| if (id, kind) == (SCHEMA, LIST) { input.schema() } else { input.skip(kind, 1) })
+}
+
+/// Thrift's compact protocol.
+struct Input<'a>(&'a [u8]);
+
+impl Input<'_> {
+    fn take(&mut self, length: u64) -> Checked<&[u8]> {
+        usize::try_from(length).ok().and_then(|length| self.0.split_off(..length)).ok_or(CUT_OFF)
+    }
+
+    fn byte(&mut self) -> Checked<u8> {
+        self.0.split_off_first().copied().ok_or(CUT_OFF)
+    }
+
+    fn unsigned(&mut self) -> Checked<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err("its metadata has a number without end")
+    }
+
+    fn signed(&mut self) -> Checked<i64> {
+        self.unsigned().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+    }
+
+    /// Returns the count and the type of the items.
+    fn list(&mut self) -> Checked<(u64, u8)> {
+        let header = self.byte()?;
+        Ok((if header >> 4 == 15 { self.unsigned()? } else { (header >> 4).into() }, header & 15))
+    }
+
+    fn fields(&mut self, mut visit: impl FnMut(&mut Self, i64, u8) -> Checked<()>) -> Checked<()> {
+        let mut id = 0_i64;
+        while let header @ 1.. = self.byte()? {
+            id = if header >> 4 == 0 { self.signed()? } else { id.saturating_add((header >> 4).into()) };
+            // A boolean field's value is its type.
+            if !matches!(header & 15, 1 | 2) {
+                visit(self, id, header & 15)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Every value takes at least a byte, so no count outlasts the input.
+    fn skip(&mut self, kind: u8, depth: usize) -> Checked<()> {
+        match kind {
+            _ if depth > MOST_STRUCT_DEPTH => Err("its metadata nests too deep"),
+            1..=3 => self.byte().map(drop),
+            4..=6 => self.unsigned().map(drop),
+            7 => self.take(8).map(drop),
+            8 => self.unsigned().and_then(|length| self.take(length).map(drop)),
+            LIST | 10 => self.list().and_then(|(count, item)| (0..count).try_for_each(|_| self.skip(item, depth + 1))),
+            STRUCT => self.fields(|input, _, kind| input.skip(kind, depth + 1)),
+            _ => Err("its metadata has a value of an unknown type"),
+        }
+    }
+
+    /// The elements come depth first, each with the number of its children.
+    fn schema(&mut self) -> Checked<()> {
+        let ((count, _), mut open) = (self.list()?, Vec::new());
+        for _ in 0..count {
+            let mut children = 0;
+            self.fields(|input, id, kind| match (id, kind) {
+                (CHILDREN, I32) => input.signed().map(|found| children = found),
+                _ => input.skip(kind, 3),
+            })?;
+            if children < 0 || children as u64 > count {
+                return Err("its schema claims more columns than it has");
+            }
+            open.last_mut().into_iter().for_each(|left| *left -= 1);
+            open.push(children);
+            if open.len() > MOST_SCHEMA_DEPTH {
+                return Err("its schema nests past the limit of 100 levels");
+            }
+            while open.pop_if(|left| *left == 0).is_some() {}
+        }
+        Ok(())
+    }
+}

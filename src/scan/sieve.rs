@@ -1,0 +1,166 @@
+//! Drops hidden rows after decoding, in one step with the query's own filter.
+//!
+//! A Parquet row selection takes several passes over every run of rows, and its batches are copied again by the
+//! filter above the scan. Here the reader decodes whole pages with their positions, and each batch is copied once.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::{BatchCoalescer, filter_record_batch};
+use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
+use datafusion::common::cast::as_boolean_array;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::functions::core::file_row_index;
+use datafusion::logical_expr::ExpressionPlacement;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs, Projector};
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use roaring::RoaringBitmap;
+
+use crate::files::Footer;
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// The shortest run of hidden rows that is worth skipping instead of decoding.
+const BLOCK_ROWS: usize = 2048;
+
+/// What a plan has pushed into the scan, over the table's columns.
+#[derive(Debug, Clone)]
+pub(super) struct Pushed {
+    pub projection: ProjectionExprs,
+    pub filter: Option<Arc<dyn PhysicalExpr>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Sieve {
+    /// What the reader returns: the projection's inputs, then the filter's other ones, then the position.
+    pub inputs: ProjectionExprs,
+    projected_inputs: Vec<usize>,
+    projector: Projector,
+    filter: Option<Arc<dyn PhysicalExpr>>,
+    /// The size that small batches are joined up to. `None` passes them on at once.
+    batch_rows: Option<usize>,
+}
+
+impl Sieve {
+    pub(super) fn new(
+        pushed: &Pushed,
+        table: &SchemaRef,
+        output: &SchemaRef,
+        batch_rows: Option<usize>,
+    ) -> Result<Self> {
+        let mut inputs = Vec::new();
+        let projection = pushed.projection.clone().try_map_exprs(|expr| extract_inputs(expr, &mut inputs))?;
+        let projected_inputs: Vec<_> = (0..inputs.len()).collect();
+        let filter = pushed.filter.clone().map(|filter| extract_inputs(filter, &mut inputs)).transpose()?;
+        let position = ScalarFunctionExpr::try_new(file_row_index(), Vec::new(), table, Arc::default())?;
+        inputs.push(ProjectionExpr::new(Arc::new(position), "__paimon_position"));
+        let inputs = ProjectionExprs::new(inputs);
+        let projected = inputs.project_schema(table)?.project(&projected_inputs)?;
+        Ok(Self {
+            projector: projection.make_projector_with_schema_metadata(&projected, output)?,
+            batch_rows: batch_rows.filter(|_| filter.is_some()),
+            inputs,
+            projected_inputs,
+            filter,
+        })
+    }
+
+    pub(super) fn apply(self: Arc<Self>, decoded: Batches, hidden: Arc<RoaringBitmap>) -> Batches {
+        let sieve = Arc::clone(&self);
+        let kept = decoded.map(move |batch| sieve.keep(&batch?, &hidden));
+        let kept = kept.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed();
+        let kept = match self.batch_rows {
+            Some(rows) => coalesce(kept, rows),
+            None => kept,
+        };
+        kept.map(move |batch| self.projector.project_batch(&batch?)).boxed()
+    }
+
+    fn keep(&self, batch: &RecordBatch, hidden: &RoaringBitmap) -> Result<RecordBatch> {
+        let visible = visible(batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>().values(), hidden);
+        let filtered = |batch: &RecordBatch, mask: BooleanBuffer| {
+            Ok(filter_record_batch(&batch.project(&self.projected_inputs)?, &BooleanArray::from(mask))?)
+        };
+        let Some(filter) = &self.filter else { return filtered(batch, visible) };
+        match accepted(filter, batch) {
+            Ok(accepted) => filtered(batch, &accepted & &visible),
+            // Only a visible row may fail the query, as by a division by zero.
+            Err(_) => {
+                let batch = filter_record_batch(batch, &BooleanArray::from(visible))?;
+                filtered(&batch, accepted(filter, &batch)?)
+            }
+        }
+    }
+}
+
+/// Replaces columns, their fields and the functions that only the reader can answer by references into `inputs`.
+fn extract_inputs(expr: Arc<dyn PhysicalExpr>, inputs: &mut Vec<ProjectionExpr>) -> Result<Arc<dyn PhysicalExpr>> {
+    let extract = |expr: Arc<dyn PhysicalExpr>| {
+        if !matches!(expr.placement(), ExpressionPlacement::Column | ExpressionPlacement::MoveTowardsLeafNodes) {
+            return Ok(Transformed::no(expr));
+        }
+        let index = inputs.iter().position(|input| *input.expr == *expr).unwrap_or(inputs.len());
+        if index == inputs.len() {
+            inputs.push(ProjectionExpr::new(expr, format!("__paimon_input_{index}")));
+        }
+        Ok(Transformed::yes(Arc::new(Column::new(&inputs[index].alias, index)) as _))
+    };
+    expr.transform_down(extract).data()
+}
+
+pub(super) fn accepted(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Result<BooleanBuffer> {
+    if batch.num_rows() == 0 {
+        return Ok(BooleanBuffer::new_unset(0));
+    }
+    let answers = filter.evaluate(batch)?.into_array(batch.num_rows())?;
+    let (answers, nulls) = as_boolean_array(&answers)?.clone().into_parts();
+    Ok(nulls.map_or_else(|| answers.clone(), |nulls| &answers & nulls.inner()))
+}
+
+/// A batch comes from one row group, so its positions rise.
+fn visible(positions: &[i64], hidden: &RoaringBitmap) -> BooleanBuffer {
+    let (Some(&first), Some(&last)) = (positions.first(), positions.last()) else { return BooleanBuffer::new_unset(0) };
+    if last - first + 1 != positions.len() as i64 {
+        return BooleanBuffer::collect_bool(positions.len(), |row| !hidden.contains(positions[row] as u32));
+    }
+    let mut mask = BooleanBufferBuilder::new(positions.len());
+    mask.append_n(positions.len(), true);
+    hidden
+        .range(first as u32..=last as u32)
+        .for_each(|position| mask.set_bit((position - first as u32) as usize, false));
+    mask.finish()
+}
+
+fn coalesce(batches: Batches, rows: usize) -> Batches {
+    let step = move |(mut batches, mut joined): (stream::Fuse<Batches>, Option<BatchCoalescer>)| async move {
+        while !joined.as_ref().is_some_and(BatchCoalescer::has_completed_batch) {
+            let Some(batch) = batches.try_next().await? else {
+                joined.iter_mut().try_for_each(BatchCoalescer::finish_buffered_batch)?;
+                break;
+            };
+            let start = || BatchCoalescer::new(batch.schema(), rows).with_biggest_coalesce_batch_size(Some(rows / 2));
+            joined.get_or_insert_with(start).push_batch(batch)?;
+        }
+        Ok(joined.as_mut().and_then(BatchCoalescer::next_completed_batch).map(|batch| (batch, (batches, joined))))
+    };
+    stream::try_unfold((batches.fuse(), None), step).boxed()
+}
+
+/// The hidden rows that lie in long runs, which the reader need not decode.
+pub(super) fn long_runs(hidden: &RoaringBitmap, footer: &Footer) -> RoaringBitmap {
+    let mut runs = RoaringBitmap::new();
+    for rows in footer.row_group_rows() {
+        for start in rows.clone().step_by(BLOCK_ROWS) {
+            let block = start..rows.end.min(start.saturating_add(BLOCK_ROWS as u32));
+            if hidden.contains(start) && hidden.contains_range(block.clone()) {
+                runs.insert_range(block);
+            }
+        }
+    }
+    runs
+}
