@@ -33,6 +33,8 @@ pub enum ErrorKind {
     Storage,
     /// The memory pool is too small.
     OutOfMemory,
+    /// A scheduler or an executor cannot be reached, or was lost. Nothing was committed.
+    Cluster,
     /// DataFusion or Arrow failed.
     Engine,
 }
@@ -61,6 +63,14 @@ impl Error {
             .find_map(|error| error.downcast_ref())
     }
 
+    pub(crate) fn behind(error: &DataFusionError) -> Self {
+        match (Self::find_in(error), error.find_root()) {
+            (Some(ours), _) => ours.clone(),
+            (None, DataFusionError::ResourcesExhausted(_)) => Self::new(ErrorKind::OutOfMemory, error.strip_backtrace()),
+            (None, _) => Self::new(ErrorKind::Engine, error.strip_backtrace()),
+        }
+    }
+
     pub(crate) fn context(self, context: impl Display) -> Self {
         Self::new(self.kind, format!("{context}: {}", self.message))
     }
@@ -68,6 +78,11 @@ impl Error {
     /// Adds the advice to an error of kind [`ErrorKind::InDoubt`].
     pub(crate) fn unless_sure(self, advice: impl Display) -> Self {
         if self.kind == ErrorKind::InDoubt { Self::new(self.kind, format!("{}; {advice}", self.message)) } else { self }
+    }
+
+    /// The message up to the way out, which follows its last semicolon.
+    pub(crate) fn without_advice(&self) -> &str {
+        self.message.rsplit_once("; ").map_or(&self.message, |(cause, _)| cause)
     }
 
     pub(crate) fn damaged_file(path: impl Display, cause: impl Display) -> Self {
@@ -100,13 +115,7 @@ impl From<Error> for DataFusionError {
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
-        match (Self::find_in(&error), error.find_root()) {
-            (Some(ours), _) => ours.clone(),
-            (None, DataFusionError::ResourcesExhausted(_)) => {
-                Self::new(ErrorKind::OutOfMemory, error.strip_backtrace())
-            }
-            (None, _) => Self::new(ErrorKind::Engine, error.strip_backtrace()),
-        }
+        Self::behind(&error)
     }
 }
 

@@ -36,8 +36,13 @@
 mod avro;
 mod cache;
 mod catalog;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod error;
 mod files;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod geo;
 mod iceberg;
 pub mod ingest;
@@ -53,6 +58,7 @@ mod sql;
 mod storage;
 pub mod sync;
 mod tasks;
+mod verify;
 mod view;
 mod write;
 

@@ -91,7 +91,7 @@ def publish(bench: Bench, _writer: str) -> None:
         ours.sql("CALL sys.expire_snapshots(table => 't', retain_max => 1)")
         times = bench.medians("publishing, one snapshot retained", sides)
     bench.goal(f"Publishing {bench.files:,} files", "time / Java", times["ours"] / times["java"], 1 / 3)
-for name, options in {"append": PUBLISHED, "keyed": LATEST}.items():
+    for name, options in {"append": PUBLISHED, "keyed": LATEST}.items():
         commit_again(bench, name, options)
 
 

@@ -17,7 +17,7 @@ use super::PaimonTable;
 use crate::error::Error;
 use crate::scan::row_address_fields;
 use crate::view::{Levels, TableState};
-use crate::write::{Change, WriteContext};
+use crate::write::{Change, Input, WriteContext};
 
 /// What `UPDATE`, `DELETE` and `MERGE` read: also the committed rows that wait in level 0, which a
 /// change must not overlook, and for an append table each row's address.
@@ -89,7 +89,7 @@ impl DataSink for Sink {
         let context = WriteContext::new(&task.runtime_env(), task.session_config());
         Ok(self
             .change
-            .apply(vec![data.map_err(Error::from).boxed()], &context)
+            .apply(Input::Rows(vec![data.map_err(Error::from).boxed()]), &context)
             .await
             .map_err(|error| self.table.name_in(error))?)
     }

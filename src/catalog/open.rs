@@ -54,10 +54,15 @@ impl OpenOptions {
     }
 
     pub(crate) async fn connect(&self, location: &str) -> Result<(Location, Arc<Cache>)> {
-        Ok((
-            Location::open(location, self.store.clone(), &self.options).await?,
-            Arc::new(Cache::new(self.cache_bytes.unwrap_or(DEFAULT_CAPACITY))),
-        ))
+        Ok((self.locate(location).await?, self.new_cache()))
+    }
+
+    pub(crate) async fn locate(&self, location: &str) -> Result<Location> {
+        Location::open(location, self.store.clone(), &self.options).await
+    }
+
+    pub(crate) fn new_cache(&self) -> Arc<Cache> {
+        Arc::new(Cache::new(self.cache_bytes.unwrap_or(DEFAULT_CAPACITY)))
     }
 }
 

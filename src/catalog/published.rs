@@ -19,7 +19,7 @@ use crate::cache::{Cache, DEFAULT_CAPACITY};
 use crate::error::{Error, Result, bail, error};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::types::Field;
-use crate::scan::{self, Filters};
+use crate::scan::{self, Filters, Request};
 use crate::view::{Published, Version};
 
 #[derive(Debug, Clone)]
@@ -170,7 +170,8 @@ impl IcebergTable {
         let Loaded { metadata, store } = &**loaded;
         let view =
             Published { name: &self.name, metadata, snapshot, fields: &self.fields, store, cache }.view().await?;
-        scan::plan(session, view, &Filters::new(session, filters, &self.fields, &[], &[])?, projection, limit, pin)
+        let request = Request { state: None, filters: filters.to_vec(), projection, limit, _guard: pin };
+        scan::plan(session, view, &Filters::new(session, filters, &self.fields, &[], &[])?, request)
     }
 }
 

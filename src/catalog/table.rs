@@ -25,7 +25,7 @@ use crate::paimon::support::check_readable;
 use crate::paimon::table::Table;
 use crate::paimon::types::Field;
 use crate::publish::{self, Base, Publication};
-use crate::scan::{self, Filters};
+use crate::scan::{self, Filters, Request};
 use crate::view::{Levels, TableState, Version};
 use crate::write::{Change, CommitId, Operation, Overwrite, check_source, check_writable};
 
@@ -187,16 +187,10 @@ impl PaimonTable {
             None => Ok(index - self.schema.fields.len() + schema.fields.len()),
         };
         let projection = projection.iter().map(position).collect::<Result<_>>()?;
-        let partition_fields = schema.partition_fields();
-        let filters = Filters::new(
-            session,
-            filters,
-            &schema.fields,
-            &partition_fields,
-            &schema.fields_named(&schema.primary_keys)?,
-        )?;
-        let view = state.view_where(self.levels, filters.of_partitions()).await?;
-        scan::plan(session, view, &filters, projection, limit, pin)
+        let pruning = Filters::of_table(session, filters, schema)?;
+        let view = state.view_where(self.levels, pruning.of_partitions()).await?;
+        let request = Request { state: Some(state), filters: filters.to_vec(), projection, limit, _guard: pin };
+        scan::plan(session, view, &pruning, request)
     }
 }
 

@@ -62,7 +62,7 @@ impl ContentFile {
         let (offset, length) = (offset as u64, length as u64);
         Ok(Some(StoredVector {
             file: store.resolve(&self.path)?,
-            file_size: offset + length,
+            file_size: offset.saturating_add(length),
             offset,
             length,
             cardinality: Some(self.record_count as u64),

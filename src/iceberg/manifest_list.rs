@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value as Json, json};
 
 use super::manifest::{Entry, ManifestFormat, Status};
-use super::metadata::Snapshot;
+use super::metadata::{HIDDEN_FILES, Snapshot};
 use super::values::{from_bound, to_bound};
 use super::{optional, record, required};
 use crate::avro::{Container, ContainerWriter, Decoded, Encoder, Value};
@@ -194,8 +194,15 @@ impl Snapshot {
                 .and_then(|container| container.records(ManifestFile::decode))
                 .map_err(|cause| file.damaged(cause))?;
             // No size is recorded for a list, so one that is cut between blocks shows only here.
-            if manifests.is_empty() && self.count("total-data-files") > 0 {
-                return Err(file.damaged("it lists no manifest, though its snapshot has files"));
+            let files = |content| manifests.iter().filter(move |manifest: &&ManifestFile| manifest.content == content);
+            let totals = [(Content::Data, "total-data-files"), (Content::Deletes, "total-delete-files")];
+            let lacks = |(content, key)| {
+                files(content).map(ManifestFile::live_files).fold(0, i64::saturating_add) < self.count(key)
+            };
+            // Java's totals are not exact.
+            let is_exact = self.summary.contains_key(HIDDEN_FILES);
+            if (is_exact || manifests.is_empty()) && totals.into_iter().any(lacks) {
+                return Err(file.damaged("it lists fewer files than its snapshot has"));
             }
             Ok(manifests)
         };

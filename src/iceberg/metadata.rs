@@ -11,6 +11,8 @@ use crate::paimon::types::Field;
 use crate::storage::{Listed, Location, if_found};
 
 pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
+/// In the summary of each snapshot that this crate publishes.
+pub(crate) const HIDDEN_FILES: &str = "paimon-hidden-files";
 pub(crate) const MAIN_REF: &str = "main";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -282,7 +282,7 @@ impl Target {
                 None => Operation::Insert,
             };
         Change { state, operation, commit_id: job.map(|job| job.commit_id(mark)) }
-            .apply(vec![rows], &self.session.write_context())
+            .apply(crate::write::Input::Rows(vec![rows]), &self.session.write_context())
             .await
     }
 

@@ -7,7 +7,7 @@ use super::types::{Field, Kind};
 /// The bucket of rows that wait for a compaction to place them.
 pub(crate) const POSTPONED_BUCKET: i32 = -2;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) enum BucketFunction {
     Default,
     Mod,

@@ -66,7 +66,7 @@ impl Weigh for RoaringBitmap {
     }
 }
 
-fn decode(record: &[u8]) -> Result<RoaringBitmap, String> {
+pub(crate) fn decode(record: &[u8]) -> Result<RoaringBitmap, String> {
     const CUT_OFF: &str = "a deletion vector is cut off";
     let (size, rest) = record.split_first_chunk().ok_or(CUT_OFF)?;
     let (payload, rest) = rest.split_at_checked(u32::from_be_bytes(*size) as usize).ok_or(CUT_OFF)?;

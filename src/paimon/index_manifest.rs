@@ -33,7 +33,7 @@ pub(crate) struct VectorRange {
 }
 
 impl IndexEntry {
-    pub(super) const SCHEMA: &str = r#"{"type":"record","name":"record","namespace":"org.apache.paimon.avro.generated","fields":[
+    pub(crate) const SCHEMA: &str = r#"{"type":"record","name":"record","namespace":"org.apache.paimon.avro.generated","fields":[
         {"name":"_VERSION","type":"int"},{"name":"_KIND","type":"int"},{"name":"_PARTITION","type":"bytes"},
         {"name":"_BUCKET","type":"int"},{"name":"_INDEX_TYPE","type":"string"},{"name":"_FILE_NAME","type":"string"},
         {"name":"_FILE_SIZE","type":"long"},{"name":"_ROW_COUNT","type":"long"},
@@ -43,7 +43,7 @@ impl IndexEntry {
         {"name":"_CARDINALITY","type":["null","long"],"default":null}]}]}],"default":null},
         {"name":"_EXTERNAL_PATH","type":["null","string"],"default":null}]}"#;
 
-    pub(super) fn decode(value: Value) -> Decoded<Self> {
+    pub(crate) fn decode(value: Value) -> Decoded<Self> {
         let mut entry = Self::default();
         value.fields(
             &["_KIND", "_PARTITION", "_BUCKET", "_INDEX_TYPE", "_FILE_NAME", "_FILE_SIZE"],
@@ -77,7 +77,7 @@ impl IndexEntry {
         Ok(entry)
     }
 
-    pub(super) fn encode(&self, out: &mut Encoder) {
+    pub(crate) fn encode(&self, out: &mut Encoder) {
         out.long(VERSION);
         out.long(!self.is_add);
         out.bytes(&self.partition);

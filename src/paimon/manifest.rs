@@ -186,7 +186,7 @@ impl ManifestEntry {
         bounds.widen(stored.kind(), field.kind())
     }
 
-    pub(super) fn schema() -> String {
+    pub(crate) fn schema() -> String {
         let (key_stats, value_stats) =
             (Stats::schema("record__FILE__KEY_STATS"), Stats::schema("record__FILE__VALUE_STATS"));
         format!(
@@ -211,7 +211,7 @@ impl ManifestEntry {
         )
     }
 
-    pub(super) fn decode(value: Value) -> Decoded<Self> {
+    pub(crate) fn decode(value: Value) -> Decoded<Self> {
         let mut entry = Self::default();
         value.fields(&["_KIND", "_PARTITION", "_BUCKET", "_TOTAL_BUCKETS", "_FILE"], |name, value| {
             match name {
@@ -271,7 +271,7 @@ impl ManifestEntry {
         )
     }
 
-    pub(super) fn encode(&self, out: &mut Encoder) {
+    pub(crate) fn encode(&self, out: &mut Encoder) {
         let names = |out: &mut Encoder, names: &Vec<String>| out.array(names, Encoder::bytes);
         out.long(VERSION);
         out.long(!self.is_add);

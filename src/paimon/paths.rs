@@ -1,5 +1,6 @@
 //! Where a table's data and index files lie.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use bytes::Bytes;
@@ -9,6 +10,7 @@ use super::bucket::POSTPONED_BUCKET;
 use super::datum::Datum;
 use super::index_manifest::IndexEntry;
 use super::java_text::{Spelling, java_text};
+use super::manifest::ManifestEntry;
 use super::schema::TableSchema;
 use super::types::{Field, Kind};
 use crate::error::{Result, error};
@@ -52,12 +54,19 @@ impl Paths {
 
     /// Whether the folder names depend on the writer's JVM: its time zone, its way of printing
     /// floats, or the identity of an array. Such folders have to be found by listing.
-    pub(crate) fn is_spelling_uncertain(&self) -> bool {
+    fn is_spelling_uncertain(&self) -> bool {
         let in_writers_zone = |kind: &Kind| self.spelling == Spelling::Cast && matches!(kind, Kind::TimestampLtz(_));
         self.partition_fields
             .iter()
             .map(Field::kind)
             .any(|kind| kind.is_float() || kind.is_binary() || in_writers_zone(kind))
+    }
+
+    /// Files by name, where their folders cannot be computed, and otherwise none.
+    pub(crate) async fn list_if_spelling_is_uncertain(&self) -> Result<HashMap<String, Location>> {
+        let files = if self.is_spelling_uncertain() { self.data_root.list_recursively().await? } else { Vec::new() };
+        let files = files.into_iter().map(|file| self.data_root.with_path(file.location));
+        Ok(files.map(|file| (file.name().to_owned(), file)).collect())
     }
 
     fn spell(&self, value: &Datum, field: &Field, spelling: Spelling) -> String {
@@ -97,6 +106,17 @@ impl Paths {
                 self.bucket_folder(&self.partition_values(&entry.partition)?, entry.bucket)?.child(&entry.file_name)
             }
             None => self.root.child("index")?.child(&entry.file_name),
+        }
+    }
+}
+
+impl ManifestEntry {
+    /// `folder` is its bucket's, and `listed` comes from [`Paths::list_if_spelling_is_uncertain`].
+    pub(crate) fn location(&self, folder: &Location, listed: &HashMap<String, Location>) -> Result<Location> {
+        match (&self.external_path, listed.get(&self.file_name)) {
+            (Some(uri), _) => folder.resolve(uri),
+            (None, Some(listed)) => Ok(listed.clone()),
+            (None, None) => folder.child(&self.file_name),
         }
     }
 }

@@ -246,22 +246,23 @@ impl Snapshots {
     }
 
     /// The hint is written after its snapshot, so one that names the very next snapshot shows that to be lost.
-    async fn check_hint(&self) -> Result<()> {
-        let Some(hint) = &self.hint else { return Ok(()) };
+    pub(crate) async fn lost_newest(&self) -> Result<Option<i64>> {
+        let Some(hint) = &self.hint else { return Ok(None) };
         let parse = |bytes: &[u8]| Ok(Hint(str::from_utf8(bytes).ok().and_then(|text| text.parse().ok())));
         let named = match self.table.read_listed(hint, parse).await {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) => None,
             other => other?.0,
         };
-        match named.filter(|id| *id > 0 && self.ids().next_back().is_none_or(|newest| newest == id - 1)) {
-            Some(id) => bail!(
-                NotFound,
-                "file {} is missing, though {} names it as the newest snapshot; restore it, or delete that hint to go on without its commit",
-                self.table.snapshot_file(id)?,
-                hint.file
-            ),
-            None => Ok(()),
-        }
+        Ok(named.filter(|id| *id > 0 && self.ids().next_back().is_none_or(|newest| newest == id - 1)))
+    }
+
+    async fn check_hint(&self) -> Result<()> {
+        let Some(id) = self.lost_newest().await? else { return Ok(()) };
+        let (file, hint) = (self.table.snapshot_file(id)?, self.table.hint_file(LATEST_HINT)?);
+        bail!(
+            NotFound,
+            "file {file} is missing, though {hint} names it as the newest snapshot; restore it, or delete that hint to go on without its commit"
+        )
     }
 
     async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {

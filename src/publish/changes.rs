@@ -12,6 +12,7 @@ use super::name_mapping::NameMapping;
 use super::settings::{FORMAT_VERSION, Settings};
 use crate::error::{Result, bail};
 
+use crate::iceberg::metadata::HIDDEN_FILES;
 use crate::merge::Merge;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::ManifestEntry;
@@ -19,8 +20,6 @@ use crate::paimon::manifest_io::Entries;
 use crate::paimon::snapshot::Snapshot;
 use crate::tasks::concurrently;
 use crate::view::{Bucket, BucketId, Levels, Overlap, TableState, View, ViewFile};
-
-pub(super) const HIDDEN_FILES: &str = "paimon-hidden-files";
 
 pub(super) struct NewVector {
     pub data_path: String,
@@ -84,7 +83,7 @@ impl Comparison<'_> {
         });
         let mut found = self.reader.find(self.head, wanted.as_deref()).await?;
 
-        let lowest = self.lowest_published_level()?;
+        let lowest = self.settings.lowest_published_level(&self.state.schema)?;
         let is_published = |file: &ViewFile| found.data.contains_key(&file.data.location.to_string());
         let is_shown = |file: &ViewFile, bucket: &Bucket| match delta {
             _ if file.entry().is_some_and(|entry| entry.level >= lowest) => true,
@@ -122,15 +121,6 @@ impl Comparison<'_> {
         Ok(entries)
     }
 
-    fn lowest_published_level(&self) -> Result<i32> {
-        let schema = &self.state.schema;
-        match schema.options.levels_are_merged()? {
-            _ if self.settings.shows_latest || !schema.is_keyed() => Ok(0),
-            true => Ok(1),
-            false => schema.options.top_level(),
-        }
-    }
-
     async fn scope_of_commit(&self, previous: &Snapshot) -> Result<Scope> {
         let (added, removed) = self.state.committed_changes().await?;
         let (added, removed) = (self.readable(added)?, self.readable(removed)?);
@@ -165,7 +155,10 @@ impl Comparison<'_> {
     ) -> Result<()> {
         let plain = &view.files[bucket.plain_files()];
         let mut hidden = match plain.iter().any(|file| file.data.vector.is_some()) {
-            true => concurrently(plain.iter().map(|file| file.data.stored_deletes(&view.cache))).await?,
+            true => {
+                let cache = view.cache();
+                concurrently(plain.iter().map(|file| file.data.stored_deletes(&cache))).await?
+            }
             false => vec![Arc::default(); plain.len()],
         };
         for (overlap, merge) in bucket.overlaps.iter().zip(view.merge(self.pool).iter().cycle()) {

@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::changes::{Changes, HIDDEN_FILES, NewVector};
+use super::changes::{Changes, NewVector};
 use super::entries::NewFile;
 use super::head::{Head, Reader, manifest_name, name_hash};
 use super::settings::Settings;
 use crate::error::Result;
 use crate::iceberg::manifest::{ContentFile, Entry, ManifestFormat, Status};
 use crate::iceberg::manifest_list::{Content, ManifestFile};
-use crate::iceberg::metadata::{MetadataFolder, Snapshot};
+use crate::iceberg::metadata::{HIDDEN_FILES, MetadataFolder, Snapshot};
 use crate::iceberg::puffin;
 use crate::paimon::datum::{Datum, compare_rows};
 use crate::paimon::snapshot::{CommitKind, Snapshot as PaimonSnapshot};
 use crate::tasks::{REQUESTS_IN_FLIGHT, concurrently, in_parallel};
 
-pub(super) const COMMIT_IDENTITY: &str = "paimon-commit-identity";
+pub(crate) const COMMIT_IDENTITY: &str = "paimon-commit-identity";
 /// Removing a file rewrites its manifest, so this bounds the cost of that.
 const MOST_ENTRIES: usize = 1000;
 const PUFFIN_TARGET_BYTES: usize = 64 << 20;

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use chrono::{TimeDelta, Utc};
 use datafusion::execution::memory_pool::MemoryPool;
 
-use super::changes::HIDDEN_FILES;
 use super::checks::check_publishable;
 use super::cleanup::{Cleanup, if_readable};
 use super::head::Reader;
@@ -19,7 +18,7 @@ use super::settings::{Place, STORAGE, Settings};
 use super::table_metadata::{skeleton, with_snapshots};
 use crate::cache::Fingerprint;
 use crate::error::{ErrorKind, Result, bail, error};
-use crate::iceberg::metadata::{MetadataFolder, MetadataLogEntry, TableMetadata};
+use crate::iceberg::metadata::{HIDDEN_FILES, MetadataFolder, MetadataLogEntry, TableMetadata};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::table::Table;
 use crate::storage::Seen;
@@ -160,6 +159,8 @@ impl Publisher<'_> {
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) && !distrusts_base => {
                     distrusts_base = true
                 }
+                // Whether a metadata file was written does not matter to the caller: publishing can be repeated.
+                Err(error) if error.kind() == ErrorKind::InDoubt => bail!(Storage, "{error}"),
                 Err(error) => return Err(error),
             }
         }
@@ -282,10 +283,7 @@ impl Publisher<'_> {
 
 /// An entry that the options no longer name would go stale, and then lose its files.
 async fn leave_former_entries(table: &Table, schema: &TableSchema, base: &TableMetadata, now: &Settings) {
-    let mut bare = schema.clone();
-    bare.options.0.retain(|key, _| !Settings::is_option(key));
-    if let Ok(Some(Settings { external: Some(former), .. })) =
-        Settings::new(&bare, &Settings::recorded(base, now.place))
+    if let Ok(Settings { external: Some(former), .. }) = Settings::of_metadata(schema, base)
         && let Err(cause) = former.hand_over(table, now.external.as_ref()).await
     {
         log::warn!(

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::avro::Codec;
-use crate::error::{Result, Suggestion, bail};
+use crate::error::{Result, Suggestion, bail, error};
 use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
 use crate::paimon::options::{Options, is_secret};
 use crate::paimon::schema::TableSchema;
+use crate::paimon::table::Table;
 use crate::storage::Location;
 
 pub(super) const PREFIX: &str = "metadata.iceberg.";
@@ -160,6 +161,13 @@ impl Settings {
         options
     }
 
+    /// What a publication was made with, whatever the table's options are now.
+    pub(crate) fn of_metadata(schema: &TableSchema, metadata: &TableMetadata) -> Result<Self> {
+        let settings = Self::new(&without_options(schema), &Self::recorded(metadata, Place::Table))?;
+        settings
+            .ok_or_else(|| error!(Damaged, "its Iceberg metadata records that publication is off; publish it again"))
+    }
+
     pub(super) fn new(schema: &TableSchema, overrides: &BTreeMap<String, String>) -> Result<Option<Self>> {
         let (mut given, mut options) = (Options::default(), Options::default());
         // `latest-storage` sorts before `storage`, so Java's key wins where a table has both.
@@ -205,16 +213,14 @@ impl Settings {
     /// The table's own publication options play no part.
     #[cfg(feature = "serve")]
     pub(super) fn served(schema: &TableSchema, format_version: u8) -> Result<Self> {
-        let mut plain = schema.clone();
-        plain.options.0.retain(|key, _| !Self::is_option(key));
+        let plain = without_options(schema);
         let shows_latest = format_version >= 3
             && (plain.options.merge_engine()?.picks_a_stored_row() || plain.options.hides_level_zero()?);
         let visibility = if shows_latest { "latest" } else { "compacted" };
         let options =
             [(STORAGE, "table-location"), (FORMAT_VERSION, &format_version.to_string()), (VISIBILITY, visibility)];
         let settings = Self::new(&plain, &options.map(|(key, value)| (key.to_owned(), value.to_owned())).into())?;
-        let mut settings =
-            settings.ok_or_else(|| crate::error::error!(Engine, "the server's own options are wrong"))?;
+        let mut settings = settings.ok_or_else(|| error!(Engine, "the server's own options are wrong"))?;
         settings.options.0.remove(STORAGE);
         Ok(Self { is_served: true, ..settings })
     }
@@ -254,10 +260,34 @@ impl Settings {
         Ok(self)
     }
 
+    /// The files of this level and above are always published.
+    pub(crate) fn lowest_published_level(&self, schema: &TableSchema) -> Result<i32> {
+        match schema.options.levels_are_merged()? {
+            _ if self.shows_latest || !schema.is_keyed() => Ok(0),
+            true => Ok(1),
+            false => schema.options.top_level(),
+        }
+    }
+
+    pub(crate) fn folder(&self, table: &Location) -> Result<MetadataFolder> {
+        self.place.folder(table)
+    }
+
     /// Whether Java's publisher, going by the table's options, writes to the same folder.
     pub(super) fn is_shared_with_java(&self, schema: &TableSchema) -> bool {
         !self.is_served && place(&schema.options).map_or(true, |java| java == Some(self.place))
     }
+}
+
+fn without_options(schema: &TableSchema) -> TableSchema {
+    let mut bare = schema.clone();
+    bare.options.0.retain(|key, _| !Settings::is_option(key));
+    bare
+}
+
+/// Where a table can have Iceberg metadata.
+pub(crate) fn metadata_folders(table: &Table) -> Vec<MetadataFolder> {
+    [Place::Catalog, Place::Table].into_iter().filter_map(|place| place.folder(&table.root).ok()).collect()
 }
 
 fn is_reserved(property: &str) -> bool {

@@ -16,6 +16,7 @@ use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicate
 use super::windows::Windows;
 use crate::error::Result;
 use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::schema::TableSchema;
 use crate::paimon::types::Field;
 
 /// A filter on partition columns alone is decided while planning, so that `COUNT(*)` under it reads no data.
@@ -63,6 +64,11 @@ pub(crate) struct Filters {
 }
 
 impl Filters {
+    pub(crate) fn of_table(session: &dyn Session, filters: &[Expr], schema: &TableSchema) -> Result<Self> {
+        let key = schema.fields_named(&schema.primary_keys)?;
+        Self::new(session, filters, &schema.fields, &schema.partition_fields(), &key)
+    }
+
     pub(crate) fn new(
         session: &dyn Session,
         filters: &[Expr],

@@ -9,6 +9,8 @@
 mod adapter;
 mod filters;
 mod open;
+#[cfg(feature = "cluster")]
+mod outline;
 mod packs;
 mod prefetch;
 mod prune;
@@ -22,19 +24,24 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::catalog::Session;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_datasource::TableSchema;
 pub(crate) use filters::{Filters, pushdown};
+#[cfg(feature = "cluster")]
+pub(crate) use outline::Outline;
 use parquet::arrow::RowNumber;
+#[cfg(feature = "cluster")]
+pub(crate) use source::write_facts;
 
 use self::source::ViewSource;
 use self::tasks::Tasks;
 use crate::error::Result;
 use crate::paimon::types::Kind;
-use crate::view::View;
+use crate::view::{TableState, View};
 
 /// Two columns after the table's own, which say where a row is stored: a file's name and a position.
 pub(crate) fn row_address_fields() -> [FieldRef; 2] {
@@ -42,16 +49,36 @@ pub(crate) fn row_address_fields() -> [FieldRef; 2] {
     [Arc::new(Field::new("__paimon_file", DataType::Utf8View, false)), Arc::new(position)]
 }
 
-/// Plans a scan. The projection may reach into the [`row_address_fields`].
-/// The plan keeps `guard` alive for as long as it lives.
+/// What a query asks of a view.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+pub(crate) struct Request {
+    /// What the view was built from, if that is a Paimon table.
+    pub state: Option<TableState>,
+    pub filters: Vec<Expr>,
+    /// It may reach into the [`row_address_fields`].
+    pub projection: Vec<usize>,
+    pub limit: Option<usize>,
+    /// Lives as long as the plan.
+    pub _guard: Arc<dyn std::fmt::Debug + Send + Sync>,
+}
+
 pub(crate) fn plan(
     session: &dyn Session,
     view: Arc<View>,
     filters: &Filters,
-    projection: Vec<usize>,
-    limit: Option<usize>,
-    guard: Arc<dyn std::fmt::Debug + Send + Sync>,
+    request: Request,
 ) -> Result<Arc<dyn ExecutionPlan>> {
+    Ok(DataSourceExec::from_data_source(configure(session, view, filters, request)?))
+}
+
+pub(crate) fn configure(
+    session: &dyn Session,
+    view: Arc<View>,
+    filters: &Filters,
+    request: Request,
+) -> Result<FileScanConfig> {
+    let (projection, limit) = (request.projection.clone(), request.limit);
     let with_addresses = projection.iter().any(|column| *column >= view.columns.fields.len());
     let pool = &session.runtime_env().memory_pool;
     let tasks = Tasks::plan(&view, filters, pool)?;
@@ -82,7 +109,7 @@ pub(crate) fn plan(
         .with_parquet_file_reader_factory(Arc::new(open::ReaderFactory));
     let mut groups = FileGroup::new(packs::pack(tasks.list, &view)).split_files(session.config().target_partitions());
     let context = view.read_context(pool);
-    let shared = open::Shared { view, context, summary, windows, with_addresses, _guard: guard };
+    let shared = open::Shared { view, context, summary, windows, with_addresses, request, read: tasks.read };
     let source = ViewSource::new(parquet, shared, sieves);
     if groups.is_empty() {
         groups.push(FileGroup::default());
@@ -94,5 +121,5 @@ pub(crate) fn plan(
         .with_projection_indices(Some(projection))?
         .with_limit(limit)
         .with_expr_adapter(Some(Arc::new(adapter::AdapterFactory)));
-    Ok(DataSourceExec::from_data_source(config.build()))
+    Ok(config.build())
 }

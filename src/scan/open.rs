@@ -24,7 +24,7 @@ use super::prefetch::Prefetcher;
 use super::sieve::{Sieve, long_runs};
 use super::tasks::{Hidden, OverlapTask, Summary, Task};
 use super::windows::{BoxPruner, Windows};
-use super::{packs, statistics};
+use super::{Request, packs, statistics};
 use crate::error::Error;
 use crate::files::{DataFile, FileReader, Footer, PageIndex, ReadContext, blame_file, row_selection};
 use crate::merge::Retractions;
@@ -41,7 +41,28 @@ pub(super) struct Shared {
     pub summary: Summary,
     pub windows: Windows,
     pub with_addresses: bool,
-    pub _guard: Arc<dyn fmt::Debug + Send + Sync>,
+    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+    pub request: Request,
+    /// As in [`Tasks`](super::tasks::Tasks).
+    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+    pub read: Vec<(usize, Option<u64>)>,
+}
+
+impl Shared {
+    /// What `EXPLAIN` shows.
+    pub(super) fn facts(&self) -> Vec<(&'static str, String)> {
+        let Self { view, summary, windows, .. } = self;
+        let mut facts = vec![
+            ("snapshot", view.snapshot_id.map_or("none".to_owned(), |id| id.to_string())),
+            ("files_kept", summary.kept.to_string()),
+            ("files_skipped", view.total_files.saturating_sub(summary.kept).to_string()),
+            ("deletion_vectors", summary.with_stored_vector.to_string()),
+            ("files_resolved", summary.resolved.to_string()),
+            ("files_merged", summary.merged.to_string()),
+        ];
+        facts.extend((windows.len() > 0).then(|| ("spatial_windows", windows.len().to_string())));
+        facts
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -32,13 +32,24 @@ pub(super) struct ViewSource {
     /// Present when a [`Sieve`] filters and projects. The Parquet source then only prunes.
     sieved: Option<Pushed>,
     batch_rows: Option<usize>,
-    shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     /// The columns of a pushed-down sort, whose bounds decide which files are read first.
     sort_columns: Vec<String>,
 }
 
 fn column_names(expr: &Arc<dyn PhysicalExpr>) -> Vec<String> {
     collect_columns(expr).iter().map(|column| column.name().to_owned()).collect()
+}
+
+pub(crate) fn write_facts(
+    facts: Vec<(&str, String)>,
+    format: DisplayFormatType,
+    f: &mut fmt::Formatter,
+) -> fmt::Result {
+    facts.into_iter().try_for_each(|(name, value)| match format {
+        DisplayFormatType::TreeRender => writeln!(f, "{name}={value}"),
+        DisplayFormatType::Default | DisplayFormatType::Verbose => write!(f, ", {name}={value}"),
+    })
 }
 
 impl ViewSource {
@@ -133,22 +144,7 @@ impl FileSource for ViewSource {
     }
 
     fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let Shared { view, summary, .. } = &*self.shared;
-        let facts = [
-            ("snapshot", view.snapshot_id.map_or("none".to_owned(), |id| id.to_string())),
-            ("files_kept", summary.kept.to_string()),
-            ("files_skipped", view.total_files.saturating_sub(summary.kept).to_string()),
-            ("deletion_vectors", summary.with_stored_vector.to_string()),
-            ("files_resolved", summary.resolved.to_string()),
-            ("files_merged", summary.merged.to_string()),
-        ];
-        let windows = Some(self.shared.windows.len()).filter(|count| *count > 0);
-        for (name, value) in facts.into_iter().chain(windows.map(|count| ("spatial_windows", count.to_string()))) {
-            match format {
-                DisplayFormatType::TreeRender => writeln!(f, "{name}={value}")?,
-                DisplayFormatType::Default | DisplayFormatType::Verbose => write!(f, ", {name}={value}")?,
-            }
-        }
+        write_facts(self.shared.facts(), format, f)?;
         self.parquet.fmt_extra(format, f)
     }
 

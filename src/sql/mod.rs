@@ -23,5 +23,7 @@ mod tokens;
 mod type_planner;
 mod variant;
 
+#[cfg(feature = "cluster")]
+pub(crate) use dml::assign;
 pub(crate) use embedded::Declaration;
 pub use session::PaimonSession;

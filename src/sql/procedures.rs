@@ -12,12 +12,13 @@ use crate::paimon::options::is_secret;
 use crate::paimon::options::parse_duration;
 use crate::paimon::types::Kind;
 use crate::publish::{self, Base, Settings};
+use crate::tasks::on_heap;
 use crate::view::Version;
 use crate::write::maintenance::{self, Retention};
 use crate::write::{WriteContext, compaction};
 
 /// Each procedure's parameters after `table`, in Flink's order, with Spark's names where they differ.
-const PROCEDURES: [(&str, &[Parameter]); 10] = [
+const PROCEDURES: [(&str, &[Parameter]); 11] = [
     ("publish_iceberg", &[&["options"], &["rebuild"]]),
     (
         "compact",
@@ -39,6 +40,7 @@ const PROCEDURES: [(&str, &[Parameter]); 10] = [
     ("rollback", &[&["tag", "version"], &["snapshot_id", "snapshot"]]),
     ("create_branch", &[&["branch"], &["tag"]]),
     ("delete_branch", &[&["branch"]]),
+    ("verify", &[]),
 ];
 
 /// A day, as in Java, which is longer than any write should take.
@@ -77,6 +79,7 @@ impl Statement<'_> {
             "compact" => self.compact(&table, &arguments, &context).await,
             "expire_snapshots" => expire_snapshots(&table, &arguments, &context).await,
             "remove_orphan_files" => remove_orphan_files(&table, &arguments, &context).await,
+            "verify" => verify(&table, &context).await,
             other => change_references(other, &table, &arguments, &context).await,
         };
         let (columns, rows) = result.map_err(|error| table.name_in(error))?;
@@ -170,6 +173,13 @@ async fn remove_orphan_files(
         maintenance::remove_orphan_files(&table.handle, older_than, arguments.flag("dry_run")?, context).await?;
     let rows = orphans.into_iter().map(|(file, size)| vec![file.to_string().into(), (size as i64).into()]);
     Ok((vec![("file_path", Kind::STRING), ("file_size_in_bytes", Kind::BigInt)], rows.collect()))
+}
+
+async fn verify(table: &PaimonTable, context: &WriteContext) -> crate::Result<Table> {
+    let findings = on_heap(|| crate::verify::verify(&table.handle, context.pool())).await?.into_iter();
+    let rows =
+        findings.map(|found| vec![found.status.into(), found.file.into(), found.detail.into(), found.advice.into()]);
+    Ok((["status", "file", "detail", "advice"].map(|name| (name, Kind::STRING)).into(), rows.collect()))
 }
 
 async fn change_references(

@@ -58,6 +58,12 @@ impl Location {
         self.store.is_local
     }
 
+    /// Whether another process can open it by its text.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn is_addressable(&self) -> bool {
+        self.store.is_local || !self.store.prefix.is_empty()
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }

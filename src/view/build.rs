@@ -147,7 +147,7 @@ impl TableState {
         let builder = Builder {
             schemas: schemas.into_iter().collect(),
             vectors: vectors_by_data_file(&index)?,
-            listed: list_if_needed(&paths).await?,
+            listed: paths.list_if_spelling_is_uncertain().await?,
             paths,
             state: self,
         };
@@ -161,7 +161,7 @@ impl TableState {
             total_files: entries.len(),
             rules: self.schema.is_keyed().then(|| MergeRules::new(&self.schema)).transpose()?,
             hasher: builder.hasher()?,
-            cache: Arc::clone(&self.table.cache),
+            cache: Arc::downgrade(&self.table.cache),
             column_bounds: self.schema.fields.iter().map(|_| OnceLock::new()).collect(),
         };
         let mut buckets: BTreeMap<(&Bytes, i32), Vec<&Arc<ManifestEntry>>> = BTreeMap::new();
@@ -189,15 +189,6 @@ fn vectors_by_data_file(index: &[IndexEntry]) -> Result<Vectors<'_>> {
         }
     }
     Ok(vectors)
-}
-
-async fn list_if_needed(paths: &Paths) -> Result<HashMap<String, Location>> {
-    let files = if paths.is_spelling_uncertain() { paths.data_root.list_recursively().await? } else { Vec::new() };
-    Ok(files
-        .into_iter()
-        .map(|file| paths.data_root.with_path(file.location))
-        .map(|file| (file.name().to_owned(), file))
-        .collect())
 }
 
 struct Builder<'a> {
@@ -264,11 +255,7 @@ impl Builder<'_> {
 
     fn file(&self, folder: &Location, entry: &Arc<ManifestEntry>) -> Result<ViewFile> {
         check_file_format(&entry.file_name)?;
-        let location = match (&entry.external_path, self.listed.get(&entry.file_name)) {
-            (Some(uri), _) => folder.resolve(uri)?,
-            (None, Some(listed)) => listed.clone(),
-            (None, None) => folder.child(&entry.file_name)?,
-        };
+        let location = entry.location(folder, &self.listed)?;
         let rows = u32::try_from(entry.row_count)
             .map_err(|_| error!(Unsupported, "file {location} has more than the limit of 2^32 - 1 rows"))?;
         let vector =

@@ -11,7 +11,7 @@ mod state;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 pub(crate) use bounds::ColumnBounds;
 pub(crate) use build::{Levels, PartitionFilter};
@@ -45,7 +45,8 @@ pub(crate) struct View {
     pub rules: Option<Arc<MergeRules>>,
     /// Present when a key's value tells its bucket.
     pub hasher: Option<BucketHasher>,
-    pub cache: Arc<Cache>,
+    /// Weak, because the cache holds views.
+    cache: Weak<Cache>,
     /// For each column, filled when a query first asks.
     pub column_bounds: Vec<OnceLock<ColumnBounds>>,
 }
@@ -107,8 +108,12 @@ impl Bucket {
 }
 
 impl View {
+    pub(crate) fn cache(&self) -> Arc<Cache> {
+        self.cache.upgrade().unwrap_or_else(|| Arc::new(Cache::new(0)))
+    }
+
     pub(crate) fn read_context(&self, pool: &Arc<dyn MemoryPool>) -> ReadContext {
-        ReadContext { columns: Arc::clone(&self.columns), cache: Arc::clone(&self.cache), pool: Arc::clone(pool) }
+        ReadContext { columns: Arc::clone(&self.columns), cache: self.cache(), pool: Arc::clone(pool) }
     }
 
     /// `None` for an append table.

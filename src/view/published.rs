@@ -123,7 +123,7 @@ impl Published<'_> {
             files,
             rules: None,
             hasher: None,
-            cache: Arc::clone(self.cache),
+            cache: Arc::downgrade(self.cache),
             column_bounds: self.fields.iter().map(|_| OnceLock::new()).collect(),
         })
     }

@@ -22,7 +22,7 @@ use crate::paimon::snapshot::{CommitKind, Snapshot};
 use crate::view::TableState;
 
 #[derive(Debug, Default)]
-pub(super) struct IndexChanges {
+pub(crate) struct IndexChanges {
     pub added: Vec<IndexEntry>,
     pub removed: Vec<IndexEntry>,
 }

@@ -14,9 +14,11 @@ mod conflicts;
 mod context;
 mod data_files;
 pub(crate) mod ddl;
+mod delegated;
 mod lanes;
 pub(crate) mod maintenance;
 mod manifest_merge;
+mod modifier;
 mod removal;
 mod routing;
 mod rows;
@@ -31,6 +33,13 @@ mod writer;
 pub(crate) use coerce::{check_source, coerce};
 pub(crate) use commit::{CommitId, Retries};
 pub(crate) use context::{RowsWritten, WriteContext};
+pub(crate) use delegated::Delegate;
 pub(crate) use rows::check_values;
-pub(crate) use statement::{ACTION, Change, Operation, Overwrite};
+pub(crate) use statement::{ACTION, Change, Input, Operation, Overwrite};
 pub(crate) use support::check_writable;
+#[cfg(feature = "cluster")]
+pub(crate) use {
+    commit::IndexChanges,
+    delegated::{Assignment, Writers},
+    writer::Written,
+};

@@ -64,7 +64,7 @@ impl Removals {
         for file in &view.files[view.buckets[bucket].files.clone()] {
             let Some(entry) = file.entry() else { continue };
             let id = id.get_or_insert_with(|| BucketId::of(entry));
-            let mut hidden = &*file.data.stored_deletes(&view.cache).await? | &self.0[&entry.file_name];
+            let mut hidden = &*file.data.stored_deletes(&view.cache()).await? | &self.0[&entry.file_name];
             let kept = file.data.all_rows() - &hidden;
             if kept.is_empty() || !state.schema.options.deletion_vectors()? {
                 let mut writer = factory.writer(id, entry.total_buckets, Purpose::Write, entry.min_sequence_number);

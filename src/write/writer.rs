@@ -32,7 +32,7 @@ pub(super) fn has_one_bucket(schema: &TableSchema) -> Result<bool> {
 }
 
 #[derive(Default)]
-pub(super) struct Written {
+pub(crate) struct Written {
     pub files: Entries,
     pub changelog: Entries,
     pub index: IndexChanges,
@@ -41,7 +41,7 @@ pub(super) struct Written {
 }
 
 impl Written {
-    pub(super) fn extend(&mut self, other: Self) {
+    pub(crate) fn extend(&mut self, other: Self) {
         self.files.extend(other.files);
         self.changelog.extend(other.changelog);
         self.index.extend(other.index);

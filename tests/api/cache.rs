@@ -48,7 +48,7 @@ async fn a_new_commit_costs_only_its_own_metadata() {
     commit.redo();
     store.take();
     assert_eq!(rows(&session, "SELECT count(*) FROM spark.append_plain").await, ["63"]);
-    // The snapshot, its two manifest lists and one manifest.
+    // The snapshot, its hint, its two manifest lists and one manifest.
     let requests = store.take();
-    assert_eq!(requests.reads.len(), 4, "{requests:#?}");
+    assert_eq!(requests.reads.len(), 5, "{requests:#?}");
 }

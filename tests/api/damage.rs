@@ -11,13 +11,13 @@ use crate::support::{Warehouse, assert_error, assert_mentions, java_rows, rows, 
 const TABLES: [&str; 5] =
     ["spark.append_vectors32", "spark.history", "spark.keyed_partial", "flink_1_3.evolved", "flink_0_9.keyed_vectors"];
 
-/// Replaces, one at a time, each chosen file that a full scan reads. `None` deletes the file.
+/// Replaces, one at a time, each chosen file that a full scan needs. `None` deletes the file.
 async fn assert_reported(is_chosen: fn(&str) -> bool, damage: fn(&[u8]) -> Option<Vec<u8>>, kind: ErrorKind) {
     let (warehouse, mut faults, mut tried) = (Warehouse::with(&TABLES), Vec::new(), 0);
     for table in TABLES {
         let (store, sql) = (Recorder::new(), format!("SELECT * FROM {table}"));
         assert_eq!(rows(&session(warehouse.root(), store.options()).await, &sql).await, java_rows(table));
-        for path in store.take().files("").into_iter().filter(|path| is_chosen(path)) {
+        for path in store.take().files("").into_iter().filter(|path| is_chosen(path) && !path.ends_with("/LATEST")) {
             let intact = fs::read(path).unwrap();
             match damage(&intact) {
                 Some(bytes) if bytes == intact => continue,
@@ -44,8 +44,7 @@ async fn assert_reported(is_chosen: fn(&str) -> bool, damage: fn(&[u8]) -> Optio
 
 #[tokio::test]
 async fn a_missing_file() {
-    // Without its newest snapshot, a table looks as it does after a rollback.
-    assert_reported(|path| !path.contains("/snapshot/"), |_| None, ErrorKind::NotFound).await;
+    assert_reported(|_| true, |_| None, ErrorKind::NotFound).await;
 }
 
 #[tokio::test]

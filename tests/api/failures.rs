@@ -21,9 +21,10 @@ async fn table(options: &str) -> (Warehouse, Arc<Recorder>, PaimonSession, Paimo
 
 #[tokio::test]
 async fn a_failed_publication_says_so_and_the_next_commit_catches_up() {
-    for file in ["/metadata/snap-", "v2.metadata.json", "version-hint.text"] {
+    // Creating a file is tried three times.
+    for (file, times) in [("/metadata/snap-", 1), ("v2.metadata.json", 3), ("version-hint.text", 1)] {
         let (_warehouse, store, writer, reader) = table("").await;
-        store.interfere(file, Interference::Fail);
+        (0..times).for_each(|_| store.interfere(file, Interference::Fail));
         let error = try_rows(&writer, "INSERT INTO t VALUES (2, 'new')").await.unwrap_err();
         assert_error(&error, ErrorKind::Committed, &["is committed", "the connection broke", "sys.publish_iceberg"]);
         assert_eq!(rows(&reader, "SELECT k FROM t").await, ["1", "2"]);

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -24,6 +25,11 @@ pub struct Args {
 
     #[command(flatten)]
     pub store: crate::warehouse::StoreArgs,
+
+    /// Run queries and inserts on the cluster of this scheduler
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "df://HOST:PORT")]
+    pub cluster: Option<String>,
 
     /// Run these statements, then exit
     #[arg(short, long, num_args = 1.., value_name = "SQL")]
@@ -92,6 +98,10 @@ pub enum Subcommand {
     Sync(crate::sync::SyncArgs),
     Publish(crate::publish::PublishArgs),
     Serve(crate::serve::ServeArgs),
+    #[cfg(feature = "cluster")]
+    Scheduler(crate::cluster::SchedulerArgs),
+    #[cfg(feature = "cluster")]
+    Executor(crate::cluster::ExecutorArgs),
 }
 
 impl Args {
@@ -118,4 +128,9 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
         .zip(power)
         .and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
     bytes.ok_or_else(|| "write a whole number and a unit, such as 512m or 10g".to_owned())
+}
+
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| "write a host and a port, such as 127.0.0.1:8181".to_owned())
 }

@@ -46,6 +46,10 @@ pub async fn session(args: &Args, stores: Arc<InstrumentedObjectStoreRegistry>) 
         let defaults = &mut state.config_mut().options_mut().catalog;
         (defaults.default_catalog, defaults.default_schema) = ("paimon".to_owned(), "default".to_owned());
     }
+    #[cfg(feature = "cluster")]
+    if let Some(scheduler) = &args.cluster {
+        datafusion_paimon::cluster::connect(&context, scheduler).await?;
+    }
     Ok(PaimonSession::new(context))
 }
 

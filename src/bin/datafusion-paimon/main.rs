@@ -1,6 +1,8 @@
 //! The shell: `datafusion-cli` with a Paimon warehouse as its default catalog.
 
 mod args;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod context;
 mod display;
 mod ingest;
@@ -59,6 +61,10 @@ async fn run(args: Args) -> Result<ExitCode> {
         Some(Subcommand::Sync(args)) => return sync::run(args).await,
         Some(Subcommand::Publish(args)) => return publish::run(args).await,
         Some(Subcommand::Serve(args)) => return serve::run(args).await,
+        #[cfg(feature = "cluster")]
+        Some(Subcommand::Scheduler(args)) => return cluster::run_scheduler(args).await,
+        #[cfg(feature = "cluster")]
+        Some(Subcommand::Executor(args)) => return cluster::run_executor(args).await,
         None => {}
     }
     let mut shell = Shell::new(&args).await?;

@@ -1,12 +1,13 @@
 //! The `serve` subcommand.
 
 use std::io::{self, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use datafusion::error::Result;
 use datafusion_paimon::{RestServer, ServeOptions};
 
+use crate::args::parse_address;
 use crate::warehouse::WarehouseArgs;
 
 const TOKEN_VARIABLE: &str = "DATAFUSION_PAIMON_TOKEN";
@@ -32,11 +33,6 @@ pub struct ServeArgs {
     /// The Iceberg format for clients that name neither v2 nor v3 as their warehouse
     #[arg(long, default_value_t = 3, value_name = "2|3")]
     format_version: u8,
-}
-
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or_else(|| "write a host and a port, such as 127.0.0.1:8181".to_owned())
 }
 
 pub async fn run(args: &ServeArgs) -> Result<ExitCode> {

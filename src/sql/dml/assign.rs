@@ -54,7 +54,13 @@ impl ScalarUDFImpl for Assign {
     }
 }
 
-pub(in crate::sql) fn function(field: &Field) -> ScalarUDF {
+/// The column that a [`function`] assigns to.
+#[cfg(feature = "cluster")]
+pub(crate) fn target(function: &ScalarUDF) -> Option<&Field> {
+    function.inner().downcast_ref::<Assign>().map(|assign| &assign.field)
+}
+
+pub(crate) fn function(field: &Field) -> ScalarUDF {
     ScalarUDF::new_from_impl(Assign {
         name: format!("assign_to_field_{}", field.id),
         field: field.clone(),

@@ -3,7 +3,7 @@
 //! Each becomes an ordinary query for the rows to write or remove, so subqueries, limits and constant
 //! conditions mean what they mean in a `SELECT`. DataFusion's own DML hooks would lose them.
 
-pub(super) mod assign;
+pub(crate) mod assign;
 mod insert;
 mod merge;
 mod modify;
@@ -12,7 +12,7 @@ use datafusion::common::ResolvedTableReference;
 use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::DataFrame;
+use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::sql::sqlparser::ast::{self, FromTable, ObjectName, Statement as Tree, TableFactor, TableObject};
 use futures::{StreamExt, TryStreamExt};
 
@@ -22,7 +22,7 @@ use crate::error::{Error, ErrorKind, bail};
 use crate::paimon::schema::TableSchema;
 use crate::tasks::on_heap;
 use crate::view::TableState;
-use crate::write::{Change, Operation, Retries, check_writable};
+use crate::write::{Change, Delegate, Input, Operation, Retries, check_writable};
 
 /// A statement's input, and what to do with it.
 type Planned = (LogicalPlan, Operation);
@@ -107,8 +107,16 @@ impl<'a> Attempts<'a> {
         state: TableState,
         (plan, operation): Planned,
     ) -> Result<Option<u64>> {
-        let partitions = DataFrame::new(statement.state.clone(), plan).execute_stream_partitioned().await?;
-        let input = partitions.into_iter().map(|batches| batches.map_err(Error::from).boxed()).collect();
+        let (plan, task) = (statement.state.create_physical_plan(&plan).await?, statement.state.task_ctx());
+        let delegate = statement.state.config().get_extension::<Box<dyn Delegate>>();
+        let delegate = delegate.filter(|_| matches!(operation, Operation::Insert | Operation::Overwrite(_)));
+        let input = match delegate.and_then(|delegate| delegate.writers(&plan, &task)) {
+            Some(writers) => Input::Delegated(writers),
+            None => {
+                let partitions = execute_stream_partitioned(plan, task)?;
+                Input::Rows(partitions.into_iter().map(|batches| batches.map_err(Error::from).boxed()).collect())
+            }
+        };
         match (Change { state, operation, commit_id: self.table.commit_id.clone() })
             .apply(input, &statement.write_context())
             .await

@@ -55,34 +55,28 @@ pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, contex
     let ids: Vec<_> = listed.ids().collect();
     let mut doomed = Vec::new();
     for (index, id) in ids.iter().enumerate().take(ids.len().saturating_sub(retention.at_least).min(retention.limit)) {
-        let (Some(snapshot), Some(next)) =
-            (if_found(listed.get(*id).await)?, if_found(listed.get(ids[index + 1]).await)?)
-        else {
-            continue;
-        };
-        if ids.len() - index <= retention.at_most && next.time_millis >= retention.older_than {
+        // Nothing is skipped: commits rely on snapshots going strictly from the oldest on.
+        if ids.len() - index <= retention.at_most
+            && if_found(listed.get(ids[index + 1]).await)?.is_some_and(|next| next.time_millis >= retention.older_than)
+        {
             break;
         }
-        doomed.push(snapshot);
+        doomed.push(*id);
     }
     if !doomed.is_empty() {
         let unread = first_unread(table).await?;
-        doomed.retain(|snapshot| snapshot.id < unread);
+        doomed.retain(|id| *id < unread);
     }
     let Some(last) = doomed.last() else { return Ok(0) };
     catch_up(table, context.pool()).await.map_err(|error| {
         error.context("no snapshot was expired, because the table's Iceberg metadata could not be updated first")
     })?;
-    // An expiry that died, here or in Java, may have deleted some of their manifests already.
-    let files = if_found(Reach::of(table, &doomed).await)?;
-    for snapshot in &doomed {
-        table.snapshot_file(snapshot.id)?.delete().await?;
+    let files = Reach::of_doomed(table, &listed, &doomed, Vec::new()).await?;
+    for id in &doomed {
+        table.snapshot_file(*id)?.delete().await?;
     }
-    table.write_hint(EARLIEST_HINT, last.id + 1).await?;
-    match files {
-        Some(files) => files.delete_unused(Keepers::Ends, context).await?,
-        None => catch_up(table, context.pool()).await?,
-    }
+    table.write_hint(EARLIEST_HINT, last + 1).await?;
+    files.delete_unused(Keepers::Ends, context).await?;
     Ok(doomed.len())
 }
 

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::error::{Result, bail};
+use crate::error::{ErrorKind, Result, bail};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_list::ManifestMeta;
 use crate::paimon::paths::Paths;
 use crate::paimon::snapshot::Snapshot;
-use crate::paimon::table::{MAIN_BRANCH, Table};
+use crate::paimon::table::{MAIN_BRANCH, Snapshots, Table};
 use crate::publish::catch_up;
 use crate::storage::{Location, delete_all, if_found};
 use crate::tasks::concurrently;
@@ -47,6 +47,25 @@ impl Reach {
         };
         reach.add(snapshots).await?;
         Ok(reach)
+    }
+
+    /// The files of snapshots that are about to go. What cannot be read is left to orphan removal: damage, or
+    /// an expiry that died here or in Java, must not bar the way.
+    pub(super) async fn of_doomed(
+        table: &Table,
+        listed: &Snapshots,
+        ids: &[i64],
+        tags: Vec<Arc<Snapshot>>,
+    ) -> Result<Self> {
+        let read = async {
+            Self::of(table, &[concurrently(ids.iter().map(|id| listed.get(*id))).await?, tags].concat()).await
+        };
+        match read.await {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) => {
+                Self::of(table, &[]).await
+            }
+            other => other,
+        }
     }
 
     /// Everything that any snapshot, tag or branch of the table needs.

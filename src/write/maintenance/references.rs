@@ -1,13 +1,12 @@
 //! Tags, branches and rollback.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{Datelike, Timelike, Utc};
 use serde_json::json;
 
 use super::reach::{Keepers, Reach};
-use crate::error::{Result, bail, error};
+use crate::error::{ErrorKind, Result, bail, error};
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, MAIN_BRANCH, Table};
 use crate::publish::catch_up;
@@ -113,15 +112,19 @@ pub(crate) async fn delete_branch(table: &Table, name: &str, context: &WriteCont
 pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &WriteContext) -> Result<(i64, i64)> {
     let target =
         TableState::at(table, version).await?.snapshot.ok_or_else(|| error!(NotFound, "it has no snapshot"))?;
-    catch_up(table, context.pool()).await.map_err(|error| {
-        error.context("nothing was rolled back, because the table's Iceberg metadata could not be updated first")
-    })?;
-    let later = |snapshot: &Arc<Snapshot>| snapshot.id > target.id;
-    let (snapshots, mut tags) = (table.snapshots().await?.all().await?, table.tags().await?);
-    let newest = snapshots.last().map_or(target.id, |snapshot| snapshot.id);
-    let doomed: Vec<_> = snapshots.into_iter().filter(later).collect();
-    tags.retain(|_, tag| later(tag));
-    let files = Reach::of(table, &[doomed.clone(), tags.values().cloned().collect()].concat()).await?;
+    match catch_up(table, context.pool()).await {
+        // A rollback is the way out of a damaged snapshot.
+        Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) => {
+            return Err(error
+                .context("nothing was rolled back, because the table's Iceberg metadata could not be updated first"));
+        }
+        _ => {}
+    }
+    let (listed, mut tags) = (table.snapshots().await?, table.tags().await?);
+    let doomed: Vec<_> = listed.ids().filter(|id| *id > target.id).collect();
+    let newest = doomed.last().copied().unwrap_or(target.id);
+    tags.retain(|_, tag| tag.id > target.id);
+    let files = Reach::of_doomed(table, &listed, &doomed, tags.values().cloned().collect()).await?;
 
     // Only a tag may still hold the target.
     let file = table.snapshot_file(target.id)?;
@@ -132,10 +135,16 @@ pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &Writ
         table.tag_file(name)?.delete().await?;
     }
     // The newest snapshot goes last, so readers see no version in between. Java lists where it has no hint.
-    table.hint_file(LATEST_HINT)?.delete().await?;
-    for snapshot in &doomed {
-        table.snapshot_file(snapshot.id)?.delete().await?;
-    }
-    table.write_hint(LATEST_HINT, target.id).await?;
-    files.delete_unused(Keepers::All, context).await.map(|()| (newest, target.id))
+    let roll_back = async {
+        table.hint_file(LATEST_HINT)?.delete().await?;
+        for id in &doomed {
+            table.snapshot_file(*id)?.delete().await?;
+        }
+        table.write_hint(LATEST_HINT, target.id).await?;
+        files.delete_unused(Keepers::All, context).await
+    };
+    roll_back.await.map(|()| (newest, target.id)).map_err(|cause| match cause.kind() {
+        ErrorKind::Committed => cause,
+        _ => error!(InDoubt, "{cause}; the rollback may not be complete: run it again before any write"),
+    })
 }

@@ -1,0 +1,158 @@
+//! Plans a context's statements for the cluster, or for this process where that is not safe.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ballista_core::optimizer::with_ballista_optimizer_rules;
+use datafusion::catalog::Session;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::error::Result;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::memory::LazyMemoryExec;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion::prelude::SessionContext;
+
+use super::codec::remote_task;
+use super::dispatch::{ClusterExec, RemoteWriters, settings};
+use super::{Address, fitness, scan, stages};
+use crate::error::Error;
+use crate::scan::Outline;
+use crate::write::Delegate;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Sends the context's queries and inserts to the scheduler at `df://host:port`.
+///
+/// A statement that cannot run there runs in this process, with a warning through `log`. In `EXPLAIN`,
+/// everything under `ClusterExec` runs on the cluster.
+pub async fn connect(context: &SessionContext, scheduler: &str) -> crate::Result<()> {
+    let scheduler = Address::parse(scheduler)?;
+    scheduler.is_ready().await?;
+    let shared = context.state_ref();
+    let mut state = shared.write();
+    // This one setting acts before physical planning.
+    state.config_mut().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+    state.config_mut().set_extension::<Box<dyn Delegate>>(Arc::new(Box::new(RemoteWriters)));
+    let local = Arc::clone(state.query_planner());
+    // A context that is connected again keeps the planner that it had at first.
+    let local =
+        (&*local as &dyn std::any::Any).downcast_ref::<Planner>().map_or(local.clone(), |old| old.local.clone());
+    *state = builder(&state)
+        .with_optimizer_rules(with_ballista_optimizer_rules(state.optimizers()))
+        .with_query_planner(Arc::new(Planner { scheduler, local }))
+        .build();
+    Ok(())
+}
+
+fn builder(state: &SessionState) -> SessionStateBuilder {
+    SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned())
+}
+
+#[derive(Debug)]
+struct Planner {
+    scheduler: Address,
+    local: Arc<dyn QueryPlanner + Send + Sync>,
+}
+
+impl Planner {
+    /// The session with rules that replace scans first, and send the plan last.
+    fn for_cluster(&self, state: &SessionState) -> SessionState {
+        let remote = Arc::new(remote_task(settings(state.config_options()), &state.task_ctx()));
+        let mut rules = state.physical_optimizers().to_vec();
+        rules.insert(0, Arc::new(Rule::ShipScans(Arc::clone(&remote))));
+        rules.push(Arc::new(Rule::Dispatch(remote, self.scheduler.clone())));
+        // Expressions hold the settings, and are compared with those that come back.
+        let mut config = state.config().clone();
+        *config.options_mut() = ConfigOptions::clone(settings(state.config_options()).options());
+        let mut state = builder(state).with_config(config).with_physical_optimizer_rules(rules).build();
+        state.execution_props_mut().config_options = Some(Arc::clone(state.config_options()));
+        state
+    }
+}
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+        let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
+            return self.local.create_physical_plan(plan, session).await;
+        };
+        let (state, explained) = (
+            self.for_cluster(state),
+            if let LogicalPlan::Explain(explain) = plan { Some(&*explain.plan) } else { None },
+        );
+        match self.local.create_physical_plan(explained.unwrap_or(plan), &state).await {
+            Ok(physical) if fitness::any(&physical, |node| node.is::<ClusterExec>()) => match explained {
+                Some(_) => self.local.create_physical_plan(plan, &state).await,
+                None => Ok(physical),
+            },
+            Ok(_) => self.local.create_physical_plan(plan, session).await,
+            Err(reason) => {
+                let physical = self.local.create_physical_plan(plan, session).await?;
+                log::warn!("this statement runs here, not on the cluster, because {}", Error::from(reason));
+                Ok(physical)
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+enum Rule {
+    ShipScans(Arc<TaskContext>),
+    Dispatch(Arc<TaskContext>, Address),
+}
+
+fn file_scan(node: &Plan) -> Option<&FileScanConfig> {
+    node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
+}
+
+fn ship_scans(plan: Plan, remote: &TaskContext) -> Result<Plan> {
+    let ship = |node: Plan| match file_scan(&node).and_then(|config| Some((config, Outline::of(config)?))) {
+        Some((config, outline)) => scan::ship(config, outline, remote).map(Transformed::yes),
+        None => Ok(Transformed::no(node)),
+    };
+    plan.transform_up(ship).data()
+}
+
+fn dispatch(plan: Plan, remote: &TaskContext, scheduler: &Address) -> Result<Plan> {
+    // A sink stays here: executors have neither its files nor its credentials.
+    if let Some(sink) = plan.downcast_ref::<DataSinkExec>() {
+        let merge = sink.input().downcast_ref::<CoalescePartitionsExec>().filter(|merge| merge.fetch().is_none());
+        let sent = dispatch(Arc::clone(merge.map_or(sink.input(), |merge| merge.input())), remote, scheduler)?;
+        return if sent.is::<ClusterExec>() { replace_children_if_necessary(plan, vec![sent]) } else { Ok(plan) };
+    }
+    // Constants and listings are not worth a job.
+    if !fitness::any(&plan, |node| file_scan(node).is_some() || node.is::<LazyMemoryExec>()) {
+        return Ok(plan);
+    }
+    let plan = stages::prepare(plan)?;
+    fitness::check(&plan, remote)?;
+    Ok(Arc::new(ClusterExec::new(scheduler.clone(), plan)))
+}
+
+impl PhysicalOptimizerRule for Rule {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        match self {
+            Self::ShipScans(remote) => ship_scans(plan, remote),
+            Self::Dispatch(remote, scheduler) => dispatch(plan, remote, scheduler),
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            Self::ShipScans(_) => "ship_paimon_scans",
+            Self::Dispatch(..) => "dispatch_to_cluster",
+        }
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,119 @@
+//! Ballista's executor, with our codec and functions.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+
+use super::codec::{Codec, FUNCTIONS};
+use super::failure::SealingEngine;
+use super::host::Host;
+use super::{Address, MOST_MESSAGE_BYTES};
+use crate::catalog::OpenOptions;
+use crate::error::{Result, bail, error};
+
+pub(super) const HEARTBEAT_SECONDS: u64 = 1;
+
+/// Runs a scheduler's tasks. It opens tables with its own credentials.
+#[derive(Debug, Clone)]
+pub struct Executor {
+    scheduler: String,
+    address: SocketAddr,
+    options: OpenOptions,
+    slots: Option<NonZeroUsize>,
+    memory_limit: Option<usize>,
+    work_dir: Option<PathBuf>,
+}
+
+impl Executor {
+    /// For the scheduler at `df://host:port`. It listens on free ports of loopback.
+    pub fn new(scheduler: impl Into<String>) -> Self {
+        Self {
+            scheduler: scheduler.into(),
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            options: OpenOptions::new(),
+            slots: None,
+            memory_limit: None,
+            work_dir: None,
+        }
+    }
+
+    /// Listens on this port and the next, or for port 0 on two free ones. Clients and other executors connect too.
+    #[must_use]
+    pub fn with_address(self, address: SocketAddr) -> Self {
+        Self { address, ..self }
+    }
+
+    /// How it reaches tables, and how much of their metadata it keeps.
+    #[must_use]
+    pub fn with_open_options(self, options: OpenOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// How many partitions it works on at a time. The default is one a core.
+    #[must_use]
+    pub fn with_slots(self, slots: NonZeroUsize) -> Self {
+        Self { slots: Some(slots), ..self }
+    }
+
+    /// The memory that its slots share. The default is 70% of the machine's.
+    #[must_use]
+    pub fn with_memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Where it makes a folder for shuffles and spills. The default is the system's temporary folder.
+    #[must_use]
+    pub fn with_work_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { work_dir: Some(folder.into()), ..self }
+    }
+
+    fn ports(&self) -> Result<[u16; 2]> {
+        let first = self.address.port();
+        let bind = |port| {
+            let address = SocketAddr::new(self.address.ip(), port);
+            let failed = |cause| error!(Cluster, "cannot listen on {address}: {cause}; choose another address");
+            let listener = TcpListener::bind(address).map_err(failed)?;
+            Result::<_>::Ok((listener.local_addr().map_err(failed)?.port(), listener))
+        };
+        Ok([bind(first)?, bind(if first == 0 { 0 } else { first.saturating_add(1) })?].map(|(port, _)| port))
+    }
+
+    /// Works until the process gets Ctrl-C or SIGTERM, or until the scheduler gives up on it.
+    pub async fn run(self) -> Result<()> {
+        let scheduler = Address::parse(&self.scheduler)?;
+        scheduler.is_ready().await?;
+        let ([port, grpc_port], ip) = (self.ports()?, self.address.ip());
+        let host = if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
+        let parent = self.work_dir.unwrap_or_else(std::env::temp_dir);
+        let folder = tempfile::Builder::new().prefix("paimon-executor-").tempdir_in(&parent).map_err(|cause| {
+            error!(Storage, "cannot make a folder in {}: {cause}; choose another work folder", parent.display())
+        })?;
+        let codec = Codec { host: Some(Arc::new(Host::new(self.options))), ..Codec::default() };
+        let config = ExecutorProcessConfig {
+            // Without one, the scheduler takes the address that the executor calls from.
+            external_host: (!ip.is_unspecified()).then(|| host.clone()),
+            bind_host: host,
+            port,
+            grpc_port,
+            scheduler_host: scheduler.host.clone(),
+            scheduler_port: scheduler.port,
+            vcores: self.slots.map_or(0, usize::from),
+            work_dir: Some(folder.path().to_string_lossy().into_owned()),
+            memory_pool_size: self.memory_limit.map(|bytes| bytes as u64),
+            executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
+            grpc_max_decoding_message_size: MOST_MESSAGE_BYTES,
+            grpc_max_encoding_message_size: MOST_MESSAGE_BYTES,
+            override_physical_codec: Some(Arc::new(codec)),
+            override_function_registry: Some(Arc::new((&*FUNCTIONS).into())),
+            override_execution_engine: Some(Arc::new(SealingEngine)),
+            ..ExecutorProcessConfig::default()
+        };
+        if let Err(cause) = Box::pin(start_executor_process(Arc::new(config))).await {
+            bail!(Cluster, "the executor of {scheduler} failed: {cause}");
+        }
+        Ok(())
+    }
+}

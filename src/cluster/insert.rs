@@ -1,0 +1,207 @@
+//! The writers of an insert, as a plan node, and the shuffle that gives each key to one of them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, BinaryArray, Int32Array, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field as ArrowField, Schema};
+use datafusion::common::internal_err;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
+};
+use futures::{StreamExt, TryStreamExt, stream};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use super::fitness::is_repeatable;
+use super::host::Host;
+use super::wire::{self, Pinned, Report};
+use crate::error::Error;
+use crate::paimon::bucket::{BucketFunction, BucketHasher};
+use crate::paimon::datum::Datum;
+use crate::paimon::schema::TableSchema;
+use crate::paimon::types::Field;
+use crate::tasks::on_heap;
+use crate::write::{Assignment, WriteContext};
+
+/// `rows` has the table's columns. The result has one row, a [`Report`], for each writer.
+pub(super) fn plan(
+    rows: Arc<dyn ExecutionPlan>,
+    assignment: &Assignment,
+    task: &TaskContext,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let (schema, writers) = (&assignment.state.schema, task.session_config().target_partitions());
+    let is_free = !schema.is_keyed() && schema.options.bucket()? < 0;
+    let input: Arc<dyn ExecutionPlan> = if is_free || rows.output_partitioning().partition_count() == 1 {
+        rows
+    } else {
+        match shuffle_key(schema, &rows.schema(), task)? {
+            key if key.is_empty() || !is_repeatable(&rows) => Arc::new(CoalescePartitionsExec::new(rows)),
+            key => shuffle(rows, key, writers)?,
+        }
+    };
+    let order = wire::Write { table: Pinned::of(&assignment.state)?, replaces: assignment.replaces };
+    Ok(Arc::new(WriteExec::new(input, order, None)))
+}
+
+/// The key becomes further columns, which a writer ignores: Ballista cannot send our function as part of a shuffle.
+fn shuffle(rows: Arc<dyn ExecutionPlan>, key: Vec<Arc<dyn PhysicalExpr>>, writers: usize) -> Result<Arc<dyn ExecutionPlan>> {
+    let schema = rows.schema();
+    let column = |index: usize, name: &str| Arc::new(Column::new(name, index)) as Arc<dyn PhysicalExpr>;
+    let own = schema.fields().iter().enumerate().map(|(index, field)| (column(index, field.name()), field.name().clone()));
+    let added = key.into_iter().enumerate().map(|(index, expr)| (expr, format!("__paimon_shuffle_{index}")));
+    let all: Vec<_> = own.chain(added).collect();
+    let key = all.iter().enumerate().skip(schema.fields().len()).map(|(index, (_, name))| column(index, name)).collect();
+    Ok(Arc::new(RepartitionExec::try_new(Arc::new(ProjectionExec::try_new(all, rows)?), Partitioning::Hash(key, writers))?))
+}
+
+/// Equal for all rows that one writer has to see. Empty if that is all rows.
+fn shuffle_key(schema: &TableSchema, rows: &Schema, task: &TaskContext) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
+    let (buckets, partition) = (schema.options.bucket()?, schema.partition_fields());
+    // Dynamic buckets are assigned from an index, which is one for each partition.
+    let key = if buckets > 1 { schema.bucket_fields()? } else { Vec::new() };
+    // The writer, not the plan, turns NULL into a default.
+    if schema.is_cross_partition() || partition.iter().chain(&key).any(|field| field.default_value.is_some()) {
+        return Ok(Vec::new());
+    }
+    let columns = |fields: &[Field]| {
+        let column = |field: &Field| {
+            let index = schema.position(&field.name)?;
+            Ok(Arc::new(Column::new(rows.field(index).name(), index)) as Arc<dyn PhysicalExpr>)
+        };
+        fields.iter().map(column).collect::<Result<Vec<_>>>()
+    };
+    let mut exprs = columns(&partition)?;
+    if !key.is_empty() {
+        let (args, options) = (columns(&key)?, Arc::clone(task.session_config().options()));
+        let function = BucketOf { key, buckets, function: schema.options.bucket_function()? };
+        exprs.push(Arc::new(ScalarFunctionExpr::try_new(Arc::new(function.into()), args, rows, options)?));
+    }
+    Ok(exprs)
+}
+
+/// A row's bucket. Shuffling by it, not by the key, keeps a bucket's rows in few files.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct BucketOf {
+    key: Vec<Field>,
+    buckets: i32,
+    function: BucketFunction,
+}
+
+impl BucketOf {
+    pub(super) fn behind(function: &ScalarUDF) -> Option<&Self> {
+        function.inner().downcast_ref()
+    }
+}
+
+impl ScalarUDFImpl for BucketOf {
+    fn name(&self) -> &str {
+        "paimon_bucket"
+    }
+
+    fn signature(&self) -> &Signature {
+        static ANY: std::sync::LazyLock<Signature> =
+            std::sync::LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+        &ANY
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Int32)
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let (columns, mut hasher) =
+            (ColumnarValue::values_to_arrays(&args.args)?, BucketHasher::new(self.function, self.key.clone()));
+        let bucket = |row| {
+            let key = columns.iter().map(|column| Datum::from_array(column, row)).collect::<Result<Vec<_>, _>>()?;
+            Ok(hasher.as_mut().map_or(0, |hasher| {
+                let hash = hasher.hash(&key);
+                hasher.bucket(hash, self.buckets)
+            }))
+        };
+        let buckets = (0..args.number_rows).map(bucket).collect::<Result<Vec<_>>>()?;
+        Ok(ColumnarValue::Array(Arc::new(Int32Array::from(buckets))))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct WriteExec {
+    input: Arc<dyn ExecutionPlan>,
+    pub order: wire::Write,
+    /// Only an executor has one.
+    host: Option<Arc<Host>>,
+    properties: Arc<PlanProperties>,
+}
+
+impl WriteExec {
+    pub(super) fn new(input: Arc<dyn ExecutionPlan>, order: wire::Write, host: Option<Arc<Host>>) -> Self {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(Arc::new(Schema::new(vec![ArrowField::new("report", DataType::Binary, false)]))),
+            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        Self { input, order, host, properties: Arc::new(properties) }
+    }
+}
+
+impl DisplayAs for WriteExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "PaimonWriteExec: table={}", self.order.table.name)
+    }
+}
+
+impl ExecutionPlan for WriteExec {
+    fn name(&self) -> &str {
+        "PaimonWriteExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        let Some(input) = children.pop() else { return internal_err!("a write needs an input") };
+        Ok(Arc::new(Self::new(input, self.order.clone(), self.host.clone())))
+    }
+
+    fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let Some(host) = self.host.clone() else { return internal_err!("this write runs only on executors") };
+        let context = WriteContext::new(&task.runtime_env(), task.session_config());
+        let (rows, order, schema) = (self.input.execute(partition, task)?, self.order.clone(), self.schema());
+        let write = async move {
+            let assignment = Assignment { state: host.open(&order.table).await?, replaces: order.replaces };
+            let (written, rows) = on_heap(|| assignment.write(rows.map_err(Error::from).boxed(), &context)).await?;
+            let report: ArrayRef =
+                Arc::new(BinaryArray::from_iter_values([Report::new(written, rows)?.encode_to_vec()]));
+            Ok(RecordBatch::try_new(schema, vec![report])?)
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(write))))
+    }
+}

@@ -1,0 +1,80 @@
+//! Ballista's scheduler, with our codec and functions.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
+use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use datafusion::execution::SessionStateBuilder;
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use tokio::net::TcpListener;
+
+use super::MOST_MESSAGE_BYTES;
+use super::codec::{Codec, FUNCTIONS};
+use super::executor::HEARTBEAT_SECONDS;
+use crate::error::{Result, error};
+
+/// Cuts plans into tasks and hands them to executors. It reads no table, so it needs no credentials.
+///
+/// It has no authentication: whoever reaches it can use the credentials of its executors.
+#[derive(Debug)]
+pub struct Scheduler {
+    listener: TcpListener,
+    address: SocketAddr,
+    executor_timeout: Duration,
+}
+
+impl Scheduler {
+    /// Starts listening. Requests wait until [`run`](Self::run) is called.
+    pub async fn bind(address: SocketAddr) -> Result<Self> {
+        let failed = |cause| error!(Cluster, "cannot listen on {address}: {cause}; choose another address");
+        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        Ok(Self {
+            address: listener.local_addr().map_err(failed)?,
+            listener,
+            executor_timeout: Duration::from_secs(30),
+        })
+    }
+
+    /// How long an executor may be silent before its work goes to others: 30 seconds by default, and at least 3.
+    #[must_use]
+    pub fn with_executor_timeout(self, executor_timeout: Duration) -> Self {
+        Self { executor_timeout, ..self }
+    }
+
+    /// Its address for clients and executors, as `df://host:port`, with the port that the system chose for port 0.
+    pub fn url(&self) -> String {
+        format!("df://{}", self.address)
+    }
+
+    /// Serves until the future is dropped.
+    pub async fn run(self) -> Result<()> {
+        let (address, timeout) = (self.address, self.executor_timeout.as_secs().max(3 * HEARTBEAT_SECONDS));
+        let config = SchedulerConfig {
+            external_host: if address.is_ipv6() { format!("[{}]", address.ip()) } else { address.ip().to_string() },
+            bind_port: address.port(),
+            task_distribution: TaskDistributionPolicy::RoundRobin,
+            executor_timeout_seconds: timeout,
+            no_executors_grace_period_seconds: timeout,
+            expire_dead_executor_interval_seconds: 1,
+            // A client fetches its result as fast as it prints or writes it.
+            finished_job_data_clean_up_interval_seconds: 3600,
+            grpc_server_max_decoding_message_size: MOST_MESSAGE_BYTES,
+            grpc_server_max_encoding_message_size: MOST_MESSAGE_BYTES,
+            grpc_client_max_message_size: MOST_MESSAGE_BYTES,
+            override_physical_codec: Some(Arc::new(Codec::default())),
+            override_session_builder: Some(Arc::new(|config| {
+                Ok(SessionStateBuilder::new_from_existing(FUNCTIONS.clone()).with_config(config).build())
+            })),
+            ..SchedulerConfig::default()
+        };
+        let serve = async {
+            let cluster = BallistaCluster::new_from_config(&config).await?;
+            let server = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
+            start_grpc_service_with_listener(self.listener, server).await
+        };
+        Box::pin(serve).await.map_err(|cause| error!(Cluster, "the scheduler on {address} failed: {cause}"))
+    }
+}

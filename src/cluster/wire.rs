@@ -1,0 +1,154 @@
+//! What is sent between processes, beside DataFusion's own messages. None of it is stored.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion_proto::protobuf::Schema;
+use prost::Message;
+
+use crate::avro::{Codec, Container, ContainerWriter, Decoded, Encoder, Value};
+use crate::error::{Error, Result, bail, error};
+use crate::paimon::index_manifest::IndexEntry;
+use crate::paimon::manifest::ManifestEntry;
+use crate::paimon::manifest_io::Entries;
+use crate::paimon::options::is_secret;
+use crate::paimon::schema::TableSchema;
+use crate::view::TableState;
+use crate::write::{IndexChanges, Written};
+
+/// A table at one version. The snapshot names the index of deletion vectors, and each file's entry its schema.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Pinned {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub root: String,
+    #[prost(string, tag = "3")]
+    pub branch_root: String,
+    /// JSON, without the options that hold secrets.
+    #[prost(bytes = "vec", tag = "4")]
+    pub schema: Vec<u8>,
+    /// JSON.
+    #[prost(bytes = "vec", optional, tag = "5")]
+    pub snapshot: Option<Vec<u8>>,
+}
+
+impl Pinned {
+    pub(super) fn of(state: &TableState) -> Result<Self> {
+        let (table, mut schema) = (&state.table, TableSchema::clone(&state.schema));
+        if !table.root.is_addressable() {
+            bail!(Unsupported, "table {} is in an object store that has no URL", table.name);
+        }
+        schema.options.0.retain(|key, value| !is_secret(key, value));
+        // Options that were left out must not get the defaults of an older version.
+        schema.version = TableSchema::VERSION;
+        Ok(Self {
+            name: table.name.to_string(),
+            root: table.root.to_string(),
+            branch_root: table.branch_root.to_string(),
+            schema: schema.to_json()?,
+            snapshot: state.snapshot.as_ref().map(|snapshot| snapshot.to_json()).transpose()?,
+        })
+    }
+}
+
+/// What all files of a scan have in common.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ScanHead {
+    #[prost(message, required, tag = "1")]
+    pub table: Pinned,
+    #[prost(message, required, tag = "2")]
+    pub output: Schema,
+    #[prost(uint64, repeated, tag = "3")]
+    pub projection: Vec<u64>,
+    /// Logical expressions, which only prune: the plan above the scan applies them.
+    #[prost(bytes = "bytes", repeated, tag = "4")]
+    pub filters: Vec<Bytes>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ScanPartition {
+    /// Each is a manifest whose files overlap with no file outside it.
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    pub parcels: Vec<Bytes>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Scan {
+    #[prost(message, required, tag = "1")]
+    pub head: ScanHead,
+    #[prost(message, repeated, tag = "2")]
+    pub partitions: Vec<ScanPartition>,
+    #[prost(uint64, optional, tag = "3")]
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Write {
+    #[prost(message, required, tag = "1")]
+    pub table: Pinned,
+    #[prost(bool, tag = "2")]
+    pub replaces: bool,
+}
+
+/// What one writer made.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Report {
+    #[prost(uint64, tag = "1")]
+    rows: u64,
+    #[prost(bytes = "bytes", tag = "2")]
+    files: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    changelog: Bytes,
+    #[prost(bytes = "bytes", tag = "4")]
+    added_index: Bytes,
+    #[prost(bytes = "bytes", tag = "5")]
+    removed_index: Bytes,
+    #[prost(bytes = "bytes", repeated, tag = "6")]
+    partitions: Vec<Bytes>,
+}
+
+impl Report {
+    pub(super) fn new(written: Written, rows: u64) -> Result<Self> {
+        let index = |entries: &[IndexEntry]| to_avro(IndexEntry::SCHEMA, entries, IndexEntry::encode);
+        Ok(Self {
+            rows,
+            files: to_manifest(&written.files)?,
+            changelog: to_manifest(&written.changelog)?,
+            added_index: index(&written.index.added)?,
+            removed_index: index(&written.index.removed)?,
+            partitions: written.partitions.into_iter().collect(),
+        })
+    }
+
+    pub(super) fn open(self) -> Result<(Written, u64)> {
+        let index = IndexChanges {
+            added: from_avro(self.added_index, IndexEntry::decode)?,
+            removed: from_avro(self.removed_index, IndexEntry::decode)?,
+        };
+        let (files, changelog) = (from_manifest(self.files)?, from_manifest(self.changelog)?);
+        Ok((Written { files, changelog, index, partitions: self.partitions.into_iter().collect() }, self.rows))
+    }
+}
+
+pub(super) fn to_manifest(entries: &[Arc<ManifestEntry>]) -> Result<Bytes> {
+    to_avro(&ManifestEntry::schema(), entries, |entry, out| entry.encode(out))
+}
+
+pub(super) fn from_manifest(bytes: Bytes) -> Result<Entries> {
+    from_avro(bytes, |value| ManifestEntry::decode(value).map(Arc::new))
+}
+
+fn to_avro<T>(schema: &str, records: &[T], encode: impl Fn(&T, &mut Encoder)) -> Result<Bytes> {
+    let mut container = ContainerWriter::new(schema, Codec::Zstandard, &[]);
+    records.iter().try_for_each(|record| container.append(|out| encode(record, out)))?;
+    Ok(container.finish()?.into())
+}
+
+fn from_avro<T>(bytes: Bytes, decode: impl FnMut(Value) -> Decoded<T>) -> Result<Vec<T>> {
+    Container::open(bytes).and_then(|container| container.records(decode)).map_err(garbled)
+}
+
+pub(super) fn garbled(cause: impl std::fmt::Display) -> Error {
+    error!(Cluster, "a message within the cluster cannot be read ({cause}); run the same version on all machines")
+}

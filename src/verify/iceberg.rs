@@ -1,0 +1,161 @@
+//! The files of the newest Iceberg metadata, and whether it shows the table's rows.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::MemoryPool;
+
+use super::{Audit, Need};
+use crate::error::{ErrorKind, Result};
+use crate::iceberg::metadata::{MAIN_REF, MetadataFolder, Snapshot, TableMetadata};
+use crate::paimon::table::Table;
+use crate::publish::{COMMIT_IDENTITY, Settings, metadata_folders};
+use crate::storage::Location;
+use crate::tasks::concurrently;
+use crate::view::{Levels, Published, TableState};
+
+pub(super) async fn check(table: &Table, pool: &Arc<dyn MemoryPool>, audit: &mut Audit) -> Result<()> {
+    let need = |arguments: &str| Need {
+        by: "the Iceberg metadata".into(),
+        advice: format!("run CALL sys.publish_iceberg(table => '{}'{arguments})", table.name).into(),
+    };
+    let (publish, rebuild) = (need(""), need(", rebuild => true"));
+    // Where the table itself cannot be read, that is reported already.
+    let state = unless_unreadable(TableState::latest(table).await)?;
+    let own = state.as_ref().filter(|state| state.snapshot.is_some()).map(|state| Settings::of_table(&state.schema));
+    let own = own.transpose()?.flatten().map(|settings| settings.folder(&table.root)).transpose()?;
+    for folder in metadata_folders(table) {
+        let Some(version) = folder.newest_version().await? else {
+            if own.as_ref() == Some(&folder) {
+                audit.report(
+                    "stale",
+                    &folder.0,
+                    "the table's options ask for Iceberg metadata, and there is none".to_owned(),
+                    &publish,
+                );
+            }
+            continue;
+        };
+        let (file, hint) = (folder.version_file(version)?, folder.hint_file()?);
+        if hint.read_if_exists().await?.is_none_or(|text| text != version.to_string()) {
+            audit.report("stale", &hint, format!("it does not name the newest version, {version}"), &publish);
+        }
+        let Some(metadata) = audit.read(&file, &publish, folder.read(version).await)? else { continue };
+        for snapshot in metadata.snapshots.iter().rev() {
+            check_files(table, &folder, snapshot, &rebuild, audit).await?;
+        }
+        let Some(state) = &state else { continue };
+        if let Some(lag) = unless_unreadable(lag(state, &metadata).await)?.flatten() {
+            audit.report("stale", &file, lag, &publish);
+        } else {
+            for (file, difference) in
+                unless_unreadable(differences(state, &metadata, pool, &rebuild, audit).await)?.unwrap_or_default()
+            {
+                audit.report("differs", &file, difference, &rebuild);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn unless_unreadable<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+async fn check_files(
+    table: &Table,
+    folder: &MetadataFolder,
+    snapshot: &Snapshot,
+    need: &Need,
+    audit: &mut Audit,
+) -> Result<()> {
+    let (store, cache) = (&folder.0, &table.cache);
+    let list = store.resolve(&snapshot.manifest_list)?;
+    for manifest in audit.read(&list, need, snapshot.manifests(store, cache).await)?.unwrap_or_default().iter() {
+        let file = store.resolve(&manifest.path)?;
+        if !audit.files.contains_key(&file) {
+            for entry in
+                audit.read(&file, need, manifest.live_entries(store, &[], cache).await)?.unwrap_or_default().iter()
+            {
+                audit.note(&store.resolve(&entry.file.path)?, Some(entry.file.file_size as u64), need);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What the metadata has not caught up with.
+async fn lag(state: &TableState, metadata: &TableMetadata) -> Result<Option<String>> {
+    let (shown, newest) = (metadata.current_snapshot_id.unwrap_or_default(), state.snapshot_id().unwrap_or_default());
+    let identity = metadata.current_snapshot().and_then(|snapshot| snapshot.summary.get(COMMIT_IDENTITY));
+    let refs = metadata.refs.iter().filter(|(name, _)| *name != MAIN_REF);
+    let refs: BTreeMap<_, _> = refs.map(|(name, reference)| (name.clone(), reference.snapshot_id)).collect();
+    let tags = state.table.tags().await?.into_iter().filter(|(name, tag)| name != MAIN_REF && tag.id <= newest);
+    Ok(if shown != newest {
+        Some(format!("it shows snapshot {shown}, and the table is at snapshot {newest}"))
+    } else if identity.zip(state.snapshot.as_ref()).is_some_and(|(shown, newest)| *shown != newest.identity()) {
+        Some(format!("it shows a snapshot {shown} that was rolled back"))
+    } else if metadata.current_schema_id != state.schema.id {
+        Some(format!("it has schema {}, and the table has schema {}", metadata.current_schema_id, state.schema.id))
+    } else {
+        (refs != tags.map(|(name, tag)| (name, tag.id)).collect()).then(|| "its tags are not the table's".to_owned())
+    })
+}
+
+/// The data files whose rows an Iceberg reader of the newest snapshot gets wrong.
+async fn differences(
+    state: &TableState,
+    metadata: &TableMetadata,
+    pool: &Arc<dyn MemoryPool>,
+    need: &Need,
+    audit: &mut Audit,
+) -> Result<Vec<(Location, String)>> {
+    let (table, fields) = (&state.table, &state.schema.fields);
+    let (name, store, cache, snapshot) = (&table.name, &table.root, &table.cache, metadata.current_snapshot());
+    let published = Published { name, metadata, snapshot, fields, store, cache }.view().await?;
+    let mut published: HashMap<_, _> = published.files.iter().map(|file| (&file.data.location, &file.data)).collect();
+    let (lowest, mut differences) =
+        (Settings::of_metadata(&state.schema, metadata)?.lowest_published_level(&state.schema)?, Vec::new());
+
+    let mut shown = Vec::new();
+    for file in &state.view(Levels::Readable).await?.files {
+        match file.entry() {
+            Some(entry) if published.contains_key(&file.data.location) => shown.push(Arc::clone(entry)),
+            Some(entry) if entry.level >= lowest => {
+                differences.push((file.data.location.clone(), "the Iceberg metadata lacks it".to_owned()))
+            }
+            _ => {}
+        }
+    }
+    let view = state.view_of_entries(shown).await?;
+    for bucket in &view.buckets {
+        let files = &view.files[bucket.files.clone()];
+        let stored = concurrently(files.iter().map(|file| async { Ok(file.data.stored_deletes(cache).await) })).await?;
+        let mut hidden = Vec::new();
+        for (file, stored) in files.iter().zip(stored) {
+            hidden.push(audit.vector(&file.data, need, stored)?);
+        }
+        for (overlap, merge) in bucket.overlaps.iter().zip(view.merge(pool).iter().cycle()) {
+            let resolved = merge.resolve(&overlap.section).await?;
+            let places = hidden.iter_mut().skip(overlap.files.start - bucket.files.start);
+            places.zip(&resolved.hidden).for_each(|(place, resolved)| *place = Some(Arc::clone(resolved)));
+        }
+        for (file, hidden) in files.iter().zip(hidden) {
+            let Some(theirs) = published.remove(&file.data.location) else { continue };
+            let their_hidden = audit.vector(theirs, need, theirs.stored_deletes(cache).await)?;
+            if (theirs.rows, theirs.size) != (file.data.rows, file.data.size) {
+                differences.push((
+                    theirs.location.clone(),
+                    "the Iceberg metadata gives it another size or row count".to_owned(),
+                ));
+            } else if hidden.zip(their_hidden).is_some_and(|(ours, theirs)| ours != theirs) {
+                differences.push((theirs.location.clone(), "the Iceberg metadata hides other rows of it".to_owned()));
+            }
+        }
+    }
+    differences.extend(published.into_keys().map(|file| (file.clone(), "only the Iceberg metadata has it".to_owned())));
+    Ok(differences)
+}

@@ -1,0 +1,82 @@
+//! An insert whose files other processes write. Only what they report is committed, so a repeated task adds nothing.
+
+use std::collections::HashSet;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
+
+use super::data_files::FileFactory;
+use super::writer::Written;
+use crate::error::{Result, bail};
+use crate::tasks::concurrently;
+use crate::view::TableState;
+
+/// What every writer of one insert is told.
+#[derive(Debug, Clone)]
+#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+pub(crate) struct Assignment {
+    pub state: TableState,
+    /// Whether every partition that gets a row starts empty.
+    pub replaces: bool,
+}
+
+/// Runs the writers. It is an extension of the session's configuration.
+pub(crate) trait Delegate: Debug + Send + Sync {
+    /// `None` when the rows of this plan have to be written here.
+    fn writers(&self, rows: &Arc<dyn ExecutionPlan>, task: &Arc<TaskContext>) -> Option<Writers>;
+}
+
+/// Gives the files that were written, and the number of input rows.
+pub(crate) type Writers = Box<dyn FnOnce(Assignment) -> BoxFuture<'static, Result<(Written, u64)>> + Send>;
+
+impl Assignment {
+    /// Writes one part of the input. The files stay, for the process that commits.
+    #[cfg(feature = "cluster")]
+    pub(crate) async fn write(
+        &self,
+        mut input: crate::files::BatchStream,
+        context: &super::WriteContext,
+    ) -> Result<(Written, u64)> {
+        let (factory, maker) =
+            (FileFactory::new(&self.state, context)?, super::rows::RecordMaker::new(&self.state.schema)?);
+        let (mut writer, mut rows) = (super::writer::TableWriter::new(&self.state, &factory, self.replaces).await?, 0);
+        while let Some(batch) = futures::TryStreamExt::try_next(&mut input).await? {
+            rows += batch.num_rows() as u64;
+            writer.write(maker.make(&batch, None)?).await?;
+        }
+        let written = writer.finish().await?;
+        factory.staging.release();
+        Ok((written, rows))
+    }
+}
+
+/// Makes the files the factory's own, and checks that they are where readers will look.
+pub(super) async fn adopt(written: &Written, factory: &FileFactory) -> Result<()> {
+    let data =
+        written.files.iter().chain(&written.changelog).map(|entry| Ok((factory.location(entry)?, entry.file_size)));
+    let index = written.index.added.iter().map(|entry| Ok((factory.paths.index_file(entry)?, entry.file_size)));
+    let files = data.chain(index).collect::<Result<Vec<_>>>()?;
+    factory.staging.add(files.iter().map(|(file, _)| file.clone()));
+    let indexed: HashSet<(&Bytes, i32)> =
+        written.index.added.iter().map(|entry| (&entry.partition, entry.bucket)).collect();
+    if indexed.len() < written.index.added.len() {
+        bail!(
+            Engine,
+            "two executors assigned keys to one bucket; nothing was committed, so run it without the cluster"
+        );
+    }
+    let check = files.iter().map(|(file, size)| async move {
+        if file.head().await?.is_none_or(|found| found.size != *size as u64) {
+            bail!(
+                Storage,
+                "an executor wrote {file}, but it is not there; nothing was committed, so give all machines the same storage at that path"
+            );
+        }
+        Ok(())
+    });
+    concurrently(check).await.map(drop)
+}

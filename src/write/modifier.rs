@@ -1,0 +1,122 @@
+//! Turns the rows of an `UPDATE`, `DELETE` or `MERGE` into records and removals.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array, RecordBatch};
+use datafusion::arrow::compute::{filter_record_batch, nullif};
+use datafusion::arrow::datatypes::Int8Type;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+
+use super::context::WriteContext;
+use super::removal::Removals;
+use super::routing::Projection;
+use super::rows::RecordMaker;
+use crate::cache::Fingerprint;
+use crate::error::{Error, Result, bail, error};
+use crate::merge::MergeRules;
+use crate::paimon::schema::row_kind::{DELETE, INSERT, is_retraction};
+use crate::view::TableState;
+
+pub(super) struct Modifier {
+    columns: usize,
+    pub removals: Removals,
+    keyed: Option<KeyedModifier>,
+}
+
+struct KeyedModifier {
+    rules: Arc<MergeRules>,
+    key: Projection,
+    changed: HashSet<Fingerprint>,
+    memory: MemoryReservation,
+}
+
+fn matched_twice() -> Error {
+    error!(
+        Invalid,
+        "several source rows match one row of the table, so the result would depend on their order; make the source unique on the join columns"
+    )
+}
+
+impl Modifier {
+    pub(super) fn new(state: &TableState, context: &WriteContext) -> Result<Self> {
+        let schema = &state.schema;
+        let keyed = || {
+            let (key, memory) = (
+                Projection::new(schema.fields_named(&schema.primary_keys)?)?,
+                MemoryConsumer::new("PaimonChangedKeys").register(context.pool()),
+            );
+            Result::<_>::Ok(KeyedModifier { rules: MergeRules::new(schema)?, key, changed: HashSet::new(), memory })
+        };
+        Ok(Self {
+            columns: schema.fields.len(),
+            removals: Removals::default(),
+            keyed: schema.is_keyed().then(keyed).transpose()?,
+        })
+    }
+
+    pub(super) fn records(&mut self, batch: &RecordBatch, maker: &RecordMaker) -> Result<RecordBatch> {
+        let kinds = batch.column(self.columns).as_primitive::<Int8Type>();
+        if let Some(keyed) = &mut self.keyed {
+            keyed.check(batch, kinds, &batch.columns()[self.columns + 1..])?;
+            return keyed.blank_deletes(maker.make(batch, Some(kinds))?);
+        }
+        if !self.removals.note(batch) {
+            return Err(matched_twice());
+        }
+        maker.make(&filter_record_batch(batch, &BooleanArray::from_unary(kinds, |kind| kind != DELETE))?, None)
+    }
+}
+
+impl KeyedModifier {
+    fn check(&mut self, batch: &RecordBatch, kinds: &Int8Array, old_key: &[ArrayRef]) -> Result<()> {
+        // Only `MERGE` can meet a row twice or assign to a key, and only it passes the old keys.
+        if old_key.is_empty() {
+            return Ok(());
+        }
+        self.memory.try_grow(2 * size_of::<Fingerprint>() * batch.num_rows())?;
+        let (old, new) = (self.key.rows_of(old_key)?, self.key.rows(batch)?);
+        for row in (0..batch.num_rows()).filter(|row| kinds.value(*row) != INSERT) {
+            if old.row(row) != new.row(row) {
+                bail!(
+                    Invalid,
+                    "an update would change a row's primary key; delete the row and insert a new one instead"
+                );
+            }
+            if !self.changed.insert(Fingerprint::of(old.row(row).data())) {
+                return Err(matched_twice());
+            }
+        }
+        Ok(())
+    }
+
+    /// Engines that compute rows start a deleted key again from its delete record, so that carries no values.
+    fn blank_deletes(&self, records: RecordBatch) -> Result<RecordBatch> {
+        let is_delete = BooleanArray::from_unary(
+            records.column(records.num_columns() - 1).as_primitive::<Int8Type>(),
+            is_retraction,
+        );
+        if self.rules.engine.picks_a_stored_row() || is_delete.true_count() == 0 {
+            return Ok(records);
+        }
+        let (schema, removing) = (&self.rules.schema, self.rules.removing_sequences());
+        let lacks_sequence =
+            |row| removing.iter().all(|name| records.column_by_name(name).is_some_and(|column| column.is_null(row)));
+        if let Some(name) = removing.first().filter(|_| is_delete.values().set_indices().any(lacks_sequence)) {
+            bail!(
+                Invalid,
+                "a row whose \"{name}\" is NULL cannot be deleted from this partial-update table; set that column first"
+            );
+        }
+        let mut columns = records.columns().to_vec();
+        for (column, field) in columns.iter_mut().zip(&schema.fields) {
+            let is_needed = self.rules.sequence.contains(field)
+                || removing.contains(&&field.name)
+                || schema.partition_keys.contains(&field.name);
+            if field.data_type.nullable && !is_needed && !schema.primary_keys.contains(&field.name) {
+                *column = nullif(column, &is_delete)?;
+            }
+        }
+        Ok(RecordBatch::try_new(records.schema(), columns)?)
+    }
+}

@@ -1,0 +1,82 @@
+//! One wrong bit anywhere gives rows or an error that names a file: never a panic or a hang.
+//!
+//! `FLIPS=500` tries more places in each file.
+
+use std::fs;
+use std::time::Duration;
+
+use datafusion_paimon::{Error, ErrorKind};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use crate::folders::files_under;
+use crate::support::{Warehouse, rows, run, text, try_rows};
+
+/// Where `has_checksum` accepts a file and a place in it, a query must also never return other rows.
+async fn flip(warehouse: &Warehouse, folder: &str, sql: &str, has_checksum: fn(&str, &[u8], usize) -> bool) {
+    let flips = std::env::var("FLIPS").map_or(8, |count| count.parse().unwrap());
+    let (expected, mut random) = (rows(&warehouse.session_with_ice().await, sql).await, StdRng::seed_from_u64(flips));
+    let (mut faults, mut noticed) = (Vec::new(), 0);
+    for file in files_under(&warehouse.folder(folder)) {
+        let intact = fs::read(&file).unwrap();
+        for _ in 0..flips {
+            let (at, bit, mut bytes) =
+                (random.random_range(0..intact.len()), random.random_range(0..8), intact.clone());
+            bytes[at] ^= 1 << bit;
+            fs::write(&file, bytes).unwrap();
+            let session = warehouse.session_with_ice().await;
+            let outcome = tokio::time::timeout(Duration::from_secs(120), try_rows(&session, sql)).await;
+            let fault = match outcome.unwrap_or_else(|_| panic!("{file:?}, byte {at}, bit {bit}: it hangs")) {
+                Ok(found) => {
+                    (found != expected && has_checksum(text(&file), &intact, at)).then(|| format!("{found:?}"))
+                }
+                Err(error) => {
+                    noticed += 1;
+                    let is_ours = Error::find_in(&error).is_some_and(|ours| ours.kind() != ErrorKind::Engine);
+                    // A schema with another name or type is a valid schema, of which the query is wrong.
+                    let is_schema = text(&file).contains("/schema/") || text(&file).ends_with(".json");
+                    let message = error.to_string();
+                    (message.contains("panic") || !(is_schema || (is_ours && message.contains('/')))).then_some(message)
+                }
+            };
+            faults.extend(fault.map(|fault| format!("{file:?}, byte {at}, bit {bit}: {fault}")));
+        }
+        fs::write(&file, intact).unwrap();
+    }
+    assert!(noticed > 0 && faults.is_empty(), "{faults:#?}");
+}
+
+fn is_in_an_avro_block(bytes: &[u8], at: usize) -> bool {
+    let sync_marker = &bytes[bytes.len() - 16..];
+    bytes.starts_with(b"Obj")
+        && bytes.windows(16).position(|window| window == sync_marker).is_some_and(|first| at >= first)
+}
+
+#[tokio::test]
+async fn in_tables_of_other_writers() {
+    for table in ["spark.append_vectors32", "spark.keyed_partial", "spark.append_nested"] {
+        let sql = format!("SELECT * FROM {table}");
+        flip(&Warehouse::with(&[table]), table, &sql, |path, _, _| path.contains("/index/") || path.ends_with("EST"))
+            .await;
+    }
+}
+
+async fn own_table() -> Warehouse {
+    let warehouse = Warehouse::with(&[]);
+    let script = "CREATE TABLE t (k INT PRIMARY KEY, s STRING) WITH ('metadata.iceberg.storage' = 'hadoop-catalog',
+        'metadata.iceberg.format-version' = '3', 'metadata.iceberg.visibility' = 'latest', 'metadata.iceberg.previous-versions-max' = '0');
+        INSERT INTO t SELECT value, 'old ' || value FROM range(50); UPDATE t SET s = 'new' WHERE k % 7 = 0";
+    run(&warehouse.session().await, script).await;
+    warehouse
+}
+
+#[tokio::test]
+async fn in_a_table_of_ours() {
+    let sql = "SELECT * FROM t WHERE k < 40";
+    flip(&own_table().await, "default.t", sql, |_, bytes, at| is_in_an_avro_block(bytes, at)).await;
+}
+
+#[tokio::test]
+async fn in_iceberg_metadata() {
+    flip(&own_table().await, "iceberg", "SELECT * FROM ice.default.t", |path, _, _| path.ends_with(".puffin")).await;
+}
