@@ -66,13 +66,20 @@ impl Error {
     pub(crate) fn behind(error: &DataFusionError) -> Self {
         match (Self::find_in(error), error.find_root()) {
             (Some(ours), _) => ours.clone(),
-            (None, DataFusionError::ResourcesExhausted(_)) => Self::new(ErrorKind::OutOfMemory, error.strip_backtrace()),
+            (None, DataFusionError::ResourcesExhausted(_)) => {
+                Self::new(ErrorKind::OutOfMemory, error.strip_backtrace())
+            }
             (None, _) => Self::new(ErrorKind::Engine, error.strip_backtrace()),
         }
     }
 
     pub(crate) fn context(self, context: impl Display) -> Self {
         Self::new(self.kind, format!("{context}: {}", self.message))
+    }
+
+    /// Whether a file is missing or damaged, as opposed to out of reach.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        matches!(self.kind, ErrorKind::NotFound | ErrorKind::Damaged)
     }
 
     /// Adds the advice to an error of kind [`ErrorKind::InDoubt`].

@@ -69,6 +69,10 @@ pub mod geometry {
     pub use crate::geo::{field, from_geometries, to_geometries, to_wkt};
 }
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
+
 pub use catalog::{OpenOptions, PaimonCatalog, PaimonTable, PaimonTableFactory};
 pub use error::{Error, ErrorKind, Result};
 pub use publish::Publication;

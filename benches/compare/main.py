@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import chart
+import growth
 import metadata
 import remote
 import scans
@@ -14,7 +15,8 @@ from sides import Programs, build_worker
 
 # These run on each writer's tables, and the others on the first one's.
 QUERIES = [scans.tpch, scans.vectors, scans.keyed, scans.commit, scans.lookups, scans.engines, remote.s3]
-PARTS = {part.__name__: part for part in [*QUERIES, metadata.plan, writes.load, writes.compact, metadata.publish]}
+OTHERS = [metadata.plan, writes.load, writes.compact, metadata.publish, growth.growth]
+PARTS = {part.__name__: part for part in [*QUERIES, *OTHERS]}
 WRITERS = ["java", "ours"]
 
 

@@ -11,7 +11,9 @@ from pypaimon_rust.datafusion import PaimonCatalog, SQLContext
 
 def plan(folder: str, partition: str = "") -> list[Any]:
     table = Path(folder)
-    reader = PaimonCatalog({"warehouse": str(table.parent.parent)}).get_table(f"default.{table.name}").new_read_builder()
+    reader = (
+        PaimonCatalog({"warehouse": str(table.parent.parent)}).get_table(f"default.{table.name}").new_read_builder()
+    )
     if partition:
         reader = reader.with_filter({"method": "equal", "field": "p", "literals": [int(partition)]})
     return [reader.new_scan().plan()]

@@ -78,7 +78,8 @@ def java_command(source: str) -> list[str | Path]:
 
 
 def build_worker() -> Path:
-    command = ["cargo", "build", "--release", "--example", "worker", "--message-format=json-render-diagnostics"]
+    command = ["cargo", "build", "--release", "--example=worker", "--no-default-features", "--features=shell"]
+    command.append("--message-format=json-render-diagnostics")
     messages = subprocess.run(command, cwd=HERE, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
     built = (message for message in map(json.loads, messages) if message.get("target", {}).get("name") == "worker")
     return Path(next(built)["executable"])

@@ -55,7 +55,9 @@ def emptied(folder: Path) -> Path:
 
 def copy_table(source: Path, target: Path, options: dict[str, str] | None = None) -> Path:
     """Data files are shared by hard links."""
-    shutil.copytree(source, target, copy_function=lambda a, b: (os.link if a.endswith(".parquet") else shutil.copy)(a, b))
+    shutil.copytree(
+        source, target, copy_function=lambda a, b: (os.link if a.endswith(".parquet") else shutil.copy)(a, b)
+    )
     file = target / "schema" / "schema-0"
     schema = json.loads(file.read_text())
     schema["options"] |= options or {}
@@ -105,8 +107,11 @@ def warehouse(programs: Programs, data: Path, scale: float, writer: str) -> Path
         layout = {"parquet.block.size": str(8 << 20)} if writer == "java" else {}
         with programs.ours() as ours:
             ours.sql(*open_paimon(folder))
-            for name, options in ({table: {} for table in TPCH} | LINEITEMS).items():
-                ours.sql(create_table(name, files / f"{name if name in TPCH else 'lineitem'}.parquet", layout | options))
+            for name in [*TPCH, *LINEITEMS]:
+                options = LINEITEMS.get(name, {})
+                ours.sql(
+                    create_table(name, files / f"{name if name in TPCH else 'lineitem'}.parquet", layout | options)
+                )
             if writer == "java":
                 load_with_java(folder, scale)
             else:

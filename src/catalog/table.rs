@@ -144,8 +144,7 @@ impl PaimonTable {
     }
 
     pub(crate) fn name_in(&self, error: Error) -> Error {
-        let name = format!("table {}", self.handle.name);
-        if error.to_string().contains(&name) { error } else { error.context(name) }
+        self.handle.name_in(error)
     }
 
     /// The state that this query reads. It stays the same while the returned pin is held.

@@ -128,19 +128,19 @@ impl PaimonCatalog {
         branch.map_or_else(|| Ok(table.clone()), |branch| table.on_branch(branch))
     }
 
-    /// The database and table that are listed under these names in some case, or else the names as they are.
-    pub(crate) async fn in_any_case(&self, database: &str, name: &str) -> Result<(String, String)> {
-        self.refresh().await?;
-        let listed = |name: &str, known: Vec<String>| {
-            let alike = known
-                .iter()
-                .find(|known| *known == name)
-                .or_else(|| known.iter().find(|known| known.to_lowercase() == name.to_lowercase()));
-            alike.map_or(name, String::as_str).to_owned()
-        };
-        let database = listed(database, self.schema_names());
-        let name = listed(name, self.listed_tables(&database).into_iter().collect());
-        Ok((database, name))
+    /// The database and table that the last refresh listed under these names in some case, or else the names as they are.
+    pub(crate) fn in_any_case(&self, database: &str, name: &str) -> (String, String) {
+        fn alike<'a>(name: &str, mut among: impl Iterator<Item = &'a String> + Clone) -> String {
+            let lower = name.to_lowercase();
+            let exact = among.clone().find(|known| *known == name);
+            exact
+                .or_else(|| among.find(|known| known.to_lowercase() == lower))
+                .cloned()
+                .unwrap_or_else(|| name.to_owned())
+        }
+        let database = alike(database, self.schema_names().iter());
+        let name = alike(name, self.0.listing.lock().get(&database).into_iter().flatten());
+        (database, name)
     }
 
     pub(crate) async fn no_such_database(&self, database: &str) -> Error {

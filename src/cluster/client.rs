@@ -21,7 +21,8 @@ use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion::prelude::SessionContext;
 
 use super::codec::remote_task;
-use super::dispatch::{ClusterExec, RemoteWriters, settings};
+use super::dispatch::{ClusterExec, RemoteWriters};
+use super::settings::settings;
 use super::{Address, fitness, scan, stages};
 use crate::error::Error;
 use crate::scan::Outline;

@@ -3,11 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ballista_core::config::{BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, BallistaConfig};
 use ballista_core::execution_plans::execute_physical_plan;
 use ballista_core::extension::SessionConfigExt;
 use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::common::config::{ConfigOptions, Extensions};
 use datafusion::common::internal_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
@@ -18,45 +16,20 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
-use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
-use futures::{FutureExt, TryStreamExt, stream};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use prost::Message;
 
 use super::codec::Codec;
+use super::settings::submitted;
 use super::wire::{Report, garbled};
-use super::{Address, MOST_MESSAGE_BYTES, failure, insert};
-use crate::error::bail;
+use super::{Address, failure, fitness, insert};
+use crate::error::{Error, ErrorKind, bail, error};
 use crate::write::{Delegate, Writers, Written};
 
-/// Turns off what works only within one process.
-fn restrict(options: &mut ConfigOptions) {
-    let optimizer = &mut options.optimizer;
-    optimizer.enable_round_robin_repartition = false;
-    optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-    optimizer.enable_dynamic_filter_pushdown = false;
-    optimizer.enable_join_dynamic_filter_pushdown = false;
-    optimizer.enable_topk_dynamic_filter_pushdown = false;
-    optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    // As in Ballista's defaults: only a sort-merge join spills.
-    optimizer.prefer_hash_join = false;
-    optimizer.repartition_joins = true;
-    options.execution.target_partitions = options.execution.target_partitions.max(2);
-    // A partition has to give the same rows when it runs again.
-    options.execution.enable_file_stream_work_stealing = false;
-}
-
-/// What goes to the cluster. An application's own extensions stay here, because they can hold secrets.
-pub(super) fn settings(options: &ConfigOptions) -> SessionConfig {
-    let mut options = options.clone();
-    restrict(&mut options);
-    options.extensions = Extensions::new();
-    SessionConfig::from(options)
-        .with_option_extension(BallistaConfig::default())
-        .with_ballista_grpc_client_max_message_size(MOST_MESSAGE_BYTES as usize)
-        // The scheduler would choose joins again, without the statistics and checks of the client.
-        .set_usize(BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, 0)
-}
+/// How often a job is sent, if executors keep getting lost.
+const ATTEMPTS: usize = 3;
 
 #[derive(Debug, Clone)]
 pub(super) struct ClusterExec {
@@ -77,12 +50,27 @@ impl ClusterExec {
         Self { scheduler, plan, properties: Arc::new(properties) }
     }
 
-    async fn run(self, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let Self { scheduler, plan, .. } = self;
-        scheduler.wait_for_executor().await?;
-        let (config, codec, session) = (settings(task.session_config().options()), Codec::default(), task.session_id());
-        let (url, ballista) = (scheduler.http(), config.ballista_config());
-        execute_physical_plan::<PhysicalPlanNode>(url, &ballista, plan, &codec, session, config).await
+    /// Fails here, not in the stream, unless the failure comes after the first rows.
+    async fn attempt(&self, task: &TaskContext) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let (config, codec) = (submitted(task.session_config().options()), Codec::default());
+        let (url, ballista, plan) = (self.scheduler.http(), config.ballista_config(), Arc::clone(&self.plan));
+        let job = execute_physical_plan::<PhysicalPlanNode>(url, &ballista, plan, &codec, task.session_id(), config);
+        let mut batches = job.await.map_err(failure::explain)?.map_err(failure::explain);
+        Ok(stream::iter(batches.try_next().await?.map(Ok)).chain(batches).boxed())
+    }
+
+    async fn run(self, task: Arc<TaskContext>) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        self.scheduler.wait_for_executor().await?;
+        let is_lost = |error: &_| Error::find_in(error).is_some_and(|error| error.kind() == ErrorKind::Cluster);
+        for _ in 1..ATTEMPTS {
+            match self.attempt(&task).await {
+                Err(error) if is_lost(&error) && self.scheduler.is_ready().await.unwrap_or_default() => {
+                    log::warn!("the statement starts again, because the cluster lost a part of its work");
+                }
+                outcome => return outcome,
+            }
+        }
+        self.attempt(&task).await
     }
 }
 
@@ -119,7 +107,7 @@ impl ExecutionPlan for ClusterExec {
     }
 
     fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let batches = stream::once(self.clone().run(task)).try_flatten().map_err(failure::explain);
+        let batches = stream::once(self.clone().run(task)).try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }
@@ -135,6 +123,10 @@ impl Delegate for RemoteWriters {
         Some(Box::new(move |assignment| {
             let write = async move {
                 let plan = insert::plan(plan, &assignment, &task)?;
+                // The writers' shuffle is new, and the scheduler optimizes what lies below one.
+                fitness::check_stages(Arc::clone(&plan), &task).map_err(|reason| {
+                    error!(Unsupported, "{reason}; nothing was committed, so run this insert without the cluster")
+                })?;
                 let expected = plan.output_partitioning().partition_count();
                 let batches: Vec<RecordBatch> =
                     ClusterExec::new(scheduler, plan).execute(0, task)?.try_collect().await?;

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use ballista_core::config::TaskSchedulingPolicy;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 
 use super::codec::{Codec, FUNCTIONS};
@@ -13,8 +14,6 @@ use super::host::Host;
 use super::{Address, MOST_MESSAGE_BYTES};
 use crate::catalog::OpenOptions;
 use crate::error::{Result, bail, error};
-
-pub(super) const HEARTBEAT_SECONDS: u64 = 1;
 
 /// Runs a scheduler's tasks. It opens tables with its own credentials.
 #[derive(Debug, Clone)]
@@ -28,7 +27,7 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// For the scheduler at `df://host:port`. It listens on free ports of loopback.
+    /// For the scheduler at `df://host:port`. It listens on a free port of loopback.
     pub fn new(scheduler: impl Into<String>) -> Self {
         Self {
             scheduler: scheduler.into(),
@@ -40,7 +39,7 @@ impl Executor {
         }
     }
 
-    /// Listens on this port and the next, or for port 0 on two free ones. Clients and other executors connect too.
+    /// Where clients and other executors fetch its results. Port 0 takes a free one.
     #[must_use]
     pub fn with_address(self, address: SocketAddr) -> Self {
         Self { address, ..self }
@@ -70,22 +69,19 @@ impl Executor {
         Self { work_dir: Some(folder.into()), ..self }
     }
 
-    fn ports(&self) -> Result<[u16; 2]> {
-        let first = self.address.port();
-        let bind = |port| {
-            let address = SocketAddr::new(self.address.ip(), port);
-            let failed = |cause| error!(Cluster, "cannot listen on {address}: {cause}; choose another address");
-            let listener = TcpListener::bind(address).map_err(failed)?;
-            Result::<_>::Ok((listener.local_addr().map_err(failed)?.port(), listener))
-        };
-        Ok([bind(first)?, bind(if first == 0 { 0 } else { first.saturating_add(1) })?].map(|(port, _)| port))
+    fn port(&self) -> Result<u16> {
+        let address = self.address;
+        let bound = TcpListener::bind(address).and_then(|listener| listener.local_addr());
+        Ok(bound
+            .map_err(|cause| error!(Cluster, "cannot listen on {address}: {cause}; choose another address"))?
+            .port())
     }
 
-    /// Works until the process gets Ctrl-C or SIGTERM, or until the scheduler gives up on it.
+    /// Works until the process gets Ctrl-C or SIGTERM.
     pub async fn run(self) -> Result<()> {
         let scheduler = Address::parse(&self.scheduler)?;
         scheduler.is_ready().await?;
-        let ([port, grpc_port], ip) = (self.ports()?, self.address.ip());
+        let (port, ip) = (self.port()?, self.address.ip());
         let host = if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
         let parent = self.work_dir.unwrap_or_else(std::env::temp_dir);
         let folder = tempfile::Builder::new().prefix("paimon-executor-").tempdir_in(&parent).map_err(|cause| {
@@ -97,13 +93,14 @@ impl Executor {
             external_host: (!ip.is_unspecified()).then(|| host.clone()),
             bind_host: host,
             port,
-            grpc_port,
+            // Tasks are pulled, so nothing listens for them.
+            grpc_port: port,
             scheduler_host: scheduler.host.clone(),
             scheduler_port: scheduler.port,
             vcores: self.slots.map_or(0, usize::from),
             work_dir: Some(folder.path().to_string_lossy().into_owned()),
             memory_pool_size: self.memory_limit.map(|bytes| bytes as u64),
-            executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
+            task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
             grpc_max_decoding_message_size: MOST_MESSAGE_BYTES,
             grpc_max_encoding_message_size: MOST_MESSAGE_BYTES,
             override_physical_codec: Some(Arc::new(codec)),

@@ -97,7 +97,8 @@ impl QueryStageExecutor for Stage {
         self.0.execute_query_stage(task, context).await.map_err(seal)
     }
 
+    /// Nothing shows them, and the scheduler never finishes a stage whose tasks report different numbers of them.
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        self.0.collect_plan_metrics()
+        Vec::new()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ballista_scheduler::planner::{DefaultDistributedPlanner, DistributedPlanner};
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -10,12 +11,16 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::joins::NestedLoopJoinExec;
-use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::joins::{CrossJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
@@ -23,6 +28,7 @@ use datafusion_proto::bytes::{
 
 use super::codec::Codec;
 use super::scan::ParcelSource;
+use super::settings::submitted;
 use crate::error::{Error, Result, bail, error};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -35,16 +41,6 @@ fn is_parcel_scan(node: &Plan) -> bool {
     node.downcast_ref::<DataSourceExec>().is_some_and(|scan| scan.downcast_to_file_source::<ParcelSource>().is_some())
 }
 
-/// Whether a second run gives the same rows. A lost stage is run again for only some of the tasks that
-/// read it, so other rows would be lost or doubled.
-pub(super) fn is_repeatable(plan: &Plan) -> bool {
-    let has_any_rows = |node: &Plan| {
-        let skips = node.downcast_ref::<GlobalLimitExec>().is_some_and(|limit| limit.skip() > 0);
-        (skips || node.fetch().is_some()) && node.output_ordering().is_none()
-    };
-    !any(plan, |node| has_any_rows(node) || expressions(node).iter().any(is_volatile))
-}
-
 /// The error says why the plan cannot be sent. `remote` has the functions that executors have.
 pub(super) fn check(plan: &Plan, remote: &TaskContext) -> Result<()> {
     check_node(plan)?;
@@ -52,7 +48,34 @@ pub(super) fn check(plan: &Plan, remote: &TaskContext) -> Result<()> {
     let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(plan), &codec)
         .map_err(|_| error!(Unsupported, "Ballista cannot send a step of its plan"))?;
     let back = physical_plan_from_bytes_with_extension_codec(&bytes, remote, &codec).map_err(Error::from)?;
-    compare(plan, &back)
+    compare(plan, &back)?;
+    check_stages(back, remote)
+}
+
+/// The scheduler optimizes again as it cuts, with no statistics and no knowledge of the order of shuffled rows.
+pub(super) fn check_stages(plan: Plan, remote: &TaskContext) -> Result<()> {
+    let merges = |plans: &[Plan]| {
+        let mut names = Vec::new();
+        for plan in plans {
+            let _ = plan.apply(|node| {
+                let merges = node.is::<CoalescePartitionsExec>() || node.is::<SortPreservingMergeExec>();
+                names.extend(merges.then(|| (node.name().to_owned(), node.fetch())));
+                Ok(TreeNodeRecursion::Continue)
+            });
+        }
+        names.sort();
+        names
+    };
+    let config = submitted(remote.session_config().options());
+    let stages =
+        DefaultDistributedPlanner::new().plan_query_stages(&"check".into(), Arc::clone(&plan), config.options());
+    let stages = stages.map_err(|cause| error!(Unsupported, "Ballista cannot cut its plan: {cause}"))?;
+    let stages: Vec<Plan> = stages.into_iter().map(|stage| stage as _).collect();
+    if stages.iter().any(|stage| any(stage, |node| node.is::<RepartitionExec>())) || merges(&stages) != merges(&[plan])
+    {
+        bail!(Unsupported, "Ballista would change how its rows are partitioned or ordered");
+    }
+    Ok(())
 }
 
 fn check_node(node: &Plan) -> Result<()> {
@@ -67,8 +90,14 @@ fn check_node(node: &Plan) -> Result<()> {
     if node.properties().boundedness.is_unbounded() || shares_state(node) {
         bail!(Unsupported, "its step {} works only within one process", node.name());
     }
-    if node.is::<RepartitionExec>() && !is_repeatable(node) {
-        bail!(Unsupported, "it shuffles random values, or the rows of a LIMIT without ORDER BY");
+    let is_broadcast = |node: &Plan| node.is::<CrossJoinExec>() || node.is::<NestedLoopJoinExec>();
+    // Each task may compute a join's left side for itself.
+    if is_broadcast(node) && any(children[0], |node| expressions(node).iter().any(is_volatile)) {
+        bail!(Unsupported, "it joins random values without an equality");
+    }
+    // The scheduler may swap the join's sides, after which every task of the union runs it.
+    if node.is::<UnionExec>() && any(node, is_broadcast) {
+        bail!(Unsupported, "it has a join without an equality inside a UNION");
     }
     children.into_iter().try_for_each(check_node)
 }
@@ -94,13 +123,28 @@ fn expressions(node: &Plan) -> Vec<Arc<dyn PhysicalExpr>> {
     found
 }
 
+/// How a node's window and aggregate functions are called, beside their arguments.
+fn functions(node: &Plan) -> String {
+    if let Some(window) = node.downcast_ref::<WindowAggExec>() {
+        return format!("{:?}", window.window_expr());
+    } else if let Some(window) = node.downcast_ref::<BoundedWindowAggExec>() {
+        return format!("{:?} {:?}", window.window_expr(), window.input_order_mode);
+    }
+    let calls = node.downcast_ref::<AggregateExec>().into_iter().flat_map(AggregateExec::aggr_expr);
+    calls
+        .map(|call| {
+            format!("{:?}", (call.fun(), call.is_distinct(), call.ignore_nulls(), call.is_reversed(), call.order_bys()))
+        })
+        .collect()
+}
+
 /// DataFusion's serialization silently drops some things, such as that a value is a geography.
 fn compare(sent: &Plan, back: &Plan) -> Result<()> {
-    let shape = |node: &Plan| (node.schema(), node.fetch(), node.children().len(), expressions(node));
+    let shape = |node: &Plan| (node.schema(), node.fetch(), node.children().len(), expressions(node), functions(node));
     if sent.name() != back.name() || shape(sent) != shape(back) {
         bail!(
             Unsupported,
-            "Ballista would change its step {}, as it does with spatial and VARIANT values",
+            "Ballista would change its step {}, as it does with spatial values and some window functions",
             sent.name()
         );
     }

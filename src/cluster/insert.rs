@@ -24,7 +24,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::fitness::is_repeatable;
 use super::host::Host;
 use super::wire::{self, Pinned, Report};
 use crate::error::Error;
@@ -47,7 +46,7 @@ pub(super) fn plan(
         rows
     } else {
         match shuffle_key(schema, &rows.schema(), task)? {
-            key if key.is_empty() || !is_repeatable(&rows) => Arc::new(CoalescePartitionsExec::new(rows)),
+            key if key.is_empty() => Arc::new(CoalescePartitionsExec::new(rows)),
             key => shuffle(rows, key, writers)?,
         }
     };
@@ -56,14 +55,23 @@ pub(super) fn plan(
 }
 
 /// The key becomes further columns, which a writer ignores: Ballista cannot send our function as part of a shuffle.
-fn shuffle(rows: Arc<dyn ExecutionPlan>, key: Vec<Arc<dyn PhysicalExpr>>, writers: usize) -> Result<Arc<dyn ExecutionPlan>> {
+fn shuffle(
+    rows: Arc<dyn ExecutionPlan>,
+    key: Vec<Arc<dyn PhysicalExpr>>,
+    writers: usize,
+) -> Result<Arc<dyn ExecutionPlan>> {
     let schema = rows.schema();
     let column = |index: usize, name: &str| Arc::new(Column::new(name, index)) as Arc<dyn PhysicalExpr>;
-    let own = schema.fields().iter().enumerate().map(|(index, field)| (column(index, field.name()), field.name().clone()));
+    let own =
+        schema.fields().iter().enumerate().map(|(index, field)| (column(index, field.name()), field.name().clone()));
     let added = key.into_iter().enumerate().map(|(index, expr)| (expr, format!("__paimon_shuffle_{index}")));
     let all: Vec<_> = own.chain(added).collect();
-    let key = all.iter().enumerate().skip(schema.fields().len()).map(|(index, (_, name))| column(index, name)).collect();
-    Ok(Arc::new(RepartitionExec::try_new(Arc::new(ProjectionExec::try_new(all, rows)?), Partitioning::Hash(key, writers))?))
+    let key =
+        all.iter().enumerate().skip(schema.fields().len()).map(|(index, (_, name))| column(index, name)).collect();
+    Ok(Arc::new(RepartitionExec::try_new(
+        Arc::new(ProjectionExec::try_new(all, rows)?),
+        Partitioning::Hash(key, writers),
+    )?))
 }
 
 /// Equal for all rows that one writer has to see. Empty if that is all rows.

@@ -11,8 +11,10 @@ mod failure;
 mod fitness;
 mod host;
 mod insert;
+mod once;
 mod scan;
 mod scheduler;
+mod settings;
 mod stages;
 mod wire;
 

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ballista_core::config::TaskSchedulingPolicy;
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
@@ -13,8 +14,11 @@ use tokio::net::TcpListener;
 
 use super::MOST_MESSAGE_BYTES;
 use super::codec::{Codec, FUNCTIONS};
-use super::executor::HEARTBEAT_SECONDS;
+use super::once::RunOnce;
 use crate::error::{Result, error};
+
+/// A busy executor calls every five seconds.
+const LEAST_TIMEOUT_SECONDS: u64 = 8;
 
 /// Cuts plans into tasks and hands them to executors. It reads no table, so it needs no credentials.
 ///
@@ -38,7 +42,7 @@ impl Scheduler {
         })
     }
 
-    /// How long an executor may be silent before its work goes to others: 30 seconds by default, and at least 3.
+    /// How long an executor may be silent before its work goes to others: 30 seconds by default, and at least 8.
     #[must_use]
     pub fn with_executor_timeout(self, executor_timeout: Duration) -> Self {
         Self { executor_timeout, ..self }
@@ -51,11 +55,14 @@ impl Scheduler {
 
     /// Serves until the future is dropped.
     pub async fn run(self) -> Result<()> {
-        let (address, timeout) = (self.address, self.executor_timeout.as_secs().max(3 * HEARTBEAT_SECONDS));
+        let (address, timeout) = (self.address, self.executor_timeout.as_secs().max(LEAST_TIMEOUT_SECONDS));
+        let (to_cancel, mut repeating) = tokio::sync::mpsc::unbounded_channel();
         let config = SchedulerConfig {
             external_host: if address.is_ipv6() { format!("[{}]", address.ip()) } else { address.ip().to_string() },
             bind_port: address.port(),
-            task_distribution: TaskDistributionPolicy::RoundRobin,
+            // When it pushes tasks, it loses count of the slots of every job that fails.
+            scheduling_policy: TaskSchedulingPolicy::PullStaged,
+            task_distribution: TaskDistributionPolicy::Custom(Arc::new(RunOnce::new(to_cancel))),
             executor_timeout_seconds: timeout,
             no_executors_grace_period_seconds: timeout,
             expire_dead_executor_interval_seconds: 1,
@@ -73,7 +80,16 @@ impl Scheduler {
         let serve = async {
             let cluster = BallistaCluster::new_from_config(&config).await?;
             let server = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
-            start_grpc_service_with_listener(self.listener, server).await
+            let cancel = async {
+                while let Some(job) = repeating.recv().await {
+                    server.cancel_job(job).await?;
+                }
+                Ok(())
+            };
+            tokio::select! {
+                ended = start_grpc_service_with_listener(self.listener, server.clone()) => ended,
+                ended = cancel => ended,
+            }
         };
         Box::pin(serve).await.map_err(|cause| error!(Cluster, "the scheduler on {address} failed: {cause}"))
     }

@@ -11,8 +11,8 @@ use crate::error::{Error, Result, bail, error};
 use crate::paimon::index_manifest::IndexEntry;
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
-use crate::paimon::options::is_secret;
 use crate::paimon::schema::TableSchema;
+use crate::paimon::secrets::is_secret;
 use crate::view::TableState;
 use crate::write::{IndexChanges, Written};
 

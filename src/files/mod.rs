@@ -44,6 +44,12 @@ impl DataFile {
         }
     }
 
+    /// The positions that it does not hide.
+    pub(crate) async fn kept_rows(&self, cache: &Cache) -> Result<RoaringBitmap> {
+        let hidden = self.stored_deletes(cache).await?;
+        Ok(self.all_rows() - &*hidden)
+    }
+
     pub(crate) fn all_rows(&self) -> RoaringBitmap {
         let mut rows = RoaringBitmap::new();
         rows.insert_range(0..self.rows);

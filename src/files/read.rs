@@ -1,5 +1,6 @@
 //! Reading chosen rows and columns of one file, in bounded memory.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -52,8 +53,7 @@ impl ReadContext {
             if rows.len() < file.rows.into() || file.size > WINDOW_BYTES { PageIndex::Load } else { PageIndex::Skip };
         let footer = self.footer(file, index).await?;
         let metadata = arrow_metadata(&footer, &schema).map_err(|cause| blame_file(&location, cause.into()))?;
-        let roots = schema.fields().iter().filter_map(|field| metadata.schema().index_of(field.name()).ok());
-        let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
+        let mask = projection(&metadata, &schema);
         let windows = windows(&footer.0, &mask);
         let source = location.clone();
         let open = move |(group, group_rows, window): Window| {
@@ -95,6 +95,13 @@ fn arrow_metadata(footer: &Footer, schema: &SchemaRef) -> ParquetResult<ArrowRea
         ),
         None => Ok(metadata),
     }
+}
+
+fn projection(metadata: &ArrowReaderMetadata, schema: &SchemaRef) -> ProjectionMask {
+    let wanted: HashSet<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    let stored = metadata.schema().fields();
+    let roots = (0..stored.len()).filter(|root| wanted.contains(stored[*root].name().as_str()));
+    ProjectionMask::roots(metadata.parquet_schema(), roots)
 }
 
 /// A row group, its rows, and a part of them.
@@ -142,7 +149,9 @@ pub(crate) fn row_selection(wanted: &RoaringBitmap, group: Range<u32>) -> RowSel
 }
 
 fn to_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
+    let names = batch.schema_ref().fields().iter().map(|field| field.name().as_str());
+    let stored: HashMap<&str, _> = names.zip(batch.columns()).collect();
+    let columns = schema.fields().iter().map(|field| match stored.get(field.name().as_str()) {
         Some(column) => {
             convert(column, field).map_err(|error| error.context(format_args!("column \"{}\"", field.name())))
         }

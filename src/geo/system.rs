@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use serde_json::{Map, Value};
 
 use crate::error::{Result, bail};
-use crate::paimon::arrow_types::{EXTENSION_METADATA, EXTENSION_NAME, WKB_EXTENSION};
+use crate::paimon::arrow_types::{EXTENSION_METADATA, EXTENSION_NAME, WKB_EXTENSION, crs_of};
 use crate::paimon::types::DEFAULT_CRS;
 
 /// A coordinate reference system and, for a geography, its edge algorithm.
@@ -29,14 +29,7 @@ impl System {
 
     /// From GeoArrow's or GeoParquet's description of a column.
     pub(crate) fn from_json(column: &Value) -> Self {
-        let crs = match &column["crs"] {
-            Value::Null => None,
-            Value::String(crs) => Some(crs.clone()),
-            projjson => Some(match (projjson["id"]["authority"].as_str(), &projjson["id"]["code"]) {
-                (Some(authority), code) => format!("{authority}:{}", code.to_string().trim_matches('"')),
-                _ => projjson.to_string(),
-            }),
-        };
+        let crs = crs_of(column);
         Self { crs, edges: column["edges"].as_str().filter(|edges| *edges != "planar").map(str::to_owned) }
     }
 

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 
 use super::schema::from_iceberg;
 use crate::error::{Result, error};
+use crate::paimon::position_by_id;
 use crate::paimon::types::Field;
 use crate::storage::{Listed, Location, if_found};
 
@@ -137,7 +138,7 @@ impl TableMetadata {
     }
 
     pub(crate) fn snapshot(&self, id: i64) -> Option<&Snapshot> {
-        self.snapshots.iter().rfind(|snapshot| snapshot.snapshot_id == id)
+        position_by_id(&self.snapshots, id, |snapshot| snapshot.snapshot_id).map(|index| &self.snapshots[index])
     }
 
     pub(crate) fn current_snapshot(&self) -> Option<&Snapshot> {

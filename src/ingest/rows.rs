@@ -21,6 +21,8 @@ const MOST_QUOTED_CHARS: usize = 60;
 pub(super) struct RowMaker {
     pub schema: Arc<TableSchema>,
     pub options: Arc<IngestOptions>,
+    /// Each column's index, by its name.
+    positions: HashMap<String, usize>,
     /// For each column that is computed, how and from which.
     derived: Vec<Option<(Transform, usize)>>,
     /// The input columns that decide a row's key.
@@ -35,8 +37,8 @@ pub(super) struct RowMaker {
 pub(super) struct Made {
     pub batch: Option<RecordBatch>,
     pub faults: Vec<Fault>,
-    /// Columns that have to be wider for a value, which is in neither of the above.
-    pub widenings: Vec<(String, Kind)>,
+    /// A column that has to be wider for a value, which is in neither of the above.
+    pub widening: Option<(String, Kind)>,
 }
 
 /// For each column of the table, its place in a layout.
@@ -75,6 +77,7 @@ impl RowMaker {
         Ok(Self {
             schema: Arc::clone(schema),
             options: Arc::clone(options),
+            positions: schema.fields.iter().enumerate().map(|(index, field)| (field.name.clone(), index)).collect(),
             needed_to_delete: keys.iter().copied().map(Ok).chain(sequence).collect::<Result<_>>()?,
             keys,
             derived,
@@ -97,7 +100,9 @@ impl RowMaker {
         let mut mapping = vec![None; self.schema.fields.len()];
         for (cell, column) in layout.columns.iter().enumerate() {
             let name = &column.name;
-            let index = self.options.find(name, self.schema.fields.iter().map(|field| field.name.as_str()));
+            let known = self.positions.get(name).or_else(|| self.positions.get(&self.options.spelled(name))).copied();
+            let index =
+                known.or_else(|| self.options.find(name, self.schema.fields.iter().map(|field| field.name.as_str())));
             let index = index.ok_or_else(|| Problem::stopping(format!("the table has no column \"{name}\"")))?;
             if let Some((transform, _)) = &self.derived[index] {
                 return Err(Problem::stopping(format!(
@@ -183,7 +188,7 @@ impl RowMaker {
             match setback {
                 Setback::Problem(problem) => made.faults.push(piece.fault(index, problem)),
                 Setback::Widen(column, kind) => {
-                    return Ok(Made { widenings: vec![(self.schema.fields[column].name.clone(), kind)], ..made });
+                    return Ok(Made { widening: Some((self.schema.fields[column].name.clone(), kind)), ..made });
                 }
             }
         }

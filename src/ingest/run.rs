@@ -211,7 +211,7 @@ impl Run<'_> {
         let mut prepared = Vec::new();
         for (index, pieces) in &work {
             let target = &self.targets[*index];
-            let commit = target.prepare(pieces).await.map_err(|error| target.named(error))?;
+            let commit = target.prepare(pieces).await.map_err(|error| target.table.name_in(error))?;
             faults.extend(commit.faults.iter().cloned());
             prepared.push((*index, commit));
         }
@@ -226,7 +226,7 @@ impl Run<'_> {
             let target = &mut self.targets[index];
             on_heap(|| target.commit(commit, round.last_mark()))
                 .await
-                .map_err(|error| self.targets[index].named(error))?;
+                .map_err(|error| self.targets[index].table.name_in(error))?;
         }
         self.report.skipped += skipped;
         if let Some((chunk, range)) = round.parts.iter().rfind(|(_, range)| !range.is_empty()) {

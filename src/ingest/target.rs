@@ -31,7 +31,7 @@ pub(super) struct Target {
     options: Arc<IngestOptions>,
     main: Table,
     /// The main table, or the branch that is written.
-    table: Table,
+    pub table: Table,
     /// The job's newest commit to it.
     pub committed: Option<Mark>,
     /// Whether this run has yet to read as far as an earlier one committed.
@@ -63,7 +63,10 @@ impl Target {
     ) -> Result<Self> {
         let (database, name) = match options.case_sensitive {
             true => (database.clone(), name.clone()),
-            false => catalog.in_any_case(&database.to_lowercase(), &name.to_lowercase()).await?,
+            false => {
+                catalog.refresh().await?;
+                catalog.in_any_case(&database.to_lowercase(), &name.to_lowercase())
+            }
         };
         let main = catalog.handle(&database, &name)?;
         let table = main.on_branch(options.branch.as_deref().unwrap_or(MAIN_BRANCH))?;
@@ -85,16 +88,8 @@ impl Target {
             is_untouched: committed.is_none(),
             declared: HashMap::new(),
         };
-        target.check().await.map_err(|error| target.named(error))?;
+        target.check().await.map_err(|error| target.table.name_in(error))?;
         Ok(target)
-    }
-
-    pub(super) fn named(&self, error: crate::Error) -> crate::Error {
-        if error.to_string().contains(&*self.table.name) {
-            error
-        } else {
-            error.context(format_args!("table {}", self.table.name))
-        }
     }
 
     fn replaces_table(&self) -> bool {
@@ -186,7 +181,7 @@ impl Target {
                 .map(|piece| (Arc::clone(&maker), piece.clone()))
                 .map(|(maker, piece)| async move { maker.make(&piece) });
             let made = in_parallel(cores(), conversions).await?;
-            if let Some((column, kind)) = made.iter().flat_map(|made| &made.widenings).next() {
+            if let Some((column, kind)) = made.iter().find_map(|made| made.widening.as_ref()) {
                 prepared.alterations.push(Alteration::Retype(vec![column.clone()], kind.clone().nullable()));
                 continue;
             }
@@ -245,7 +240,13 @@ impl Target {
         self.report.records += prepared.records;
         self.report.commits += u64::from(!prepared.batches.is_empty() || written.as_ref().is_ok_and(|rows| *rows > 0));
         if let Some(name) = &self.options.job {
-            self.committed = Job { name, table: &self.table }.save().await?;
+            let unsaved = |cause| {
+                crate::error::error!(
+                    Committed,
+                    "the rows are committed, but noting that for job {name} failed: {cause}; run the job again"
+                )
+            };
+            self.committed = Job { name, table: &self.table }.save().await.map_err(unsaved)?;
         }
         written.map(drop)
     }

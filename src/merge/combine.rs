@@ -1,5 +1,6 @@
 //! Turns each key's records into one row.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int8Array, RecordBatch, UInt32Array};
@@ -106,8 +107,9 @@ struct Combiner {
 
 impl Combiner {
     fn new(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
+        let by_name: HashMap<_, _> = rules.schema.fields.iter().map(|field| (field.name.as_str(), field)).collect();
         let rule = |name: &String| {
-            let field = rules.schema.field(name)?;
+            let field = by_name.get(name.as_str()).copied().map_or_else(|| rules.schema.field(name), Ok)?;
             let group =
                 rules.groups.iter().position(|group| group.sequence.contains(name) || group.protected.contains(name));
             let plain = match group {

@@ -114,7 +114,7 @@ impl Merge {
     /// The rows of the file, not hidden by its stored vector, on pages that can hold a wanted key.
     pub(crate) async fn rows_matching(&self, file: &DataFile, filter: &dyn KeyFilter) -> Result<RoaringBitmap> {
         let key = &self.rules.key[0];
-        let mut rows = file.all_rows() - &*file.stored_deletes(&self.context.cache).await?;
+        let mut rows = file.kept_rows(&self.context.cache).await?;
         // Bounds say nothing of NULL keys.
         if key.data_type.nullable {
             return Ok(rows);

@@ -135,7 +135,7 @@ impl Merge {
         let keys = &self.keys_of(chosen_files).await?;
         let rows = section.files.iter().zip(chosen).map(|(file, chosen)| async move {
             if *chosen {
-                Ok(file.data.all_rows() - &*file.data.stored_deletes(&self.context.cache).await?)
+                file.data.kept_rows(&self.context.cache).await
             } else if keys.intersects(&file.min_key[0], &file.max_key[0]) {
                 self.rows_matching(&file.data, keys).await
             } else {

@@ -32,12 +32,7 @@ pub(crate) type Rows = Vec<RoaringBitmap>;
 impl Merge {
     /// Every row that no stored deletion vector hides.
     pub(crate) async fn stored_rows(&self, section: &Section) -> Result<Rows> {
-        concurrently(
-            section.files.iter().map(|file| async {
-                Ok(file.data.all_rows() - &*file.data.stored_deletes(&self.context.cache).await?)
-            }),
-        )
-        .await
+        concurrently(section.files.iter().map(|file| file.data.kept_rows(&self.context.cache))).await
     }
 
     /// `constants` are by file, where there are any.

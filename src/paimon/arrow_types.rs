@@ -153,16 +153,21 @@ fn kind_from_arrow(field: &ArrowField, data_type: &DataType) -> Result<Kind> {
 pub(crate) fn spatial_kind(field: &ArrowField) -> Result<Kind> {
     let metadata: serde_json::Value =
         serde_json::from_str(field.extension_type_metadata().unwrap_or_default()).unwrap_or_default();
-    let crs = match &metadata["crs"] {
-        serde_json::Value::Null => DEFAULT_CRS.to_owned(),
-        serde_json::Value::String(crs) => crs.clone(),
-        projjson => match (projjson["id"]["authority"].as_str(), &projjson["id"]["code"]) {
-            (Some(authority), code) => format!("{authority}:{}", code.to_string().trim_matches('"')),
-            _ => projjson.to_string(),
-        },
-    };
+    let crs = crs_of(&metadata).unwrap_or_else(|| DEFAULT_CRS.to_owned());
     match metadata["edges"].as_str().filter(|edges| *edges != "planar") {
         Some(edges) => atomic("GEOGRAPHY", &[crs, edges.to_owned()]),
         None => atomic("GEOMETRY", &[crs]),
+    }
+}
+
+/// The coordinate system in GeoArrow's or GeoParquet's description of a column.
+pub(crate) fn crs_of(column: &serde_json::Value) -> Option<String> {
+    match &column["crs"] {
+        serde_json::Value::Null => None,
+        serde_json::Value::String(crs) => Some(crs.clone()),
+        projjson => Some(match (projjson["id"]["authority"].as_str(), &projjson["id"]["code"]) {
+            (Some(authority), code) => format!("{authority}:{}", code.to_string().trim_matches('"')),
+            _ => projjson.to_string(),
+        }),
     }
 }

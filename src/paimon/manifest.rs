@@ -4,10 +4,10 @@ use std::hash::Hash;
 
 use bytes::Bytes;
 
-use super::binary_row;
 use super::datum::Datum;
 use super::schema::TableSchema;
 use super::types::{Field, Kind};
+use super::{binary_row, position_by_id};
 use crate::avro::{Decoded, Encoder, Value};
 
 pub(super) const VERSION: i32 = 2;
@@ -166,16 +166,21 @@ impl ManifestEntry {
 
     /// The bounds of a column, by id, under the type it has now. `written` is the file's own schema.
     pub(crate) fn bounds(&self, written: &TableSchema, field: &Field) -> Bounds {
-        let Some((position, stored)) = written.fields.iter().enumerate().find(|(_, stored)| stored.id == field.id)
-        else {
+        let Some(position) = position_by_id(&written.fields, field.id, |stored| stored.id) else {
             return Bounds { nulls: Some(self.row_count), ..Bounds::UNKNOWN };
         };
+        let stored = &written.fields[position];
         let mut bounds = match &self.value_stats_columns {
             None => self.value_stats.bounds(position, written.fields.len(), stored.kind()),
-            Some(names) => names
-                .iter()
-                .position(|name| *name == stored.name)
-                .map_or(Bounds::UNKNOWN, |index| self.value_stats.bounds(index, names.len(), stored.kind())),
+            Some(names) => {
+                // The names keep the schema's order with some left out, so this one is at or just before its position.
+                let (before, after) = names.split_at(names.len().min(position + 1));
+                let index = before
+                    .iter()
+                    .rposition(|name| *name == stored.name)
+                    .or_else(|| after.iter().position(|name| *name == stored.name).map(|index| before.len() + index));
+                index.map_or(Bounds::UNKNOWN, |index| self.value_stats.bounds(index, names.len(), stored.kind()))
+            }
         };
         if bounds.min.is_null() {
             let keys = written.primary_keys.iter().filter(|key| !written.partition_keys.contains(key));

@@ -14,6 +14,7 @@ pub(crate) mod manifest_list;
 pub(crate) mod options;
 pub(crate) mod paths;
 pub(crate) mod schema;
+pub(crate) mod secrets;
 pub(crate) mod snapshot;
 pub(crate) mod support;
 pub(crate) mod table;
@@ -25,4 +26,10 @@ pub(crate) const WRITER: &str = concat!("datafusion-paimon-", env!("CARGO_PKG_VE
 
 pub(crate) fn to_json(value: &impl serde::Serialize) -> crate::Result<Vec<u8>> {
     serde_json::to_vec_pretty(value).map_err(|cause| crate::error::error!(Engine, "cannot encode JSON: {cause}"))
+}
+
+/// Ids mostly rise, so bisecting first keeps a lookup for each of many items from being quadratic.
+pub(crate) fn position_by_id<T, Id: Ord>(items: &[T], id: Id, id_of: impl Fn(&T) -> Id) -> Option<usize> {
+    let bisected = items.binary_search_by(|item| id_of(item).cmp(&id)).ok();
+    bisected.or_else(|| items.iter().position(|item| id_of(item) == id))
 }

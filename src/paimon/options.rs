@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::bucket::BucketFunction;
+use super::secrets::is_secret;
 use crate::error::{Error, Result, error};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -137,57 +138,6 @@ impl std::fmt::Debug for Options {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.redacted().fmt(f)
     }
-}
-
-/// Whether an option must not be shown or published: by its name, or because its URL has a password.
-pub(crate) fn is_secret(key: &str, value: &str) -> bool {
-    const WORDS: [&str; 11] = [
-        "secret",
-        "password",
-        "token",
-        "credential",
-        "accesskey",
-        "apikey",
-        "authorization",
-        "accountkey",
-        "privatekey",
-        "encryptionkey",
-        "azuresas",
-    ];
-    let has_password = value.split_once("://").is_some_and(|(_, rest)| {
-        rest.split('/').next().is_some_and(|host| host.contains('@') && host.contains(':'))
-            || (key.ends_with("uri") && rest.contains(['@', '?']))
-    });
-    let plain = key.to_ascii_lowercase().replace(['-', '_', '.'], "");
-    match key.strip_prefix("metadata.iceberg.rest.") {
-        _ if has_password => true,
-        Some(name) => is_secret_of_rest_client(name),
-        None => !plain.starts_with("fields") && WORDS.iter().any(|word| plain.contains(word)),
-    }
-}
-
-/// Any header or unknown option can carry a credential, so only known ones are taken to be harmless.
-pub(crate) fn is_secret_of_rest_client(name: &str) -> bool {
-    const HARMLESS: [&str; 17] = [
-        "uri",
-        "warehouse",
-        "prefix",
-        "type",
-        "catalog-type",
-        "clients",
-        "io-impl",
-        "auth.type",
-        "auth.basic.username",
-        "oauth2-server-uri",
-        "scope",
-        "audience",
-        "resource",
-        "token-refresh-enabled",
-        "sigv4-enabled",
-        "signing-name",
-        "signing-region",
-    ];
-    !HARMLESS.contains(&name.strip_prefix("rest.").unwrap_or(name))
 }
 
 fn split_unit(text: &str) -> Option<(u64, &str)> {

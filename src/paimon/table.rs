@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::position_by_id;
 use super::schema::TableSchema;
 use super::snapshot::Snapshot;
 use crate::cache::{Cache, Fingerprint, Weigh};
-use crate::error::{ErrorKind, Result, Suggestion, bail, error};
+use crate::error::{Error, ErrorKind, Result, Suggestion, bail, error};
 use crate::storage::{Listed, Location, if_found};
 use crate::tasks::concurrently;
 
@@ -37,6 +38,12 @@ impl Table {
     /// A handle to write through. Altering through it would store the overrides.
     pub(crate) fn overridden(&self, options: &BTreeMap<String, String>) -> Self {
         Self { overrides: Arc::new(options.clone()), ..self.clone() }
+    }
+
+    /// Makes the error name this table, unless it does.
+    pub(crate) fn name_in(&self, error: Error) -> Error {
+        let name = format!("table {}", self.name);
+        if error.to_string().contains(&name) { error } else { error.context(name) }
     }
 
     pub(crate) fn is_main(&self) -> bool {
@@ -218,9 +225,9 @@ pub(crate) struct Schemas {
 
 impl Schemas {
     pub(crate) async fn get(&self, id: i64) -> Result<Arc<TableSchema>> {
-        match self.files.iter().find(|(listed, _)| *listed == id) {
+        match position_by_id(&self.files[..], id, |file| file.0) {
             _ if id == self.latest.id => Ok(Arc::clone(&self.latest)),
-            Some(file) => self.table.read_schema(file).await,
+            Some(index) => self.table.read_schema(&self.files[index]).await,
             // It may have been written since the listing.
             None => read_json(&self.table.schema_file(id)?, TableSchema::from_json).await.map(Arc::new),
         }
@@ -250,7 +257,7 @@ impl Snapshots {
         let Some(hint) = &self.hint else { return Ok(None) };
         let parse = |bytes: &[u8]| Ok(Hint(str::from_utf8(bytes).ok().and_then(|text| text.parse().ok())));
         let named = match self.table.read_listed(hint, parse).await {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) => None,
+            Err(error) if error.is_unreadable() => None,
             other => other?.0,
         };
         Ok(named.filter(|id| *id > 0 && self.ids().next_back().is_none_or(|newest| newest == id - 1)))

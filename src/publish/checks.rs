@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::cleanup::if_readable;
 use super::name_mapping::NameMapping;
 use super::settings::{External, FORMAT_VERSION, STORAGE, Service, Settings, VISIBILITY};
 use crate::error::{Result, bail};
 use crate::iceberg::schema::{field_ids, primitive_name, to_iceberg};
+use crate::paimon::position_by_id;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::support::check_readable;
 use crate::paimon::types::{Field, Kind};
+use crate::storage::if_readable;
 use crate::tasks::concurrently;
 use crate::view::TableState;
 
@@ -144,10 +145,9 @@ fn check_types(schema: &TableSchema, format_version: u8) -> Result<()> {
 }
 
 fn check_fields(before: &[Field], after: &[Field], parent: &str) -> Result<()> {
-    for (index, field) in after.iter().enumerate() {
-        let same = |old: &&Field| old.id == field.id;
-        if let Some(old) = before.get(index).filter(same).or_else(|| before.iter().find(same)) {
-            check_change(old.kind(), field.kind(), &format!("{parent}{}", field.name))?;
+    for field in after {
+        if let Some(index) = position_by_id(before, field.id, |old| old.id) {
+            check_change(before[index].kind(), field.kind(), &format!("{parent}{}", field.name))?;
         }
     }
     Ok(())

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use chrono::{DateTime, Utc};
 
 use super::head::Reader;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::iceberg::manifest_list::{Content, ManifestFile};
 use crate::iceberg::metadata::{MetadataFolder, Snapshot, TableMetadata};
-use crate::storage::{delete_all, if_found};
+use crate::storage::{delete_all, if_readable};
 use crate::tasks::concurrently;
 
 /// Starts the names of files that only an external catalog refers to, and that are cleaned up with it.
@@ -75,6 +75,7 @@ impl Cleanup<'_> {
         delete_all(&garbage.iter().map(|name| self.folder.0.child(name)).collect::<Result<Vec<_>>>()?).await
     }
 
+    /// No reader gets past a missing or damaged file, so here and below it keeps nothing alive.
     async fn lists(&self, versions: &[i64]) -> Result<Lists> {
         let read = concurrently(versions.iter().map(|version| async { if_readable(self.folder.read(*version).await) }))
             .await?;
@@ -116,12 +117,4 @@ fn by_list(snapshots: &[Snapshot]) -> impl Iterator<Item = (String, Snapshot)> {
 
 pub(super) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
-}
-
-/// No reader gets past a missing or damaged file, so it keeps nothing alive.
-pub(super) fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
-        other => if_found(other),
-    }
 }

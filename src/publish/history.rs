@@ -10,13 +10,15 @@ use super::head::{Head, Reader};
 use super::manifests::{COMMIT_IDENTITY, SnapshotWriter};
 use super::name_mapping::NameMapping;
 use super::settings::Settings;
-use super::table_metadata::BASIS;
+use super::table_metadata::{BASIS, skeleton, with_snapshots};
 use crate::error::{ErrorKind, Result};
 use crate::iceberg::manifest::ManifestFormat;
 use crate::iceberg::metadata::{MAIN_REF, MetadataFolder, Snapshot, TableMetadata};
+use crate::paimon::schema::TableSchema;
 use crate::paimon::snapshot::Snapshot as PaimonSnapshot;
 use crate::paimon::table::Snapshots;
 use crate::storage::if_found;
+use crate::tasks::on_heap;
 use crate::view::TableState;
 
 pub(super) struct History<'a> {
@@ -28,14 +30,14 @@ pub(super) struct History<'a> {
     pub pool: &'a Arc<dyn MemoryPool>,
 }
 
-pub(super) struct Published {
+struct Published {
     /// One for each snapshot that Paimon retains or tags, in rising order.
-    pub snapshots: Vec<Snapshot>,
-    pub tags: BTreeMap<String, Arc<PaimonSnapshot>>,
+    snapshots: Vec<Snapshot>,
+    tags: BTreeMap<String, Arc<PaimonSnapshot>>,
     /// The oldest snapshot that Paimon retains without a tag.
-    pub earliest: i64,
-    pub next_row_id: Option<i64>,
-    pub is_rebuilt: bool,
+    earliest: i64,
+    next_row_id: Option<i64>,
+    is_rebuilt: bool,
 }
 
 /// The snapshots that Paimon still has.
@@ -63,7 +65,24 @@ impl Retained {
 }
 
 impl History<'_> {
-    pub(super) async fn publish(
+    /// The metadata that is true now, without its UUID, time and log, and whether it owes nothing to the base.
+    pub(super) async fn metadata(
+        &self,
+        schemas: &[Arc<TableSchema>],
+        base: Option<&TableMetadata>,
+        distrusts_base: bool,
+    ) -> Result<(TableMetadata, bool)> {
+        let skeleton = skeleton(self.state, schemas, self.settings, self.mapping)?;
+        if self.state.snapshot.is_none() {
+            let next_row_id = (self.settings.format_version >= 3).then_some(0);
+            return Ok((TableMetadata { next_row_id, ..skeleton }, true));
+        }
+        let published = on_heap(|| self.publish(base, &skeleton, distrusts_base)).await?;
+        let metadata = with_snapshots(skeleton, published.snapshots, &published.tags, published.earliest);
+        Ok((TableMetadata { next_row_id: published.next_row_id, ..metadata }, published.is_rebuilt))
+    }
+
+    async fn publish(
         &self,
         base: Option<&TableMetadata>,
         skeleton: &TableMetadata,

@@ -82,6 +82,11 @@ fn mapped(id: i32, name: &str, kind: &Kind, owner: i32, depth: i32) -> MappedFie
 
 /// Adds an older schema's names, and returns one that has another owner by now.
 fn add(mapping: &mut Vec<MappedField>, older: &[MappedField]) -> Option<String> {
+    // The searches below are quadratic in the columns that differ, which at first is all of them.
+    if mapping.is_empty() {
+        mapping.extend_from_slice(older);
+        return None;
+    }
     let mut reused = None;
     for (position, field) in
         older.iter().enumerate().filter(|(position, field)| mapping.get(*position) != Some(field)).collect::<Vec<_>>()

@@ -10,23 +10,22 @@ use chrono::{TimeDelta, Utc};
 use datafusion::execution::memory_pool::MemoryPool;
 
 use super::checks::check_publishable;
-use super::cleanup::{Cleanup, if_readable};
+use super::cleanup::Cleanup;
 use super::head::Reader;
 use super::history::History;
 use super::name_mapping::NameMapping;
 use super::settings::{Place, STORAGE, Settings};
-use super::table_metadata::{skeleton, with_snapshots};
 use crate::cache::Fingerprint;
 use crate::error::{ErrorKind, Result, bail, error};
 use crate::iceberg::metadata::{HIDDEN_FILES, MetadataFolder, MetadataLogEntry, TableMetadata};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::table::Table;
-use crate::storage::Seen;
+use crate::storage::{Seen, if_readable};
 use crate::tasks::on_heap;
 use crate::view::TableState;
 
 /// How often a publication starts over because the table or the folder changed under it.
-const ATTEMPTS: usize = 20;
+pub(super) const ATTEMPTS: usize = 20;
 /// Files of a publication in progress are younger than this.
 const SWEEP_AGE: TimeDelta = TimeDelta::hours(1);
 
@@ -156,9 +155,7 @@ impl Publisher<'_> {
                 Ok(Attempt::Replaced) => (changed, distrusts_base) = (true, false),
                 Ok(Attempt::Outrun) => {}
                 // The snapshot may have expired, or a file of the base may be lost. A fresh start tells.
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) && !distrusts_base => {
-                    distrusts_base = true
-                }
+                Err(error) if error.is_unreadable() && !distrusts_base => distrusts_base = true,
                 // Whether a metadata file was written does not matter to the caller: publishing can be repeated.
                 Err(error) if error.kind() == ErrorKind::InDoubt => bail!(Storage, "{error}"),
                 Err(error) => return Err(error),
@@ -201,12 +198,9 @@ impl Publisher<'_> {
 
         let (mapping, partition_fields) = (NameMapping::new(&schemas), state.schema.partition_fields());
         let reader = Reader { store: &self.table.root, partition_fields: &partition_fields, cache: &self.table.cache };
-        let skeleton = skeleton(&state, &schemas, &settings, &mapping)?;
         let history =
             History { state: &state, settings: &settings, mapping: &mapping, folder: &folder, reader, pool: self.pool };
-        let published = history.publish(base.as_ref(), &skeleton, distrusts_base).await?;
-        let mut metadata = with_snapshots(skeleton, published.snapshots, &published.tags, published.earliest);
-        metadata.next_row_id = published.next_row_id;
+        let (mut metadata, is_rebuilt) = history.metadata(&schemas, base.as_ref(), distrusts_base).await?;
         metadata.table_uuid =
             base.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), |base| base.table_uuid.clone());
 
@@ -259,12 +253,7 @@ impl Publisher<'_> {
         if changed {
             let in_use: Vec<_> = base.iter().filter(|_| replaces).chain([&metadata]).collect();
             cleanup
-                .collect(
-                    cleanup.retire(expired).await?,
-                    kept,
-                    &in_use,
-                    published.is_rebuilt.then(|| Utc::now() - SWEEP_AGE),
-                )
+                .collect(cleanup.retire(expired).await?, kept, &in_use, is_rebuilt.then(|| Utc::now() - SWEEP_AGE))
                 .await?;
         }
         let hidden_files = metadata.current_snapshot().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES)) as u64;

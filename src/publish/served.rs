@@ -2,30 +2,28 @@
 //!
 //! Every change gets a version of its own, so a version's successor tells when it was replaced.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{TimeDelta, Utc};
 use datafusion::execution::memory_pool::MemoryPool;
 
 use super::checks::check_publishable;
-use super::cleanup::{Cleanup, if_readable};
+use super::cleanup::Cleanup;
 use super::head::Reader;
 use super::history::History;
 use super::name_mapping::NameMapping;
+use super::publisher::ATTEMPTS;
 use super::settings::Settings;
-use super::table_metadata::{skeleton, with_snapshots};
 use crate::cache::Fingerprint;
-use crate::error::{ErrorKind, Result, bail};
+use crate::error::{Result, bail};
 use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
 use crate::paimon::table::Table;
-use crate::storage::{Listed, Location};
+use crate::storage::{Listed, Location, if_readable};
 use crate::tasks::on_heap;
 use crate::view::TableState;
 
 /// How long a client may go on reading the files of a version that has been replaced.
 const GRACE: TimeDelta = TimeDelta::hours(1);
-const ATTEMPTS: usize = 20;
 
 pub(crate) struct Served<'a> {
     pub table: &'a Table,
@@ -44,9 +42,7 @@ impl Served<'_> {
             match on_heap(|| self.attempt(distrusts_base)).await {
                 Ok(Some(current)) => return Ok(current),
                 Ok(None) => {}
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) && !distrusts_base => {
-                    distrusts_base = true
-                }
+                Err(error) if error.is_unreadable() && !distrusts_base => distrusts_base = true,
                 Err(error) => return Err(error),
             }
         }
@@ -65,17 +61,9 @@ impl Served<'_> {
         check_publishable(&schemas, &settings)?;
         let (mapping, partition_fields) = (NameMapping::new(&schemas), state.schema.partition_fields());
         let reader = Reader { store: &folder.0, partition_fields: &partition_fields, cache: &self.table.cache };
-        let skeleton = skeleton(&state, &schemas, &settings, &mapping)?;
-        let mut metadata = if state.snapshot.is_some() {
-            let history =
-                History { state: &state, settings: &settings, mapping: &mapping, folder, reader, pool: self.pool };
-            let published = history.publish(base.as_ref(), &skeleton, distrusts_base).await?;
-            let metadata = with_snapshots(skeleton, published.snapshots, &published.tags, published.earliest);
-            TableMetadata { next_row_id: published.next_row_id, ..metadata }
-        } else {
-            let metadata = with_snapshots(skeleton, Vec::new(), &BTreeMap::new(), 0);
-            TableMetadata { next_row_id: (self.format_version >= 3).then_some(0), ..metadata }
-        };
+        let history =
+            History { state: &state, settings: &settings, mapping: &mapping, folder, reader, pool: self.pool };
+        let (mut metadata, _) = history.metadata(&schemas, base.as_ref(), distrusts_base).await?;
         metadata.table_uuid = self.uuid(schemas.first().map_or(0, |first| first.time_millis));
         if let Some(base) = base.filter(|base| TableMetadata { last_updated_ms: 0, ..base.clone() } == metadata) {
             return Ok(Some((base, folder.version_file(newest)?)));

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use crate::avro::Codec;
 use crate::error::{Result, Suggestion, bail, error};
 use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
-use crate::paimon::options::{Options, is_secret};
+use crate::paimon::options::Options;
 use crate::paimon::schema::TableSchema;
+use crate::paimon::secrets::is_secret;
 use crate::paimon::table::Table;
 use crate::storage::Location;
 

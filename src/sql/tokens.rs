@@ -71,7 +71,29 @@ pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> 
         };
         output.extend(respelled.into_iter().map(|respelled| TokenWithSpan::new(respelled, token.span)));
     }
+    columns_before_partition(&mut output);
     Ok(output)
+}
+
+/// Flink and Spark write `INSERT INTO t PARTITION (p = 1) (a, b)`, and the parser takes the columns first.
+fn columns_before_partition(tokens: &mut [TokenWithSpan]) -> Option<()> {
+    let first_bracket = tokens.iter().position(|token| token.token == Token::LParen)?;
+    let start = first_bracket.checked_sub(1).filter(|start| is_word(&tokens[*start].token, "PARTITION"))?;
+    let mut depth = 0;
+    let mut closes = |token: &TokenWithSpan| {
+        depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+        depth == 0
+    };
+    let middle = first_bracket + tokens[first_bracket..].iter().position(&mut closes)? + 1;
+    let end = middle + tokens[middle..].iter().position(&mut closes)? + 1;
+    // Names with commas between them, as no query has.
+    let is_list = tokens[middle..end].chunks(2).all(|pair| {
+        matches!(
+            pair,
+            [TokenWithSpan { token: Token::LParen | Token::Comma, .. }, TokenWithSpan { token: Token::Word(_), .. }]
+        ) || matches!(pair, [TokenWithSpan { token: Token::RParen, .. }])
+    });
+    (is_list && is_word(&tokens[0].token, "INSERT")).then(|| tokens[start..end].rotate_left(middle - start))
 }
 
 fn fraction_digits(timestamp: &str) -> usize {

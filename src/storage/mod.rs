@@ -288,6 +288,14 @@ pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// Turns "not found" and "damaged" into `None`.
+pub(crate) fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_unreadable() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.store.prefix, self.path)

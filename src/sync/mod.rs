@@ -22,6 +22,8 @@
 mod plan;
 mod report;
 
+use std::collections::HashMap;
+
 use futures::future::BoxFuture;
 pub use report::{Change, Disposition, Status, TableOutcome};
 
@@ -46,7 +48,7 @@ pub struct SyncOptions {
 /// Compares each table that the script declares with the one in the session's default catalog, and changes that to match.
 ///
 /// A table gets one schema change, and succeeds or fails alone. An error means that the script
-/// itself cannot be used, and that nothing was changed.
+/// or the warehouse cannot be used, and that nothing was changed.
 pub async fn sync(session: &PaimonSession, script: &str, options: &SyncOptions) -> Result<Vec<TableOutcome>> {
     let (catalog, declarations) = (session.default_warehouse().await?, session.declarations(script)?);
     let names: Vec<_> =
@@ -54,10 +56,16 @@ pub async fn sync(session: &PaimonSession, script: &str, options: &SyncOptions) 
     if names.is_empty() {
         bail!(Invalid, "the script declares no table");
     }
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    for name in &names {
+        *counts.entry(name.to_lowercase()).or_default() += 1;
+    }
+    catalog.refresh().await?;
     let mut outcomes = Vec::new();
     for (declaration, name) in declarations.into_iter().zip(&names) {
+        let count = counts[&name.to_lowercase()];
         let mut table = TableSync { session, options, outcome: TableOutcome::new(name) };
-        let result = match names.iter().filter(|other| other.to_lowercase() == name.to_lowercase()).count() {
+        let result = match count {
             1 => table.boxed(&catalog, declaration).await,
             _ => Err(crate::error::error!(Invalid, "it is declared more than once")),
         };
@@ -82,7 +90,7 @@ impl TableSync<'_> {
     async fn run(&mut self, catalog: &PaimonCatalog, declaration: Declaration) -> Result<()> {
         let (context, definition) = (self.session.write_context(), declaration.definition?);
         ddl::check_name("database", &declaration.database).and(ddl::check_name("table", &declaration.table))?;
-        let (database, name) = catalog.in_any_case(&declaration.database, &declaration.table).await?;
+        let (database, name) = catalog.in_any_case(&declaration.database, &declaration.table);
         let (table, definition) = (catalog.handle(&database, &name)?, plan::relaxed(definition));
         let wanted = definition.clone().into_schema()?;
         ddl::check_fields(&wanted.fields)?;
@@ -95,6 +103,9 @@ impl TableSync<'_> {
             ddl::check_definition(&table, definition.clone(), &context)?;
             if !self.options.dry_run && !ddl::create_table(&table, definition, &context).await? {
                 bail!(Conflict, "another process created it meanwhile; run again");
+            }
+            if !self.options.dry_run {
+                catalog.note_table(&database, &name, true);
             }
             self.outcome.settle(!self.options.dry_run);
             return Ok(());

@@ -1,8 +1,10 @@
 //! The differences between a table and its declaration.
 
+use std::collections::{HashMap, HashSet};
+
 use super::report::{Change, Disposition};
-use crate::paimon::options::is_secret;
 use crate::paimon::schema::TableSchema;
+use crate::paimon::secrets::is_secret;
 use crate::paimon::types::{Field, Kind, Type};
 use crate::publish::{FORMAT_VERSION, Settings, hide_storage_from_java};
 use crate::write::ddl::{Alteration, Definition, Position};
@@ -57,25 +59,25 @@ impl Plan {
                 );
             }
         }
+        let by_name: HashMap<_, _> = current.fields.iter().map(|field| (&field.name, field)).collect();
+        let declared: HashSet<_> = wanted.fields.iter().map(|field| &field.name).collect();
         // Unquoted names are lowercased, while Java keeps their case.
         let counterpart = |field: &Field| {
             let is_spare =
-                |known: &&Field| known.name.eq_ignore_ascii_case(&field.name) && wanted.field(&known.name).is_err();
-            current.field(&field.name).ok().or_else(|| current.fields.iter().find(is_spare))
+                |known: &&Field| known.name.eq_ignore_ascii_case(&field.name) && !declared.contains(&known.name);
+            by_name.get(&field.name).copied().or_else(|| current.fields.iter().find(is_spare))
         };
+        let counterparts: Vec<Option<&Field>> = wanted.fields.iter().map(counterpart).collect();
+        let last_kept = counterparts.iter().rposition(Option::is_some);
         let mut previous: Option<&str> = None;
-        for field in &wanted.fields {
-            match counterpart(field) {
+        for (index, field) in wanted.fields.iter().enumerate() {
+            match counterparts[index] {
                 Some(existing) => plan.compare(existing, field, current),
                 None if !field.data_type.nullable => {
                     plan.block(format!("add column {field}"), "existing rows have no value for it")
                 }
                 None => {
-                    let is_last = wanted
-                        .fields
-                        .iter()
-                        .skip_while(|other| *other != field)
-                        .all(|later| counterpart(later).is_none());
+                    let is_last = last_kept.is_none_or(|last| last < index);
                     let position =
                         (!is_last).then(|| previous.map_or(Position::First, |name| Position::After(name.to_owned())));
                     plan.make(
@@ -84,11 +86,10 @@ impl Plan {
                     );
                 }
             }
-            previous = Some(&counterpart(field).unwrap_or(field).name);
+            previous = Some(&counterparts[index].unwrap_or(field).name);
         }
-        for field in
-            current.fields.iter().filter(|known| !wanted.fields.iter().any(|field| counterpart(field) == Some(known)))
-        {
+        let kept: HashSet<_> = counterparts.iter().flatten().map(|field| field.id).collect();
+        for field in current.fields.iter().filter(|known| !kept.contains(&known.id)) {
             let description = format!("drop column `{}`", field.name);
             match allows_drops {
                 true => plan.make(description, Alteration::Drop { column: vec![field.name.clone()], if_exists: false }),

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::MemoryPool;
 
 use super::{Audit, Need};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::iceberg::metadata::{MAIN_REF, MetadataFolder, Snapshot, TableMetadata};
 use crate::paimon::table::Table;
 use crate::publish::{COMMIT_IDENTITY, Settings, metadata_folders};
-use crate::storage::Location;
+use crate::storage::{Location, if_readable};
 use crate::tasks::concurrently;
 use crate::view::{Levels, Published, TableState};
 
@@ -21,7 +21,7 @@ pub(super) async fn check(table: &Table, pool: &Arc<dyn MemoryPool>, audit: &mut
     };
     let (publish, rebuild) = (need(""), need(", rebuild => true"));
     // Where the table itself cannot be read, that is reported already.
-    let state = unless_unreadable(TableState::latest(table).await)?;
+    let state = if_readable(TableState::latest(table).await)?;
     let own = state.as_ref().filter(|state| state.snapshot.is_some()).map(|state| Settings::of_table(&state.schema));
     let own = own.transpose()?.flatten().map(|settings| settings.folder(&table.root)).transpose()?;
     for folder in metadata_folders(table) {
@@ -45,24 +45,17 @@ pub(super) async fn check(table: &Table, pool: &Arc<dyn MemoryPool>, audit: &mut
             check_files(table, &folder, snapshot, &rebuild, audit).await?;
         }
         let Some(state) = &state else { continue };
-        if let Some(lag) = unless_unreadable(lag(state, &metadata).await)?.flatten() {
+        if let Some(lag) = if_readable(lag(state, &metadata).await)?.flatten() {
             audit.report("stale", &file, lag, &publish);
         } else {
             for (file, difference) in
-                unless_unreadable(differences(state, &metadata, pool, &rebuild, audit).await)?.unwrap_or_default()
+                if_readable(differences(state, &metadata, pool, &rebuild, audit).await)?.unwrap_or_default()
             {
                 audit.report("differs", &file, difference, &rebuild);
             }
         }
     }
     Ok(())
-}
-
-fn unless_unreadable<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) => Ok(None),
-        other => other.map(Some),
-    }
 }
 
 async fn check_files(

@@ -12,6 +12,7 @@ use crate::iceberg::metadata::{NAME_MAPPING, Snapshot, TableMetadata};
 use crate::iceberg::values::from_bound;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::Bounds;
+use crate::paimon::position_by_id;
 use crate::paimon::types::Field;
 use crate::storage::Location;
 use crate::tasks::concurrently;
@@ -131,7 +132,7 @@ impl Published<'_> {
 
 fn bounds(file: &ContentFile, field: &Field) -> Bounds {
     fn find<T>(pairs: &[(i32, T)], id: i32) -> Option<&T> {
-        pairs.iter().find(|(key, _)| *key == id).map(|(_, value)| value)
+        position_by_id(pairs, id, |pair| pair.0).map(|index| &pairs[index].1)
     }
     let bound = |bounds| find(bounds, field.id).map_or(Datum::Null, |bytes| from_bound(bytes, field.kind()));
     let nulls = find(&file.null_counts, field.id).copied().filter(|count| *count >= 0 && field.kind().is_ordered());

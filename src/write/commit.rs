@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -12,6 +11,7 @@ use super::conflicts::{Reads, Verdict, judge};
 use super::context::discard;
 use super::data_files::FileFactory;
 use super::manifest_merge::merge_manifests;
+use super::retries::Retries;
 use crate::error::{ErrorKind, Result, bail};
 use crate::paimon::index_manifest::{DELETION_VECTORS, HASH, IndexEntry};
 use crate::paimon::manifest::ManifestEntry;
@@ -113,31 +113,6 @@ pub(super) struct Commit {
     pub changelog: Entries,
     pub replaced: Option<Replaced>,
     pub reads: Reads,
-}
-
-/// The waits between attempts, under the table's `commit.*` options.
-pub(crate) struct Retries {
-    left: u32,
-    wait: Duration,
-    longest: Duration,
-}
-
-impl Retries {
-    pub(crate) fn new(options: &Options) -> Result<Self> {
-        Ok(Self {
-            left: options.number("commit.max-retries")?.unwrap_or(10),
-            wait: options.duration("commit.min-retry-wait")?.unwrap_or(Duration::from_millis(10)),
-            longest: options.duration("commit.max-retry-wait")?.unwrap_or(Duration::from_secs(10)),
-        })
-    }
-
-    /// Waits before another attempt, or returns `false` if none is left.
-    pub(crate) async fn wait(&mut self) -> bool {
-        let Some(left) = self.left.checked_sub(1) else { return false };
-        tokio::time::sleep(self.wait.min(self.longest).mul_f64(rand::random_range(0.5..1.5))).await;
-        (self.left, self.wait) = (left, self.wait.saturating_mul(2).min(self.longest));
-        true
-    }
 }
 
 impl Commit {

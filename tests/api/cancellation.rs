@@ -22,7 +22,7 @@ async fn until(pool: &Arc<dyn MemoryPool>, holds: fn(usize) -> bool) {
 async fn a_dropped_query_frees_its_memory() {
     let warehouse = Warehouse::with(&[]);
     let session = warehouse.session().await;
-    let insert = "INSERT INTO t SELECT value, value FROM range(40000)";
+    let insert = "INSERT INTO t SELECT value, value AS n FROM range(40000)";
     let create =
         "CREATE TABLE t (k BIGINT PRIMARY KEY, n BIGINT) WITH ('bucket' = '1', 'merge-engine' = 'partial-update')";
     run(&session, &format!("{create}; {insert}; {insert}")).await;

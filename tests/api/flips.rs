@@ -36,7 +36,9 @@ async fn flip(warehouse: &Warehouse, folder: &str, sql: &str, has_checksum: fn(&
                     // A schema with another name or type is a valid schema, of which the query is wrong.
                     let is_schema = text(&file).contains("/schema/") || text(&file).ends_with(".json");
                     let message = error.to_string();
-                    (message.contains("panic") || !(is_schema || (is_ours && message.contains('/')))).then_some(message)
+                    // A flip in a file name's ending reads as another format.
+                    let names_a_file = message.contains('/') || message.contains("data file data-");
+                    (message.contains("panic") || !(is_schema || (is_ours && names_a_file))).then_some(message)
                 }
             };
             faults.extend(fault.map(|fault| format!("{file:?}, byte {at}, bit {bit}: {fault}")));

@@ -26,7 +26,7 @@ async fn a_filter_skips_row_groups_and_pages_under_a_deletion_vector() {
     // The vector deletes two of the seven row groups whole, so those are not even considered.
     assert_eq!(pruned(&*scan, "row_groups_pruned_statistics"), (4, 1));
     assert_eq!(pruned(&*scan, "page_index_pages_pruned"), (4, 1));
-    assert_eq!(pruned(&*scan, "page_index_rows_pruned"), (400, 100));
+    assert_eq!(pruned(&*scan, "page_index_rows_pruned"), (360, 100));
     assert_eq!(rows_read(&*scan), 1);
 }
 

@@ -17,7 +17,7 @@ class Cluster(ExitStack):
         super().__init__()
         self.stage, self.port = stage, free_port()
         self.executors: list[subprocess.Popen[bytes]] = []
-        command = [str(stage.binary), "scheduler", "--listen", f"127.0.0.1:{self.port}", "--executor-timeout", "6s"]
+        command = [str(stage.binary), "scheduler", "--listen", f"127.0.0.1:{self.port}", "--executor-timeout", "8s"]
         self.enter_context(running(command, self.port, stage.folder / f"scheduler-{self.port}.log"))
 
     def add_executor(self, environment: dict[str, str] | None = None) -> subprocess.Popen[bytes]:

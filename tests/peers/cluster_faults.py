@@ -75,7 +75,10 @@ def losing_the_last_executor_is_an_error_and_commits_nothing(stage: Stage) -> No
     folder, local = prepare(stage)
     with Cluster(stage) as cluster:
         shell = cluster.connect(local)
-        for method, statement in {"GET": "SELECT * FROM source", "PUT": "INSERT INTO keyed FROM source"}.items():
+        for method, statement in {
+            "GET": "SELECT * FROM source",
+            "PUT": "INSERT INTO keyed SELECT * FROM source",
+        }.items():
             with doomed_executor(cluster, folder, method):
                 shell.refusal(statement, "executors were lost", "nothing was committed")
         shell.refusal("SELECT * FROM source", "has no executor")

@@ -50,7 +50,9 @@ def a_plan_holds_no_secret_and_the_client_reads_no_data(stage: Stage) -> None:
     with Cluster(stage) as cluster, Proxy(stage.port("s3")) as proxy, tapped(cluster.port) as (port, sent):
         cluster.add_executor(local.environment)
         shell = cluster.connect(shell_on(stage, folder, proxy.url), port)
-        found = shell.run("INSERT INTO t SELECT k, 2 FROM t WHERE k % 2 = 0", "SELECT count(*) AS n, sum(v) AS v FROM t")
+        found = shell.run(
+            "INSERT INTO t SELECT k, 2 FROM t WHERE k % 2 = 0", "SELECT count(*) AS n, sum(v) AS v FROM t"
+        )
         same(found, [{"count": 500}, {"n": 1000, "v": 1500}])
         same({request.method for request in proxy.requests if request.path.endswith(".parquet")}, {"HEAD"})
         assert b"heliotrope" in sent
@@ -65,7 +67,7 @@ def a_plan_grows_with_files_and_not_with_deleted_rows(stage: Stage) -> None:
         for files, every in [(2, 100_000), (2, 2), (400, 100_000)]:
             table, options = f"t_{files}_{every}", f"'target-file-row-num' = '{200_000 // files}'"
             local.run(
-                f"CREATE TABLE {table} WITH ('deletion-vectors.enabled' = 'true', {options}) AS FROM range(200000)",
+                f"CREATE TABLE {table} WITH ('deletion-vectors.enabled' = 'true', {options}) AS SELECT * FROM range(200000)",
                 f"DELETE FROM {table} WHERE value % {every} = 0",
             )
             sent.clear()

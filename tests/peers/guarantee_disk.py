@@ -82,8 +82,8 @@ def a_full_disk_loses_nothing(stage: Stage) -> None:
     """A small file system is mounted where only a child process sees it."""
     shell = stage.shell()
     shell.warehouse.mkdir()
-    mounted = ["sh", "-c", 'mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"', shell.warehouse]
-    child = [sys.executable, __file__, shell.binary, shell.warehouse]
+    mounted = ["sh", "-c", 'mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"', str(shell.warehouse)]
+    child = [sys.executable, __file__, str(shell.binary), str(shell.warehouse)]
     done = subprocess.run(["unshare", "--map-root-user", "--mount", *mounted, *child], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-800:]
 

@@ -73,7 +73,10 @@ def huge_metadata_files(stage: Stage) -> None:
 @scenario
 def deeply_nested_json(stage: Stage) -> None:
     shell, folder = table(stage)
-    for file, key in ((folder / "snapshot" / "snapshot-1", '"properties"'), (folder / "schema" / "schema-0", '"fields": [{"type"')):
+    for file, key in (
+        (folder / "snapshot" / "snapshot-1", '"properties"'),
+        (folder / "schema" / "schema-0", '"fields": [{"type"'),
+    ):
         file.write_text("{" + key + ": " + '{"element": ' * 1_000_000)
         refused(shell, file, "recursion limit")
 
@@ -84,8 +87,8 @@ def avro_that_expands(stage: Stage) -> None:
     names = ["_KIND", "_PARTITION", "_BUCKET", "_INDEX_TYPE", "_FILE_NAME", "_FILE_SIZE"]
     kinds = ["int", "bytes", "int", "string", "string", "long"]
     entry: list[dict[str, object]] = [{"name": name, "type": kind} for name, kind in zip(names, kinds, strict=True)]
-    padded = [*entry, {"name": "padding", "type": "bytes"}]
-    nulls = [*entry, {"name": "nulls", "type": {"type": "array", "items": "null"}}]
+    padded: list[dict[str, object]] = [*entry, {"name": "padding", "type": "bytes"}]
+    nulls: list[dict[str, object]] = [*entry, {"name": "nulls", "type": {"type": "array", "items": "null"}}]
     large = deflated(bytes(6) + sized(bytes(32 * MEBIBYTE)))
     cases = [
         (container(entry, [(1, deflated(bytes(300 * MEBIBYTE)))]), "limit of 64 MiB", 300),

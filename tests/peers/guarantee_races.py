@@ -79,7 +79,9 @@ def outcome_of(error: str) -> str:
 def write(shell: Shell, writer: int, ledger: Ledger, done: Event) -> None:
     dice, numbers = random.Random(SEED * WRITERS + writer), count(writer + 1, WRITERS)
     while not done.is_set():
-        script = [(number, *statement(dice, number)) for _, number in zip(range(STATEMENTS_A_PROCESS), numbers, strict=False)]
+        script = [
+            (number, *statement(dice, number)) for _, number in zip(range(STATEMENTS_A_PROCESS), numbers, strict=False)
+        ]
         last = dice.randrange(1, len(script)) if dice.random() < KILLED_SHARE else None
         command, pipe = shell.command("-c", *(sql for _, _, sql in script)), subprocess.PIPE
         with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=shell.environment) as process:
@@ -135,7 +137,9 @@ def check_rows(shell: Shell, ledger: Ledger) -> list[tuple[int, int, str]]:
     [(_, increments, log)] = [row for row in rows if row[0] == 0]
     same(increments, len(log.split()))
     same(sorted(-key for key, _, _ in rows), [key for key, _, _ in rows])
-    found = Counter([("update", int(number)) for number in log.split()] + [("insert", key) for key, _, _ in rows if key > 0])
+    found = Counter(
+        [("update", int(number)) for number in log.split()] + [("insert", key) for key, _, _ in rows if key > 0]
+    )
     for write, outcome in (dict.fromkeys(found, "never sent") | ledger.outcomes).items():
         allowed = {"acknowledged": [1], "killed": [0, 1], "unknown": [0, 1]}.get(outcome, [0])
         assert found[write] in allowed, f"{write} was {outcome}, and is there {found[write]} times"
@@ -143,7 +147,9 @@ def check_rows(shell: Shell, ledger: Ledger) -> list[tuple[int, int, str]]:
 
 
 def race(shell: Shell, design: str, hint: Callable[[], bytes]) -> list[tuple[int, int, str]]:
-    shell.run(f"CREATE TABLE t (k INT, n INT, log STRING) WITH ({design}, {SETTINGS})", "INSERT INTO t VALUES (0, 0, '')")
+    shell.run(
+        f"CREATE TABLE t (k INT, n INT, log STRING) WITH ({design}, {SETTINGS})", "INSERT INTO t VALUES (0, 0, '')"
+    )
     ledger, done, started = Ledger(), Event(), time.monotonic()
     with ThreadPoolExecutor(WRITERS + 3) as pool:
         threads = [pool.submit(write, shell, writer, ledger, done) for writer in range(WRITERS)]
@@ -153,7 +159,10 @@ def race(shell: Shell, design: str, hint: Callable[[], bytes]) -> list[tuple[int
     for thread in threads:
         thread.result()
     [newest] = shell.run('SELECT max(snapshot_id) AS snapshots FROM "t$snapshots"')
-    print(f"{shell.url or 'local'}, {design}: {time.monotonic() - started:.0f} s,", json.dumps(newest | dict(sorted(ledger.events.items()))))
+    print(
+        f"{shell.url or 'local'}, {design}: {time.monotonic() - started:.0f} s,",
+        json.dumps(newest | dict(sorted(ledger.events.items()))),
+    )
 
     # What the killed writers left goes, and nothing else.
     time.sleep(1)

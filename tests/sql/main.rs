@@ -25,7 +25,6 @@ const SCAN_FACTS: [&str; 6] =
 const ON_CLUSTER: [&str; 4] = ["cluster/", "read/", "write/", "spatial/"];
 
 fn main() {
-    
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("sql-tests");
     let files: Vec<_> = folders::files_under(&root)
         .into_iter()

@@ -21,7 +21,7 @@ pub struct SchedulerArgs {
     #[arg(short, long, default_value = "127.0.0.1:50050", value_name = "HOST:PORT", value_parser = parse_address)]
     listen: SocketAddr,
 
-    /// How long an executor may be silent before its work goes to others
+    /// How long an executor may be silent before its work goes to others, at least 8s
     #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = humantime::parse_duration)]
     executor_timeout: Duration,
 }
@@ -33,7 +33,7 @@ pub struct ExecutorArgs {
     #[arg(short, long, value_name = "df://HOST:PORT")]
     scheduler: String,
 
-    /// The address to listen on. It takes this port and the next, or for port 0 two free ones
+    /// Where shells and other executors fetch its results. Port 0 takes a free one
     #[arg(short, long, default_value = "127.0.0.1:0", value_name = "HOST:PORT", value_parser = parse_address)]
     listen: SocketAddr,
 

@@ -17,10 +17,13 @@ mod terminal;
 mod warehouse;
 
 use std::io::IsTerminal;
+use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 
 use clap::Parser;
+use datafusion::common::exec_err;
 use datafusion::error::Result;
+use futures::FutureExt;
 
 use crate::args::{Args, Subcommand};
 use crate::shell::Shell;
@@ -44,8 +47,14 @@ fn main() -> ExitCode {
         _ => argument,
     }));
     terminal::show_warnings();
+    terminal::hush_decoder_panics();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(args))) {
+    let run = AssertUnwindSafe(run(args)).catch_unwind().map(|outcome| {
+        outcome.unwrap_or_else(|_| {
+            exec_err!("a library failed unexpectedly; run again with RUST_BACKTRACE=1 to see where")
+        })
+    });
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run)) {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

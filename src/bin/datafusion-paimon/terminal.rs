@@ -36,7 +36,8 @@ struct Warnings;
 
 impl log::Log for Warnings {
     fn enabled(&self, metadata: &log::Metadata) -> bool {
-        metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
+        let sources = [env!("CARGO_CRATE_NAME"), "ballista_scheduler", "ballista_executor"];
+        sources.iter().any(|source| metadata.target().starts_with(source))
     }
 
     fn log(&self, record: &log::Record) {
@@ -52,6 +53,18 @@ pub fn show_warnings() {
     if log::set_logger(&Warnings).is_ok() {
         log::set_max_level(log::LevelFilter::Warn);
     }
+}
+
+/// Parquet's decoder panics on some damaged pages. The scan catches that, and gives an error that names the file.
+pub fn hush_decoder_panics() {
+    let (report, wants_all) =
+        (std::panic::take_hook(), std::env::var("RUST_BACKTRACE").is_ok_and(|level| level != "0"));
+    std::panic::set_hook(Box::new(move |panic| {
+        let is_decoder = |file: &str| ["/parquet-", "/arrow-", "/bytes-"].iter().any(|name| file.contains(name));
+        if wants_all || !panic.location().is_some_and(|place| is_decoder(place.file())) {
+            report(panic);
+        }
+    }));
 }
 
 /// Shows the time and a count of `what` while the work runs, if standard error is a terminal.

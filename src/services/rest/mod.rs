@@ -17,7 +17,7 @@ use super::{Answer, EntryName, Fault};
 use crate::cache::Weigh;
 use crate::error::{Result, bail};
 use crate::iceberg::metadata::TableMetadata;
-use crate::paimon::options::is_secret_of_rest_client;
+use crate::paimon::secrets::is_secret_of_rest_client;
 use crate::tasks::on_heap;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');

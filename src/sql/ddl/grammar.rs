@@ -91,9 +91,14 @@ impl Syntax<'_> {
 
     /// `(a = 1, b)`
     pub(in crate::sql) fn partition_values(&mut self) -> Result<Vec<(String, Option<Expr>)>> {
-        self.in_parentheses(|syntax| {
+        let values = self.in_parentheses(|syntax| {
             Ok((syntax.name()?, syntax.take_token(&Token::Eq).then(|| syntax.parser.parse_expr()).transpose()?))
-        })
+        })?;
+        // No values would match every partition.
+        if values.is_empty() {
+            bail!(Invalid, "PARTITION () names no partition; give column = value, or TRUNCATE the whole table");
+        }
+        Ok(values)
     }
 
     fn alterations(&mut self) -> Result<Vec<Alteration>> {

@@ -62,7 +62,7 @@ pub(super) async fn compact(
         );
         let view = state.view_of_entries(group.clone()).await?;
         for file in &view.files {
-            let rows = file.data.all_rows() - &*file.data.stored_deletes(&view.cache()).await?;
+            let rows = file.data.kept_rows(&view.cache()).await?;
             copy_rows(&view.read_context(factory.context.pool()), &file.data, rows, &mut writer).await?;
         }
         changes.added.extend(writer.finish().await?);

@@ -14,7 +14,8 @@ pub(super) use keyed::renumber;
 pub(crate) use ordered::Order;
 
 use self::pick::{Pick, Strategy};
-use super::commit::{Commit, CommitId, FileChanges, Replaced, Retries};
+use super::Retries;
+use super::commit::{Commit, CommitId, FileChanges, Replaced};
 use super::context::{WriteContext, discard};
 use super::data_files::FileFactory;
 use super::{check_writable, upkeep};

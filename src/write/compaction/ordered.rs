@@ -120,7 +120,7 @@ impl Source {
         let context = self.context.clone();
         let read = move |file: Arc<DataFile>| {
             let (context, schema) = (context.clone(), Arc::clone(&schema));
-            async move { context.read(&file, schema, file.all_rows() - &*file.stored_deletes(&context.cache).await?).await }
+            async move { context.read(&file, schema, file.kept_rows(&context.cache).await?).await }
         };
         stream::iter(self.files.clone()).then(read).try_flatten().boxed()
     }

@@ -11,7 +11,7 @@ use crate::paimon::table::Table;
 use crate::paimon::types::{Field, Kind, Type};
 use crate::publish::hide_storage_from_java;
 use crate::view::TableState;
-use crate::write::commit::Retries;
+use crate::write::Retries;
 use crate::write::{WriteContext, check_writable, upkeep};
 
 /// Options that Java never lets change once a table has data. The last two decide where files lie.
@@ -219,23 +219,22 @@ fn check_unused(schema: &TableSchema, column: &[String], verb: &str) -> Result<(
     if is_top_level(column, &schema.primary_keys) || is_top_level(column, &schema.partition_keys) {
         bail!(Invalid, "column \"{}\" is a primary or partition key, and cannot be {verb}", column[0]);
     }
-    check_not_a_source(schema, column, verb)?;
-    match schema.options.0.iter().find(|(key, value)| is_top_level(column, &columns_in(key, value))) {
-        Some((key, _)) => bail!(Invalid, "column \"{}\" cannot be {verb} while option '{key}' names it", column[0]),
-        None => Ok(()),
-    }
+    check_not_named(schema, column, verb, sources_in)?;
+    check_not_named(schema, column, verb, columns_in)
 }
 
 /// Ingest computes a partition column from another, which an option names as in `days(ts)`.
-fn check_not_a_source(schema: &TableSchema, column: &[String], verb: &str) -> Result<()> {
-    let arguments =
-        |value: &'_ str| value.split(['(', ',', ')']).skip(1).map(|part| part.trim().to_owned()).collect::<Vec<_>>();
-    match schema
-        .options
-        .0
-        .iter()
-        .find(|(key, value)| key.ends_with(".derived-from") && is_top_level(column, &arguments(value)))
-    {
+fn sources_in<'a>(key: &'a str, value: &'a str) -> Vec<&'a str> {
+    value.split(['(', ',', ')']).skip(1).map(str::trim).filter(|_| key.ends_with(".derived-from")).collect()
+}
+
+fn check_not_named(
+    schema: &TableSchema,
+    column: &[String],
+    verb: &str,
+    names_in: impl for<'a> Fn(&'a str, &'a str) -> Vec<&'a str>,
+) -> Result<()> {
+    match schema.options.0.iter().find(|(key, value)| is_top_level(column, &names_in(key.as_str(), value.as_str()))) {
         Some((key, _)) => bail!(Invalid, "column \"{}\" cannot be {verb} while option '{key}' names it", column[0]),
         None => Ok(()),
     }
@@ -245,7 +244,7 @@ fn rename(schema: &mut TableSchema, column: &[String], name: &str) -> Result<()>
     if is_top_level(column, &schema.partition_keys) {
         bail!(Invalid, "column \"{}\" is a partition key, which names folders, and cannot be renamed", column[0]);
     }
-    check_not_a_source(schema, column, "renamed")?;
+    check_not_named(schema, column, "renamed", sources_in)?;
     name.clone_into(&mut field_at(&mut schema.fields, column)?.name);
     let [old] = column else { return Ok(()) };
     let renamed = |names: &str| {

@@ -12,7 +12,7 @@ use crate::paimon::schema::{KEY_PREFIX, SEQUENCE_NUMBER, TableSchema, VALUE_KIND
 use crate::paimon::table::Table;
 use crate::paimon::types::{Field, Kind};
 use crate::publish::{Settings, check_publishable};
-use crate::write::commit::Retries;
+use crate::write::Retries;
 use crate::write::data_files::FileFactory;
 use crate::write::maintenance::Retention;
 use crate::write::rows::default_value;

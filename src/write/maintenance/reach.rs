@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::error::{ErrorKind, Result, bail};
+use crate::error::{Result, bail};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_list::ManifestMeta;
 use crate::paimon::paths::Paths;
@@ -61,9 +61,7 @@ impl Reach {
             Self::of(table, &[concurrently(ids.iter().map(|id| listed.get(*id))).await?, tags].concat()).await
         };
         match read.await {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) => {
-                Self::of(table, &[]).await
-            }
+            Err(error) if error.is_unreadable() => Self::of(table, &[]).await,
             other => other,
         }
     }

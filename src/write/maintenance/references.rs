@@ -114,7 +114,7 @@ pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &Writ
         TableState::at(table, version).await?.snapshot.ok_or_else(|| error!(NotFound, "it has no snapshot"))?;
     match catch_up(table, context.pool()).await {
         // A rollback is the way out of a damaged snapshot.
-        Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged) => {
+        Err(error) if !error.is_unreadable() => {
             return Err(error
                 .context("nothing was rolled back, because the table's Iceberg metadata could not be updated first"));
         }

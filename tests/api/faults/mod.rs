@@ -70,7 +70,7 @@ impl Sweep<'_> {
         start.put(&"lake/default.db/t/bucket-0/data-orphan.parquet".into(), "lost".into()).await.unwrap();
         tokio::time::sleep(std::time::Duration::from_millis(2)).await;
 
-        let mut seen = HashSet::new();
+        let (mut seen, only_deletes) = (HashSet::new(), self.statement.contains("remove_orphan_files"));
         for fault in [Fault::Refusal, Fault::LostReply, Fault::Death, Fault::FullDisk, Fault::Cancellation] {
             let mut number = 0;
             loop {
@@ -78,7 +78,7 @@ impl Sweep<'_> {
                 let outcome = self.attempt(&store, fault, number).await;
                 if !store.has_struck() {
                     assert!(
-                        outcome.is_ok() && number > 0,
+                        outcome.is_ok() && (number > 0 || (fault == Fault::FullDisk && only_deletes)),
                         "{}: {fault:?} never struck, and {outcome:?}",
                         self.statement
                     );
