@@ -102,7 +102,8 @@ mod rest {
             if let Some(store) = stores.get(url) {
                 return Ok(store.clone());
             }
-            let store = OpenOptions::in_session(&self.runtime, path, self.options.0.clone()).connect(path).await?.0;
+            let store =
+                OpenOptions::in_session(&self.runtime, path, self.options.0.clone()).locate(&format!("{url}/")).await?;
             Ok(stores.entry(url.to_owned()).or_insert(store).clone())
         }
     }

@@ -171,6 +171,8 @@ impl PaimonCatalog {
             error!(NotFound, "table {database}.{table} not found: its folder exists, but {schema} is missing")
         } else if table.contains(['.', '/']) {
             error!(NotFound, "there is no file or table named {name}")
+        } else if self.0.root.is_missing_folder().await.unwrap_or_default() {
+            error!(NotFound, "table {database}.{name} not found: the warehouse folder {} does not exist", self.0.root)
         } else {
             let elsewhere = self
                 .0

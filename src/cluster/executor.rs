@@ -84,7 +84,9 @@ impl Executor {
         let (port, ip) = (self.port()?, self.address.ip());
         let host = if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
         let parent = self.work_dir.unwrap_or_else(std::env::temp_dir);
-        let folder = tempfile::Builder::new().prefix("paimon-executor-").tempdir_in(&parent).map_err(|cause| {
+        let folder = std::fs::create_dir_all(&parent)
+            .and_then(|()| tempfile::TempDir::with_prefix_in("paimon-executor-", &parent));
+        let folder = folder.map_err(|cause| {
             error!(Storage, "cannot make a folder in {}: {cause}; choose another work folder", parent.display())
         })?;
         let codec = Codec { host: Some(Arc::new(Host::new(self.options))), ..Codec::default() };

@@ -9,7 +9,9 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -125,28 +127,38 @@ fn expressions(node: &Plan) -> Vec<Arc<dyn PhysicalExpr>> {
 
 /// How a node's window and aggregate functions are called, beside their arguments.
 fn functions(node: &Plan) -> String {
-    if let Some(window) = node.downcast_ref::<WindowAggExec>() {
-        return format!("{:?}", window.window_expr());
-    } else if let Some(window) = node.downcast_ref::<BoundedWindowAggExec>() {
-        return format!("{:?} {:?}", window.window_expr(), window.input_order_mode);
+    let aggregate = |call: &AggregateFunctionExpr| {
+        format!("{:?}", (call.fun(), call.is_distinct(), call.ignore_nulls(), call.is_reversed(), call.order_bys()))
+    };
+    let window = |call: &Arc<dyn WindowExpr>| {
+        let plain = call.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
+        match plain.or_else(|| call.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr)) {
+            // Only the debug text shows a FILTER clause.
+            Some(own) => {
+                let has_filter = format!("{call:?}").contains("filter: Some");
+                format!("{} {has_filter} {:?} {:?}", aggregate(own), call.get_window_frame(), call.order_by())
+            }
+            None => format!("{call:?}"),
+        }
+    };
+    if let Some(node) = node.downcast_ref::<WindowAggExec>() {
+        node.window_expr().iter().map(window).collect()
+    } else if let Some(node) = node.downcast_ref::<BoundedWindowAggExec>() {
+        node.window_expr().iter().map(window).chain([format!("{:?}", node.input_order_mode)]).collect()
+    } else {
+        node.downcast_ref::<AggregateExec>()
+            .into_iter()
+            .flat_map(AggregateExec::aggr_expr)
+            .map(|call| aggregate(call))
+            .collect()
     }
-    let calls = node.downcast_ref::<AggregateExec>().into_iter().flat_map(AggregateExec::aggr_expr);
-    calls
-        .map(|call| {
-            format!("{:?}", (call.fun(), call.is_distinct(), call.ignore_nulls(), call.is_reversed(), call.order_bys()))
-        })
-        .collect()
 }
 
 /// DataFusion's serialization silently drops some things, such as that a value is a geography.
 fn compare(sent: &Plan, back: &Plan) -> Result<()> {
     let shape = |node: &Plan| (node.schema(), node.fetch(), node.children().len(), expressions(node), functions(node));
     if sent.name() != back.name() || shape(sent) != shape(back) {
-        bail!(
-            Unsupported,
-            "Ballista would change its step {}, as it does with spatial values and some window functions",
-            sent.name()
-        );
+        bail!(Unsupported, "Ballista would not send its step {} unchanged", sent.name());
     }
     sent.children().into_iter().zip(back.children()).try_for_each(|(sent, back)| compare(sent, back))
 }

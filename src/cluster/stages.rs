@@ -31,7 +31,7 @@ fn separate_sorted_branches(node: Plan) -> Result<Transformed<Plan>> {
     if !node.is::<UnionExec>() {
         return Ok(Transformed::no(node));
     }
-    node.map_children(|branch| {
+    let separate = |branch: Plan| {
         if !sorts_in_stage(&branch) {
             return Ok(Transformed::no(branch));
         }
@@ -39,7 +39,10 @@ fn separate_sorted_branches(node: Plan) -> Result<Transformed<Plan>> {
             Some(order) => Arc::new(SortPreservingMergeExec::new(order, branch)) as Plan,
             None => Arc::new(CoalescePartitionsExec::new(branch)),
         }))
-    })
+    };
+    // Made anew, as it will be when it is read back: that aligns the branches' schemas.
+    UnionExec::try_new(node.map_children(separate)?.data.children().into_iter().cloned().collect())
+        .map(Transformed::yes)
 }
 
 fn sorts_in_stage(node: &Plan) -> bool {

@@ -65,7 +65,7 @@ impl Account {
         let missing = || {
             error!(
                 Storage,
-                "found no usable AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, choose a profile with AWS_PROFILE, or give keys in options"
+                "found no usable AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, choose a profile with AWS_PROFILE, or give the options s3.access-key and s3.secret-key"
             )
         };
         let credentials =

@@ -18,6 +18,11 @@ impl Location {
             object_store::Error::NotFound { .. } => self.missing(),
             object_store::Error::AlreadyExists { .. } => error!(AlreadyExists, "file {self} exists already"),
             object_store::Error::NotImplemented { .. } => self.lacks_conditional_put(),
+            cause if cause.to_string().contains("error sending request") => error!(
+                Storage,
+                "cannot {verb} {self}: the store does not answer ({}); check its endpoint and the network",
+                without_echo(&cause.to_string())
+            ),
             cause => error!(Storage, "cannot {verb} {self}: {}", without_echo(&cause.to_string())),
         }
     }
@@ -48,6 +53,12 @@ impl Location {
                 );
             }
             std::io::ErrorKind::NotFound => ErrorKind::NotFound,
+            std::io::ErrorKind::NotADirectory => {
+                return error!(
+                    Storage,
+                    "cannot {verb} {self}: a part of that path is a file, not a folder; choose another path"
+                );
+            }
             std::io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
             _ => ErrorKind::Storage,
         };

@@ -111,7 +111,11 @@ pub(super) fn put(path: &Path, bytes: &[u8], replace: bool) -> io::Result<()> {
 pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
     let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
     create_folder(parent)?;
-    fs::create_dir_all(folder)?;
+    // A file in the folder's place must not read as a lost race for a file inside it.
+    fs::create_dir_all(folder).map_err(|cause| match cause.kind() {
+        ErrorKind::AlreadyExists => ErrorKind::NotADirectory.into(),
+        _ => cause,
+    })?;
     File::open(parent)?.sync_all()
 }
 

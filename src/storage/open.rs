@@ -35,6 +35,18 @@ impl Location {
             "" => blocking(move || local_path(&if is_url { decode_file_url(&given) } else { given })).await??,
             _ => parse(path)?,
         };
+        if is_local {
+            let path = PathBuf::from(format!("/{path}"));
+            if let Some(file) =
+                blocking(move || path.ancestors().find(|above| above.is_file()).map(PathBuf::from)).await?
+            {
+                bail!(
+                    Invalid,
+                    "{} is a file, but a warehouse or a table is a folder; give the folder's path",
+                    file.display()
+                );
+            }
+        }
         let client = match client {
             Some(client) => client,
             None if is_local => Arc::new(LocalFileSystem::new()),

@@ -224,3 +224,17 @@ fn a_closed_pipe_ends_the_shell_quietly() {
         assert_eq!(stdout(child.wait_with_output().unwrap()), "", "{format}");
     }
 }
+
+#[test]
+fn a_table_needs_a_warehouse_that_is_a_folder() {
+    let shell = Shell::new();
+    shell.write("file", "text");
+    let create = "CREATE TABLE IF NOT EXISTS t (a INT PRIMARY KEY) WITH ('bucket' = '2')";
+    let cases: [(&[&str], _); 3] =
+        [(&["-w", "file"], "is a file"), (&["-w", "file/below"], "is a file"), (&[], "--warehouse")];
+    for (flags, words) in cases {
+        let output = shell.without_warehouse(&[flags, &["-c", create]].concat()).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert_mentions(&String::from_utf8_lossy(&output.stderr), &[words]);
+    }
+}

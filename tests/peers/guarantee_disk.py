@@ -103,5 +103,20 @@ def ctrl_c_commits_nothing(stage: Stage) -> None:
     same([row["status"] for row in shell.run("CALL sys.verify('t')")], ["ok"])
 
 
+@scenario
+def ctrl_c_is_heard_while_every_worker_is_busy(stage: Stage) -> None:
+    shell = stage.shell()
+    shell.run("CREATE TABLE t AS SELECT value AS k FROM range(300000)")
+    command = shell.command("-c", "SELECT 1", "SELECT max(md5((x.k + y.k)::STRING)) FROM t x, t y")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stdout and process.stdout.readline()
+        time.sleep(2)
+        process.send_signal(signal.SIGINT)
+        try:
+            same(process.communicate(timeout=30)[1], "Error: interrupted\n")
+        finally:
+            process.kill()
+
+
 if __name__ == "__main__":
     fill_up(Shell(Path(sys.argv[1]), Path(sys.argv[2])))

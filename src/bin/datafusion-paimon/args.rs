@@ -12,7 +12,7 @@ use datafusion_cli::print_options::MaxRows;
 
 /// Query, write and publish Apache Paimon tables with SQL, with no JVM.
 ///
-/// Without -c or -f, statements are read from the terminal or from standard input.
+/// Without -c or -f, statements are read from the terminal or from standard input. A command's flags go after its name.
 #[derive(Debug, Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
 pub struct Args {
@@ -88,7 +88,7 @@ pub struct Args {
     pub cache_size: Option<usize>,
 
     /// Print the requests made for CSV, JSON and Parquet tables: disabled, summary or trace
-    #[arg(long, default_value_t = InstrumentedObjectStoreMode::Disabled, value_name = "MODE")]
+    #[arg(long, default_value = "disabled", value_name = "MODE")]
     pub object_store_profiling: InstrumentedObjectStoreMode,
 }
 

@@ -6,6 +6,7 @@ mod cluster;
 mod context;
 mod display;
 mod ingest;
+mod interrupt;
 mod prompt;
 mod publish;
 mod script;
@@ -54,7 +55,12 @@ fn main() -> ExitCode {
             exec_err!("a library failed unexpectedly; run again with RUST_BACKTRACE=1 to see where")
         })
     });
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run)) {
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run);
+        interrupt::shut_down(runtime);
+        outcome
+    });
+    match outcome {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

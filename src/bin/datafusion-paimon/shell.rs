@@ -18,7 +18,7 @@ use datafusion_paimon::PaimonSession;
 use futures::TryStreamExt;
 
 use crate::args::Args;
-use crate::{context, display, script, terminal};
+use crate::{context, display, interrupt, script, terminal};
 
 const HELP: &str = r"\d              list tables
 \d NAME         describe a table
@@ -100,6 +100,8 @@ impl Shell {
     }
 
     async fn run_sql(&self, sql: &str) -> Result<()> {
+        let verb = sql.split_whitespace().next().unwrap_or_default().to_uppercase();
+        let starts_with = |verbs: &[&str]| verbs.contains(&verb.as_str());
         let work = async {
             if needs_store_setup(sql) {
                 return datafusion_cli::exec::exec_from_commands(
@@ -112,15 +114,15 @@ impl Shell {
             let started = Instant::now();
             let frame =
                 terminal::with_progress("rows written", || self.session.rows_written(), self.session.sql(sql)).await?;
-            let is_listing = sql
-                .split_whitespace()
-                .next()
-                .is_some_and(|verb| ["SHOW", "DESCRIBE", "DESC"].contains(&verb.to_uppercase().as_str()));
-            self.print_result(frame, is_listing, started).await
+            self.print_result(frame, starts_with(&["SHOW", "DESCRIBE", "DESC"]), started).await
         };
         tokio::select! {
+            biased;
+            () = interrupt::pressed() => match starts_with(&["SELECT", "WITH", "VALUES", "SHOW", "DESCRIBE", "EXPLAIN"]) {
+                true => exec_err!("interrupted"),
+                false => exec_err!("interrupted; a change is committed wholly or not at all, and the table's $snapshots shows which"),
+            },
             result = work => result,
-            _ = tokio::signal::ctrl_c() => exec_err!("interrupted; a change is committed wholly or not at all, and the table's $snapshots shows which"),
         }
     }
 
@@ -141,11 +143,15 @@ impl Shell {
             return print.print_stream(stream, started, &options).await;
         }
         let (mut shown, mut rows) = (Vec::new(), 0);
-        while let Some(batch) = stream.try_next().await? {
-            let is_shown = !matches!(print.maxrows, MaxRows::Limited(most) if rows > most);
-            rows += batch.num_rows();
-            shown.extend(is_shown.then_some(batch));
-        }
+        let collect = async {
+            while let Some(batch) = stream.try_next().await? {
+                let is_shown = !matches!(print.maxrows, MaxRows::Limited(most) if rows > most);
+                rows += batch.num_rows();
+                shown.extend(is_shown.then_some(batch));
+            }
+            Result::<()>::Ok(())
+        };
+        terminal::with_progress("rows", || 0, collect).await?;
         print.print_batches(stream.schema(), &shown, started, rows, &options)
     }
 }

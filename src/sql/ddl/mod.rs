@@ -65,7 +65,19 @@ impl Statement<'_> {
     /// `table` is an error if the statement is not in our grammar, which matters only in a Paimon catalog.
     pub(super) async fn create_table(&self, name: &ObjectName, if_absent: bool, table: Result<NewTable>) -> Answer {
         let name = self.resolve(name)?;
-        let Some(warehouse) = self.warehouse_to_change(&name.catalog).await? else { return Ok(None) };
+        let Some(warehouse) = self.warehouse_to_change(&name.catalog).await? else {
+            // DataFusion's own tables take neither.
+            if table
+                .is_ok_and(|table| !table.definition.options.is_empty() || !table.definition.partition_keys.is_empty())
+            {
+                bail!(
+                    Invalid,
+                    "catalog \"{}\" is not a Paimon warehouse; open one with the shell's --warehouse, or with CREATE CATALOG and USE CATALOG",
+                    name.catalog
+                );
+            }
+            return Ok(None);
+        };
         let (NewTable { mut definition, query }, handle) = (table?, self.place_for(&warehouse, &name).await?);
         let source = match &query {
             Some(query) => Some(self.plan_query((**query).clone(), &[]).await?),
