@@ -3,17 +3,15 @@
 import time
 from functools import partial
 
-import boto3
-from botocore.exceptions import ClientError
-
 import queries
 import servers
 import tables
 from measure import Bench
 from proxy import Forward, Proxy, Reply, Request
+from servers import KEY, REGION, SECRET
 from sides import open_paimon, open_plain
 
-BUCKET, KEY, SECRET, REGION = "bench", "dummy-key", "dummy-secret", "us-east-1"
+BUCKET = "bench"
 
 
 def delayed(request: Request, forward: Forward) -> Reply:
@@ -22,19 +20,7 @@ def delayed(request: Request, forward: Forward) -> Reply:
 
 
 def upload(bench: Bench, writer: str, port: int) -> None:
-    keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": REGION}
-    s3 = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{port}", **keys)
-    # The port opens before the volumes are ready.
-    for attempts_left in reversed(range(60)):
-        try:
-            if not s3.list_buckets()["Buckets"]:
-                s3.create_bucket(Bucket=BUCKET)
-            s3.put_object(Bucket=BUCKET, Key="ready", Body=b"yes" * 1000)
-            break
-        except ClientError:
-            if not attempts_left:
-                raise
-            time.sleep(1)
+    s3 = servers.s3_client(f"http://127.0.0.1:{port}", BUCKET)
     warehouse = tables.warehouse(bench.programs, bench.data, bench.scale, writer)
     for file in filter(lambda path: path.is_file(), (warehouse / "default.db" / "lineitem").rglob("*")):
         s3.put_object(Bucket=BUCKET, Key=f"warehouse/{file.relative_to(warehouse)}", Body=file.read_bytes())

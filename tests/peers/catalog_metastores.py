@@ -8,8 +8,8 @@ from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.glue import GlueCatalog
 from pyiceberg.catalog.hive import HiveCatalog
 
-from servers import free_port
-from stage import KEY, REGION, SECRET, Stage, options, same, scenario, tuples
+from servers import KEY, REGION, SECRET, free_port
+from stage import Stage, options, same, scenario, tuples
 
 GLUE_CLIENT = "com.amazonaws.glue.catalog.metastore.AWSCatalogMetastoreClient"
 

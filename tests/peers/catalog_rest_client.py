@@ -11,7 +11,8 @@ from botocore.credentials import Credentials
 
 from proxy import Forward, Reply, Request, error, reply
 from rest_table import rest_table
-from stage import KEY, SECRET, Stage, same, scenario
+from servers import KEY, SECRET
+from stage import Stage, same, scenario
 
 
 @scenario

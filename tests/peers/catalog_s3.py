@@ -1,13 +1,10 @@
 """Warehouses on an S3 server."""
 
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-import boto3
-from botocore.exceptions import ClientError
 from pyiceberg.table import StaticTable
 
 from cases import read_cases
@@ -15,29 +12,15 @@ from harness import SAMPLE_TABLES
 from proxy import Forward, Proxy, Reply, Request, error
 from rest_table import rest_table, without_registration
 from rows import copied_rows, difference
-from servers import free_port
+from servers import KEY, REGION, SECRET, free_port, s3_client
 from shell import Shell
-from stage import KEY, REGION, SECRET, Stage, options, same, scenario, tuples
+from stage import Stage, options, same, scenario, tuples
 
 BUCKET = "lake"
 
 
 def client(stage: Stage) -> Any:
-    s3 = boto3.client(
-        "s3", endpoint_url=stage.url("s3"), aws_access_key_id=KEY, aws_secret_access_key=SECRET, region_name=REGION
-    )
-    # The port opens before the volumes are ready.
-    for attempts_left in reversed(range(60)):
-        try:
-            if not s3.list_buckets()["Buckets"]:
-                s3.create_bucket(Bucket=BUCKET)
-            s3.put_object(Bucket=BUCKET, Key="ready", Body=b"yes" * 1000)
-            break
-        except ClientError:
-            if not attempts_left:
-                raise
-            time.sleep(1)
-    return s3
+    return s3_client(stage.url("s3"), BUCKET)
 
 
 def shell_on(stage: Stage, folder: str, endpoint: str | None = None, scheme: str = "s3") -> Shell:

@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from ballista import Cluster
 from catalog_s3 import shell_on
 from proxy import Proxy
-from stage import KEY, SECRET, Stage, same, scenario
+from servers import KEY, SECRET
+from stage import Stage, same, scenario
 
 
 @contextmanager
@@ -67,7 +68,8 @@ def a_plan_grows_with_files_and_not_with_deleted_rows(stage: Stage) -> None:
         for files, every in [(2, 100_000), (2, 2), (400, 100_000)]:
             table, options = f"t_{files}_{every}", f"'target-file-row-num' = '{200_000 // files}'"
             local.run(
-                f"CREATE TABLE {table} WITH ('deletion-vectors.enabled' = 'true', {options}) AS SELECT * FROM range(200000)",
+                f"CREATE TABLE {table} WITH ('deletion-vectors.enabled' = 'true', {options})"
+                " AS SELECT * FROM range(200000)",
                 f"DELETE FROM {table} WHERE value % {every} = 0",
             )
             sent.clear()

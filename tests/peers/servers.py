@@ -7,10 +7,15 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
+
+import boto3
+from botocore.exceptions import ClientError
 
 from harness import RUN
 
 START_SECONDS = 180
+KEY, SECRET, REGION = "dummy-key", "dummy-secret", "us-east-1"
 
 
 def free_port() -> int:
@@ -56,3 +61,19 @@ def peer(name: str, folder: Path) -> Iterator[int]:
     home.mkdir()
     with running([RUN, name, home, str(port)], port, folder / f"{name}.log"):
         yield port
+
+
+def s3_client(url: str, bucket: str) -> Any:
+    """Creates the bucket on a new server, and waits until it takes writes: the port opens before that."""
+    s3 = boto3.client("s3", endpoint_url=url, aws_access_key_id=KEY, aws_secret_access_key=SECRET, region_name=REGION)
+    for attempts_left in reversed(range(60)):
+        try:
+            if not s3.list_buckets()["Buckets"]:
+                s3.create_bucket(Bucket=bucket)
+            s3.put_object(Bucket=bucket, Key="ready", Body=b"yes" * 1000)
+            break
+        except ClientError:
+            if not attempts_left:
+                raise
+            time.sleep(1)
+    return s3

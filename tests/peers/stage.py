@@ -15,8 +15,6 @@ from harness import JavaProcess, Tally, is_selected, parse_arguments
 from servers import peer
 from shell import Shell
 
-KEY, SECRET, REGION = "dummy-key", "dummy-secret", "us-east-1"
-
 
 class Stage:
     def __init__(self, binary: Path, folder: Path, stack: ExitStack) -> None:
