@@ -214,13 +214,16 @@ impl FileWriter {
         } else {
             self.location.write(tail).await?;
         }
-        Ok(WrittenFile {
-            size,
-            bounds: (0..self.format.fields.len()).map(|column| self.bounds(&footer, column)).collect::<Result<_>>()?,
-        })
+        // Looking each leaf up by its name would be quadratic.
+        let mut leaves = vec![0; self.format.fields.len()];
+        for leaf in 0..self.format.written.num_columns() {
+            leaves[self.format.written.get_column_root_idx(leaf)] = leaf;
+        }
+        let bounds = leaves.into_iter().enumerate().map(|(column, leaf)| self.bounds(&footer, column, leaf));
+        Ok(WrittenFile { size, bounds: bounds.collect::<Result<_>>()? })
     }
 
-    fn bounds(&self, footer: &ParquetMetaData, column: usize) -> Result<Bounds> {
+    fn bounds(&self, footer: &ParquetMetaData, column: usize, leaf: usize) -> Result<Bounds> {
         let (field, nulls) = (&self.format.fields[column], Some(self.null_counts[column]));
         // Parquet's bounds leave NaN out, and Java would take them for the whole truth.
         if !field.kind().is_ordered()
@@ -230,7 +233,8 @@ impl FileWriter {
             let is_counted = field.kind().is_ordered() || field.kind().is_spatial();
             return Ok(Bounds { nulls: nulls.filter(|_| is_counted), ..Bounds::UNKNOWN });
         }
-        let statistics = StatisticsConverter::try_new(&field.name, &self.format.arrow, &self.format.written)?;
+        let statistics =
+            StatisticsConverter::from_column_index(leaf, self.format.arrow.field(column), &self.format.written)?;
         let values = |array: ArrayRef| {
             (0..array.len()).map(|group| Datum::from_array(&array, group)).collect::<Result<Vec<_>>>()
         };

@@ -9,6 +9,7 @@ use datafusion::arrow::compute::{concat_batches, take_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field as ArrowField};
 
 use super::chunk::{Piece, Problem};
+use super::columns::Columns;
 use super::options::IngestOptions;
 use super::rows::{Made, Mapping, RowMaker};
 use super::values::{Converter, Encoding, Notation, Value, build};
@@ -104,11 +105,11 @@ fn aligned(array: &ArrayRef, kind: &Kind, options: &IngestOptions) -> Result<Arr
     Ok(match (array.data_type(), kind) {
         (DataType::Dictionary(_, values), _) => aligned(&strict_cast(array, values)?, kind, options)?,
         (DataType::Struct(given), Kind::Row(fields)) => {
-            let column =
-                |field: &Field| match options.find(&field.name, given.iter().map(|given| given.name().as_str())) {
-                    Some(index) => aligned(array.as_struct().column(index), field.kind(), options),
-                    None => Ok(new_null_array(&DataType::Null, array.len())),
-                };
+            let given = Columns::new(given.iter().map(|given| given.name()), options);
+            let column = |field: &Field| match given.position(&field.name) {
+                Some(index) => aligned(array.as_struct().column(index), field.kind(), options),
+                None => Ok(new_null_array(&DataType::Null, array.len())),
+            };
             let columns = fields.iter().map(column).collect::<Result<Vec<_>>>()?;
             let parts = fields.iter().zip(&columns).map(|(field, column)| part(&field.name, column)).collect();
             Arc::new(StructArray::try_new(parts, columns, array.nulls().cloned())?)

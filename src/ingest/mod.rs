@@ -29,6 +29,7 @@
 
 mod batches;
 mod chunk;
+mod columns;
 mod formats;
 mod input;
 mod job;

@@ -181,12 +181,6 @@ impl IngestOptions {
     pub(super) fn spelled(&self, name: &str) -> String {
         if self.case_sensitive { name.to_owned() } else { name.to_lowercase() }
     }
-
-    /// Where a name is among others. The same spelling wins over another case.
-    pub(super) fn find<'a>(&self, name: &str, mut among: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
-        let wanted = self.spelled(name);
-        among.clone().position(|known| known == name).or_else(|| among.position(|known| self.spelled(known) == wanted))
-    }
 }
 
 /// Option values can be secrets.

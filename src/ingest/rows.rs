@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, Int8Array, RecordBatch};
 
 use super::chunk::{Chunk, Fault, Layout, Piece, Problem, Row, layout_id};
+use super::columns::Columns;
 use super::options::IngestOptions;
 use super::transform::{Transform, option_of};
 use super::values::{Converter, Encoding, Value, build, is_unavailable};
@@ -22,7 +23,7 @@ pub(super) struct RowMaker {
     pub schema: Arc<TableSchema>,
     pub options: Arc<IngestOptions>,
     /// Each column's index, by its name.
-    positions: HashMap<String, usize>,
+    columns: Columns,
     /// For each column that is computed, how and from which.
     derived: Vec<Option<(Transform, usize)>>,
     /// The input columns that decide a row's key.
@@ -77,7 +78,7 @@ impl RowMaker {
         Ok(Self {
             schema: Arc::clone(schema),
             options: Arc::clone(options),
-            positions: schema.fields.iter().enumerate().map(|(index, field)| (field.name.clone(), index)).collect(),
+            columns: Columns::of(&schema.fields, options),
             needed_to_delete: keys.iter().copied().map(Ok).chain(sequence).collect::<Result<_>>()?,
             keys,
             derived,
@@ -100,10 +101,10 @@ impl RowMaker {
         let mut mapping = vec![None; self.schema.fields.len()];
         for (cell, column) in layout.columns.iter().enumerate() {
             let name = &column.name;
-            let known = self.positions.get(name).or_else(|| self.positions.get(&self.options.spelled(name))).copied();
-            let index =
-                known.or_else(|| self.options.find(name, self.schema.fields.iter().map(|field| field.name.as_str())));
-            let index = index.ok_or_else(|| Problem::stopping(format!("the table has no column \"{name}\"")))?;
+            let index = self
+                .columns
+                .position(name)
+                .ok_or_else(|| Problem::stopping(format!("the table has no column \"{name}\"")))?;
             if let Some((transform, _)) = &self.derived[index] {
                 return Err(Problem::stopping(format!(
                     "column \"{name}\" is computed as {transform}, so the input cannot have it"

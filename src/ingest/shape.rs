@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::chunk::{Column, Fault, Layout, Piece, Problem, Source, layout_id};
+use super::columns::Columns;
 use super::options::IngestOptions;
 use super::transform::{Transform, option_of};
 use super::values::{Converter, Encoding, Guess};
@@ -36,22 +37,20 @@ impl<'a> Needs<'a> {
         Self { pieces, options, layouts }
     }
 
-    fn position(&self, name: &str, fields: &[Field]) -> Option<usize> {
-        self.options.find(name, fields.iter().map(|field| field.name.as_str()))
-    }
-
     /// The input's columns that `fields` lacks, typed as they are declared or as their values suggest.
     fn new_fields(&self, fields: &[Field], moments: &[String]) -> Vec<Field> {
         let (mut new, mut guesses) = (Vec::<Field>::new(), Vec::new());
+        let (known, mut added) = (Columns::of(fields, self.options), Columns::of(&[], self.options));
+        let moments = Columns::new(moments, self.options);
         let mut undeclared: HashMap<usize, Vec<(usize, usize, bool)>> = HashMap::new();
         for (layout, ..) in &self.layouts {
             for (cell, column) in
-                layout.columns.iter().enumerate().filter(|(_, column)| self.position(&column.name, fields).is_none())
+                layout.columns.iter().enumerate().filter(|(_, column)| known.position(&column.name).is_none())
             {
-                let index = self.position(&column.name, &new).unwrap_or_else(|| {
+                let index = added.position(&column.name).unwrap_or_else(|| {
                     new.push(Field::new(0, self.options.spelled(&column.name), Kind::STRING.nullable()));
                     guesses.push(Some(Guess::default()));
-                    new.len() - 1
+                    added.push(&column.name)
                 });
                 match &column.kind {
                     Some(kind) if guesses[index].take().is_some() || new[index].kind().widens_to(kind) => {
@@ -59,7 +58,7 @@ impl<'a> Needs<'a> {
                     }
                     Some(_) => {}
                     None => {
-                        let is_moment = self.options.find(&column.name, moments.iter().map(String::as_str)).is_some();
+                        let is_moment = moments.position(&column.name).is_some();
                         undeclared.entry(layout_id(layout)).or_default().push((cell, index, is_moment));
                     }
                 }
@@ -142,7 +141,7 @@ impl<'a> Needs<'a> {
                     Suggestion::among(name, fields.iter().map(|field| &field.name))
                 )
             };
-            self.position(name, fields).map(|index| fields[index].clone()).ok_or_else(missing)
+            Columns::of(fields, self.options).position(name).map(|index| fields[index].clone()).ok_or_else(missing)
         };
         for (transform, key) in partitioning {
             let source = field(
@@ -156,7 +155,7 @@ impl<'a> Needs<'a> {
                 continue;
             };
             let name = transform.derived_name();
-            if self.position(&name, &definition.fields).is_some() {
+            if Columns::of(&definition.fields, self.options).position(&name).is_some() {
                 bail!(
                     Invalid,
                     "{transform} makes a column \"{name}\", and the input has one already; partition by that"
@@ -188,10 +187,11 @@ impl<'a> Needs<'a> {
             fields.push(field.clone());
             alterations.push(Alteration::Add { parent: Vec::new(), field, position: None, if_absent: false });
         }
+        let columns = Columns::of(&fields, self.options);
         for (layout, piece, index) in &self.layouts {
             let stop = |cause| piece.fault(*index, Problem::stopping(cause));
             for column @ Column { name, kind, .. } in &layout.columns {
-                let Some(position) = self.position(name, &fields) else {
+                let Some(position) = columns.position(name) else {
                     let suggestion = Suggestion::among(name, fields.iter().map(|field| &field.name));
                     return Err(stop(format!("the table has no column \"{name}\"; {evolve}{suggestion}")));
                 };
@@ -242,9 +242,9 @@ impl<'a> Needs<'a> {
                 Kind::Map(part(key, their_key)?, part(value, their_value)?)
             }
             (Kind::Row(ours), Kind::Row(theirs)) => {
-                let mut fields = ours.clone();
+                let (mut fields, columns) = (ours.clone(), Columns::of(ours, self.options));
                 for theirs in theirs {
-                    let field = &mut fields[self.position(&theirs.name, ours)?];
+                    let field = &mut fields[columns.position(&theirs.name)?];
                     field.data_type = *part(&field.data_type, &theirs.data_type)?;
                 }
                 Kind::Row(fields)

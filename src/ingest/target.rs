@@ -7,6 +7,7 @@ use datafusion::arrow::array::{RecordBatch, new_null_array};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::chunk::{Fault, Piece};
+use super::columns::Columns;
 use super::job::{Job, Mark};
 use super::options::{DataMode, IngestOptions, SchemaMode};
 use super::rows::RowMaker;
@@ -126,7 +127,7 @@ impl Target {
         }
         let Some(state) = existing else { return Ok(()) };
         let own = &state.schema.primary_keys;
-        let is_own = |key: &String| options.find(key, own.iter().map(String::as_str)).is_some();
+        let is_own = |key: &String| Columns::new(own, options).position(key).is_some();
         if !options.primary_keys.is_empty()
             && (options.primary_keys.len() != own.len() || !options.primary_keys.iter().all(is_own))
         {

@@ -11,8 +11,8 @@ use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use url::{Host, Url};
 
 use super::aws::{Account, Keys};
-use super::open::STORE_OPTION_PREFIXES;
-use crate::error::{Result, bail, error};
+use super::open::{STORE_OPTION_PREFIXES, is_store_option};
+use crate::error::{Result, Suggestion, bail, error};
 
 /// With the client's 30 s limit on a request, an unreachable store fails within a minute.
 fn retries() -> RetryConfig {
@@ -26,7 +26,7 @@ pub(super) async fn connect(prefix: &str, options: &BTreeMap<String, String>) ->
     let failed = |cause| error!(Storage, "cannot connect to {prefix}: {cause}");
     Ok(match scheme {
         "s3" | "s3a" | "s3n" | "oss" => {
-            Arc::new(s3(bucket, &S3Options::new(options, scheme == "oss")).await?.build().map_err(failed)?)
+            Arc::new(s3(bucket, &S3Options::new(options, scheme == "oss")?).await?.build().map_err(failed)?)
         }
         "gs" => Arc::new(
             GoogleCloudStorageBuilder::from_env().with_url(prefix).with_retry(retries()).build().map_err(failed)?,
@@ -41,6 +41,14 @@ pub(super) async fn connect(prefix: &str, options: &BTreeMap<String, String>) ->
     })
 }
 
+/// Each setting's documented name, then its others.
+const ACCESS_KEY: &[&str] = &["access-key", "access-key-id"];
+const SECRET_KEY: &[&str] = &["secret-key", "secret-access-key", "access-key-secret"];
+const TOKEN: &[&str] = &["session-token", "security-token"];
+const REGION: &[&str] = &["region", "endpoint.region"];
+const ENDPOINT: &[&str] = &["endpoint"];
+const PATH_STYLE: &[&str] = &["path.style.access"];
+
 /// Options by their name without prefix, case or separators, since Paimon, Hadoop and Iceberg each spell them their way.
 struct S3Options<'a> {
     values: BTreeMap<String, &'a str>,
@@ -48,19 +56,36 @@ struct S3Options<'a> {
 }
 
 impl<'a> S3Options<'a> {
-    fn new(options: &'a BTreeMap<String, String>, is_oss: bool) -> Self {
+    /// Hadoop's many other options are ignored. A near miss is refused: the request would go elsewhere, or as someone else.
+    fn new(options: &'a BTreeMap<String, String>, is_oss: bool) -> Result<Self> {
         let mut prefixes = STORE_OPTION_PREFIXES.to_vec();
         prefixes.retain(|prefix| prefix.contains("oss") == is_oss);
-        let values = options.iter().filter_map(|(key, value)| {
-            let name = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix))?;
-            Some((name.replace(['.', '-', '_'], "").to_ascii_lowercase(), value.trim()))
-        });
-        Self { values: values.collect(), is_oss }
+        let mut values = BTreeMap::new();
+        for (key, value) in options {
+            let given = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix)).map(bare);
+            if given.is_none() && is_store_option(key) {
+                continue;
+            }
+            let name = given.clone().unwrap_or_else(|| bare(key).trim_start_matches("aws").replacen("s3", "", 1));
+            let mut settings = [ACCESS_KEY, SECRET_KEY, TOKEN, REGION, ENDPOINT, PATH_STYLE].into_iter();
+            if given.is_some() && settings.clone().flatten().any(|known| bare(known) == name) {
+                values.insert(name, value.trim());
+            } else if let Some(meant) =
+                settings.find(|names| Suggestion::among(&name, names.iter().map(|known| bare(known))).is_some())
+            {
+                bail!(Invalid, "there is no store option '{key}'; did you mean '{}{}'?", prefixes[0], meant[0]);
+            }
+        }
+        Ok(Self { values, is_oss })
     }
 
     fn get(&self, names: &[&str]) -> Option<&'a str> {
-        names.iter().find_map(|name| self.values.get(*name).copied())
+        names.iter().find_map(|name| self.values.get(&bare(name)).copied())
     }
+}
+
+fn bare(name: &str) -> String {
+    name.replace(['.', '-', '_'], "").to_ascii_lowercase()
 }
 
 async fn s3(bucket: &str, options: &S3Options<'_>) -> Result<AmazonS3Builder> {
@@ -70,14 +95,11 @@ async fn s3(bucket: &str, options: &S3Options<'_>) -> Result<AmazonS3Builder> {
             "the URL does not start with a bucket's name, as in s3://bucket/path; give keys in options, not in the URL"
         );
     }
-    let account = Account::load(Keys {
-        id: options.get(&["accesskey", "accesskeyid"]),
-        secret: options.get(&["secretkey", "secretaccesskey", "accesskeysecret"]),
-        token: options.get(&["sessiontoken", "securitytoken"]),
-    })
-    .await?;
+    let account =
+        Account::load(Keys { id: options.get(ACCESS_KEY), secret: options.get(SECRET_KEY), token: options.get(TOKEN) })
+            .await?;
     let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retries());
-    if let Some(region) = options.get(&["region", "endpointregion"]).or(account.region.as_deref()) {
+    if let Some(region) = options.get(REGION).or(account.region.as_deref()) {
         if !region.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
             bail!(Invalid, "{region:?} is not a region, such as eu-west-1");
         }
@@ -87,10 +109,9 @@ async fn s3(bucket: &str, options: &S3Options<'_>) -> Result<AmazonS3Builder> {
         let given = builder.get_config_value(&AmazonS3ConfigKey::Endpoint);
         std::env::var("AWS_ENDPOINT_URL_S3").ok().or(given).or(account.endpoint.clone())
     };
-    match options.get(&["endpoint"]).map(str::to_owned).or_else(|| if options.is_oss { None } else { of_environment() })
-    {
+    match options.get(ENDPOINT).map(str::to_owned).or_else(|| if options.is_oss { None } else { of_environment() }) {
         Some(endpoint) => {
-            let path_style = options.get(&["pathstyleaccess"]).map(|value| value.eq_ignore_ascii_case("true"));
+            let path_style = options.get(PATH_STYLE).map(|value| value.eq_ignore_ascii_case("true"));
             builder = with_endpoint(builder, &endpoint, bucket, path_style.unwrap_or(!options.is_oss))?;
         }
         None if options.is_oss => bail!(Invalid, "an oss:// warehouse needs the option 'fs.oss.endpoint'"),

@@ -238,3 +238,10 @@ fn a_table_needs_a_warehouse_that_is_a_folder() {
         assert_mentions(&String::from_utf8_lossy(&output.stderr), &[words]);
     }
 }
+
+#[test]
+fn a_flag_before_a_command_is_told_its_place() {
+    let output = Shell::new().run(&["serve"]);
+    assert_eq!(output.status.code(), Some(2));
+    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["put 'serve' first"]);
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use datafusion_paimon::{ErrorKind, OpenOptions};
+use datafusion_paimon::{ErrorKind, OpenOptions, PaimonCatalog};
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use object_store::path::Path;
@@ -94,6 +94,25 @@ async fn a_failed_request_is_reported_and_not_remembered() {
         assert_error(&try_rows(&session, all).await.unwrap_err(), ErrorKind::Storage, &[part, "slow down"]);
         is_down.store(false, Ordering::SeqCst);
         assert_eq!(rows(&session, all).await, java_rows(table));
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_store_option_is_refused_before_any_request() {
+    let open = |key: &str| {
+        let options = [("s3.endpoint", "http://127.0.0.1:9"), ("s3.access-key", "dummy"), ("s3.secret-key", "dummy")];
+        let options = options.into_iter().chain([("s3.region", "us-east-1"), (key, "value")]);
+        let options = options.fold(OpenOptions::new(), |options, (key, value)| options.with_option(key, value));
+        PaimonCatalog::open_with("s3://bucket/warehouse", options)
+    };
+    for (key, meant) in [
+        ("s3.endpont", "s3.endpoint"),
+        ("endpoint", "s3.endpoint"),
+        ("fs.s3a.secret.kye", "s3.secret-key"),
+        ("AWS_ACCESS_KEY_ID", "s3.access-key"),
+    ] {
+        let error = open(key).await.map(drop).unwrap_err();
+        assert_error(&error.into(), ErrorKind::Invalid, &[key, &format!("did you mean '{meant}'")]);
     }
 }
 

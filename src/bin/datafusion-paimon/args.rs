@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Parser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreMode;
 use datafusion_cli::pool_type::PoolType;
 use datafusion_cli::print_format::PrintFormat;
@@ -105,6 +106,29 @@ pub enum Subcommand {
 }
 
 impl Args {
+    /// Exits if they are wrong.
+    pub fn of_process() -> Self {
+        // SQL that starts with a comment is not a flag.
+        let is_commented_sql = |argument: &str| {
+            argument.starts_with("-- ")
+                || (argument.starts_with("--")
+                    && argument.lines().next().is_some_and(|first| first != argument && !first.contains('=')))
+        };
+        let arguments = std::env::args_os().map(|argument| match argument.to_str() {
+            Some(sql) if is_commented_sql(sql) => format!(" {sql}").into(),
+            _ => argument,
+        });
+        Self::try_parse_from(arguments).unwrap_or_else(|mut error| {
+            if error.kind() == ErrorKind::ArgumentConflict
+                && let Some(command) = error.get(ContextKind::InvalidSubcommand)
+            {
+                let tip = format!("put '{command}' first, and its flags after it");
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
+            error.exit()
+        })
+    }
+
     pub fn startup_files(&self) -> Vec<PathBuf> {
         let default = || {
             std::env::home_dir()

@@ -21,7 +21,6 @@ use std::io::IsTerminal;
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 
-use clap::Parser;
 use datafusion::common::exec_err;
 use datafusion::error::Result;
 use futures::FutureExt;
@@ -37,16 +36,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
-    // SQL that starts with a comment is not a flag.
-    let is_commented_sql = |argument: &str| {
-        argument.starts_with("-- ")
-            || (argument.starts_with("--")
-                && argument.lines().next().is_some_and(|first| first != argument && !first.contains('=')))
-    };
-    let args = Args::parse_from(std::env::args_os().map(|argument| match argument.to_str() {
-        Some(sql) if is_commented_sql(sql) => format!(" {sql}").into(),
-        _ => argument,
-    }));
+    let args = Args::of_process();
     terminal::show_warnings();
     terminal::hush_decoder_panics();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();

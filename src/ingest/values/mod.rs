@@ -15,6 +15,7 @@ use serde_json::value::RawValue;
 pub(super) use self::arrays::build;
 pub(super) use self::guess::Guess;
 use self::numbers::Decimal;
+use super::columns::Columns;
 use super::formats::Members;
 use super::options::IngestOptions;
 use crate::geo::{check_wkb, from_wkt};
@@ -237,8 +238,9 @@ impl Converter<'_> {
     fn row<'a>(&self, json: &'a str, encoding: &Encoding, fields: &[Field]) -> Outcome<Value<'a>> {
         let mut given = vec![None; fields.len()];
         for (name, item) in parse::<Members>(json, "an object")?.0 {
-            let index = self.options.find(&name.0, fields.iter().map(|field| field.name.as_str()));
-            let index = index
+            let exact = fields.iter().position(|field| field.name == name.0);
+            let index = exact
+                .or_else(|| Columns::of(fields, self.options).position(&name.0))
                 .ok_or_else(|| format!("has a field {:?}, which the column lacks; add it with ALTER TABLE", name.0))?;
             if given[index].replace((item.get(), encoding.of_part(&name.0))).is_some() {
                 return Err(format!("has the field {:?} twice", name.0));
