@@ -10,7 +10,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::expressions::{CastExpr, Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -19,9 +19,10 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion_proto::bytes::{
@@ -160,5 +161,21 @@ fn compare(sent: &Plan, back: &Plan) -> Result<()> {
     if sent.name() != back.name() || shape(sent) != shape(back) {
         bail!(Unsupported, "Ballista would not send its step {} unchanged", sent.name());
     }
-    sent.children().into_iter().zip(back.children()).try_for_each(|(sent, back)| compare(sent, back))
+    let is_union = sent.is::<UnionExec>() || sent.is::<InterleaveExec>();
+    sent.children().into_iter().zip(back.children()).try_for_each(|(sent, back)| {
+        if is_union { compare(unlabelled(sent), unlabelled(back)) } else { compare(sent, back) }
+    })
+}
+
+/// A union gives each branch its own names and nullability, in a step that it adds again when it is read back.
+fn unlabelled(branch: &Plan) -> &Plan {
+    let Some(projection) = branch.downcast_ref::<ProjectionExec>() else { return branch };
+    let keeps = |(index, output): (usize, &ProjectionExpr)| {
+        let source = output.expr.downcast_ref::<CastExpr>().map_or(&output.expr, CastExpr::expr);
+        source.downcast_ref::<Column>().is_some_and(|column| column.index() == index)
+    };
+    let types = |plan: &Plan| plan.schema().fields().iter().map(|field| field.data_type().clone()).collect::<Vec<_>>();
+    let changes_no_value =
+        types(branch) == types(projection.input()) && projection.expr().iter().enumerate().all(keeps);
+    if changes_no_value { unlabelled(projection.input()) } else { branch }
 }

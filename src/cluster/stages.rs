@@ -40,9 +40,7 @@ fn separate_sorted_branches(node: Plan) -> Result<Transformed<Plan>> {
             None => Arc::new(CoalescePartitionsExec::new(branch)),
         }))
     };
-    // Made anew, as it will be when it is read back: that aligns the branches' schemas.
-    UnionExec::try_new(node.map_children(separate)?.data.children().into_iter().cloned().collect())
-        .map(Transformed::yes)
+    node.map_children(separate)
 }
 
 fn sorts_in_stage(node: &Plan) -> bool {

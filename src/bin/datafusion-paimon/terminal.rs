@@ -41,7 +41,9 @@ impl log::Log for Warnings {
     }
 
     fn log(&self, record: &log::Record) {
-        if self.enabled(record.metadata()) {
+        // The scheduler says this of every stage that only scans.
+        let is_noise = || record.args().to_string().starts_with("The metrics for stage");
+        if self.enabled(record.metadata()) && !is_noise() {
             eprintln!("Warning: {}", record.args());
         }
     }
