@@ -9,7 +9,7 @@ from pathlib import Path
 def plain(markup: str) -> str:
     markup = re.sub(r"<summary.*?</summary>|<a [^>]*class=\"tooltip\".*?</a>", "", markup, flags=re.DOTALL)
     text = " ".join(html.unescape(re.sub(r"<[^>]+>", "", markup.replace("<div", " <div"))).split())
-    return text.replace("( ", "(").replace(", )", ")")
+    return text.replace("( ", "(").replace(", )", ")").replace("]pub", "] pub")
 
 
 def describe(page: str) -> list[str]:
