@@ -88,18 +88,22 @@ impl Cache {
     }
 
     /// Concurrent callers with one key share one load.
-    pub(crate) async fn get_or_load<T: Weigh>(
+    pub(crate) fn get_or_load<T: Weigh>(
         &self,
         key: Fingerprint,
         load: impl Future<Output = Result<T>>,
-    ) -> Result<Arc<T>> {
-        let entry = async {
-            let value = load.await?;
-            let weight = value.weight();
-            Result::<Entry>::Ok((Arc::new(value), weight))
-        };
-        let (value, _) = self.entries.get_or_insert_async(&(TypeId::of::<T>(), key), entry).await?;
-        value.downcast().map_err(|_| error!(Engine, "the cache holds a value of another type"))
+    ) -> impl Future<Output = Result<Arc<T>>> {
+        // Unboxed, each load within a load would triple the future's size, and overflow a debug build's stack.
+        let load = Box::pin(load);
+        async move {
+            let entry = async {
+                let value = load.await?;
+                let weight = value.weight();
+                Result::<Entry>::Ok((Arc::new(value), weight))
+            };
+            let (value, _) = self.entries.get_or_insert_async(&(TypeId::of::<T>(), key), entry).await?;
+            value.downcast().map_err(|_| error!(Engine, "the cache holds a value of another type"))
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The name mapping, through which Iceberg reads files that have no field ids.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parquet::schema::types::Type as Node;
@@ -82,20 +82,16 @@ fn mapped(id: i32, name: &str, kind: &Kind, owner: i32, depth: i32) -> MappedFie
 
 /// Adds an older schema's names, and returns one that has another owner by now.
 fn add(mapping: &mut Vec<MappedField>, older: &[MappedField]) -> Option<String> {
-    // The searches below are quadratic in the columns that differ, which at first is all of them.
-    if mapping.is_empty() {
-        mapping.extend_from_slice(older);
-        return None;
-    }
+    let owners: HashMap<_, _> =
+        mapping.iter().flat_map(|known| known.names.iter().map(|name| (name.clone(), known.field_id))).collect();
+    let places: HashMap<_, _> = mapping.iter().enumerate().map(|(place, known)| (known.field_id, place)).collect();
     let mut reused = None;
-    for (position, field) in
-        older.iter().enumerate().filter(|(position, field)| mapping.get(*position) != Some(field)).collect::<Vec<_>>()
-    {
-        let name = &older[position].names[0];
-        let owner = mapping.iter().find(|known| known.names.contains(name)).map(|known| known.field_id);
-        match (mapping.iter_mut().find(|known| known.field_id == field.field_id), owner) {
-            (_, Some(owner)) if owner != field.field_id => reused = Some(name.clone()),
-            (Some(known), _) => {
+    for field in older {
+        let name = &field.names[0];
+        match (places.get(&field.field_id), owners.get(name)) {
+            (_, Some(owner)) if *owner != field.field_id => reused = Some(name.clone()),
+            (Some(place), owner) => {
+                let known = &mut mapping[*place];
                 known.names.extend(owner.is_none().then(|| name.clone()));
                 reused = add(&mut known.fields, &field.fields).map(|inner| format!("{name}.{inner}")).or(reused);
             }

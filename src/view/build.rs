@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
+use super::vectors::Vectors;
 use super::{Bucket, Origin, Overlap, TableState, View, ViewFile};
 use crate::cache::Fingerprint;
 use crate::error::{Result, bail, error};
@@ -14,7 +15,7 @@ use crate::paimon::binary_row;
 use crate::paimon::bucket::{BucketHasher, POSTPONED_BUCKET};
 use crate::paimon::datum::Datum;
 use crate::paimon::deletion_vector::StoredVector;
-use crate::paimon::index_manifest::{DELETION_VECTORS, IndexEntry, VectorRange};
+use crate::paimon::index_manifest::{IndexEntry, VectorRange};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_file::ManifestFile;
 use crate::paimon::manifest_io::Entries;
@@ -142,11 +143,10 @@ impl TableState {
         let schema_ids: BTreeSet<_> = runs.map(|run| run[0].schema_id).collect();
         let schemas =
             concurrently(schema_ids.into_iter().map(|id| async move { Ok((id, self.schemas.get(id).await?)) })).await?;
-        let index = self.table.index_entries(self.snapshot.as_deref()).await?;
         let paths = self.paths()?;
         let builder = Builder {
             schemas: schemas.into_iter().collect(),
-            vectors: vectors_by_data_file(&index)?,
+            vectors: Vectors::of(self).await?,
             listed: paths.list_if_spelling_is_uncertain().await?,
             paths,
             state: self,
@@ -173,29 +173,11 @@ impl TableState {
     }
 }
 
-type Vectors<'a> = HashMap<&'a str, (&'a IndexEntry, &'a VectorRange)>;
-
-fn vectors_by_data_file(index: &[IndexEntry]) -> Result<Vectors<'_>> {
-    let mut vectors = HashMap::new();
-    for entry in index.iter().filter(|entry| entry.is_add && entry.index_type == DELETION_VECTORS) {
-        if let Some(twice) =
-            entry.vectors.iter().find(|range| vectors.insert(range.data_file.as_str(), (entry, *range)).is_some())
-        {
-            bail!(
-                Damaged,
-                "the index manifest has two deletion vectors for {}; read an earlier snapshot",
-                twice.data_file
-            );
-        }
-    }
-    Ok(vectors)
-}
-
 struct Builder<'a> {
     state: &'a TableState,
     paths: Paths,
     schemas: BTreeMap<i64, Arc<TableSchema>>,
-    vectors: Vectors<'a>,
+    vectors: Arc<Vectors>,
     /// Files by name, where their folders cannot be computed.
     listed: HashMap<String, Location>,
 }
@@ -258,8 +240,7 @@ impl Builder<'_> {
         let location = entry.location(folder, &self.listed)?;
         let rows = u32::try_from(entry.row_count)
             .map_err(|_| error!(Unsupported, "file {location} has more than the limit of 2^32 - 1 rows"))?;
-        let vector =
-            self.vectors.get(entry.file_name.as_str()).map(|(index, range)| self.vector(index, range)).transpose()?;
+        let vector = self.vectors.get(&entry.file_name).map(|(index, range)| self.vector(index, range)).transpose()?;
         let naming = Naming::Schema(Arc::clone(&self.schemas[&entry.schema_id]));
         Ok(ViewFile {
             data: Arc::new(DataFile { location, size: entry.file_size as u64, rows, naming, vector }),

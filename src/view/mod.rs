@@ -8,6 +8,7 @@ mod build;
 mod delta;
 mod published;
 mod state;
+mod vectors;
 
 use std::collections::HashMap;
 use std::ops::Range;
