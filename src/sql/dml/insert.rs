@@ -1,6 +1,6 @@
 //! `INSERT`, the rows of `CREATE TABLE ... AS SELECT`, and `TRUNCATE`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::{Column, ScalarValue};
 use datafusion::error::Result;
@@ -178,10 +178,27 @@ fn type_literals(body: &mut SetExpr, columns: &[Field]) {
                 }
             }
         }
+        SetExpr::Select(select) => name_repeats(&mut select.projection),
         SetExpr::SetOperation { left, right, .. } => {
             [left, right].into_iter().for_each(|side| type_literals(side, columns))
         }
         SetExpr::Query(query) => type_literals(&mut query.body, columns),
         _ => {}
+    }
+}
+
+/// DataFusion refuses two results with one name, as in `SELECT a, 0, 0`. An insert goes by position.
+fn name_repeats(items: &mut [SelectItem]) {
+    let mut seen = HashSet::new();
+    for (index, item) in items.iter_mut().enumerate() {
+        let SelectItem::UnnamedExpr(expr) = item else { continue };
+        let mut named = &*expr;
+        while let Expr::Cast { expr: inner, .. } | Expr::Nested(inner) = named {
+            named = inner;
+        }
+        if !seen.insert(named.clone()) {
+            *item =
+                SelectItem::ExprWithAlias { expr: expr.clone(), alias: format!("__repeat_{index}").as_str().into() };
+        }
     }
 }
