@@ -102,8 +102,9 @@ def commit_again(bench: Bench, table: str, options: dict[str, str]) -> None:
         workers = {FEW_FILES: few, bench.files: many}
         for files, worker in workers.items():
             folder = scratch / str(files)
-            tables.copy_table(warehouse(bench, files) / "default.db" / table, folder / "default.db" / table, options)
-            worker.sql(*open_paimon(folder), f"CALL sys.publish_iceberg('{table}')")
+            tables.copy_table(warehouse(bench, files) / "default.db" / table, folder / "default.db" / table)
+            alter = f"ALTER TABLE {table} SET ({tables.listed(options)})"
+            worker.sql(*open_paimon(folder), alter, f"CALL sys.publish_iceberg('{table}')")
 
         def insert(files: int, cold: bool) -> Run:
             key = next(keys)

@@ -69,14 +69,17 @@ def generate(kind: str, scale: float, folder: Path) -> None:
     subprocess.run([RUN, "tpchgen-cli", kind, f"--scale-factor={scale}", f"--output-dir={folder}"], check=True)
 
 
+def listed(options: dict[str, str]) -> str:
+    return ", ".join(f"{literal(key)} = {literal(value)}" for key, value in options.items())
+
+
 def create_table(name: str, source: Path, options: dict[str, str]) -> str:
     def sql_type(kind: pa.DataType) -> str:
         names = {"int32": "INT", "int64": "BIGINT", "date32[day]": "DATE", "decimal128(15, 2)": "DECIMAL(15, 2)"}
         return names.get(str(kind), "STRING")
 
     columns = ", ".join(f"{field.name} {sql_type(field.type)}" for field in pyarrow.parquet.read_schema(source))
-    settings = ", ".join(f"{literal(key)} = {literal(value)}" for key, value in options.items())
-    return f"CREATE TABLE {name} ({columns})" + (f" WITH ({settings})" if settings else "")
+    return f"CREATE TABLE {name} ({columns})" + (f" WITH ({listed(options)})" if options else "")
 
 
 def load_statements() -> list[str]:
