@@ -21,7 +21,8 @@ fn take<'a>(rest: &mut &'a [u8], length: u64) -> Result<&'a [u8], &'static str> 
 
 /// Returns the shape's type code.
 fn geometry(rest: &mut &[u8], depth: usize) -> Result<u32, &'static str> {
-    let decode = match take(rest, 1)? {
+    let byte_order = take(rest, 1)?;
+    let decode = match byte_order {
         [0] => u32::from_be_bytes,
         [1] => u32::from_le_bytes,
         _ => return Err("its first byte is no byte order"),
@@ -42,6 +43,10 @@ fn geometry(rest: &mut &[u8], depth: usize) -> Result<u32, &'static str> {
         4..=COLLECTION if depth == MAX_DEPTH => return Err("its collections nest more than 32 deep"),
         shape @ 4..=COLLECTION => {
             for _ in 0..number(rest)? {
+                // The `wkb` crate would read such a part in the order of the whole, and find other coordinates.
+                if shape != COLLECTION && rest.first().is_some_and(|order| [*order] != byte_order) {
+                    return Err("a part has another byte order than its multi-shape; write the shape in one order");
+                }
                 let part = geometry(rest, depth + 1)?;
                 if part / 1000 != code / 1000 || (shape != COLLECTION && part % 1000 != shape - 3) {
                     return Err("a part does not have the type or the dimensions of its collection");
