@@ -4,6 +4,7 @@ import http.client
 import json
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -70,8 +71,10 @@ class Proxy:
                     self.send_response_only(answer.status)
                     for name, value in answer.headers:
                         self.send_header(name, value)
-                    self.end_headers()
-                    self.wfile.write(answer.body)
+                    # A client drops the requests that it no longer needs.
+                    with suppress(ConnectionError):
+                        self.end_headers()
+                        self.wfile.write(answer.body)
 
             do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = relay
 
