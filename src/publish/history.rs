@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::MemoryPool;
 
 use super::changes::Comparison;
+use super::draft::Draft;
 use super::head::{Head, Reader};
 use super::manifests::{COMMIT_IDENTITY, SnapshotWriter};
 use super::name_mapping::NameMapping;
@@ -26,6 +27,7 @@ pub(super) struct History<'a> {
     pub settings: &'a Settings,
     pub mapping: &'a NameMapping,
     pub folder: &'a MetadataFolder,
+    pub draft: &'a Draft,
     pub reader: Reader<'a>,
     pub pool: &'a Arc<dyn MemoryPool>,
 }
@@ -179,6 +181,7 @@ impl History<'_> {
             !state.schema.is_keyed() || (self.settings.shows_latest && !state.schema.options.hides_level_zero()?);
         let writer = SnapshotWriter {
             folder: self.folder,
+            draft: self.draft,
             settings: self.settings,
             format,
             reader: self.reader,

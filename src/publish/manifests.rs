@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::changes::{Changes, NewVector};
+use super::draft::Draft;
 use super::entries::NewFile;
 use super::head::{Head, Reader, manifest_name, name_hash};
 use super::settings::Settings;
@@ -23,6 +24,7 @@ const PUFFIN_TARGET_BYTES: usize = 64 << 20;
 
 pub(super) struct SnapshotWriter<'a> {
     pub folder: &'a MetadataFolder,
+    pub draft: &'a Draft,
     pub settings: &'a Settings,
     pub format: &'a Arc<ManifestFormat>,
     pub reader: Reader<'a>,
@@ -52,7 +54,7 @@ impl SnapshotWriter<'_> {
         let mut written = in_parallel(
             REQUESTS_IN_FLIGHT,
             batches.into_iter().map(|(content, entries)| {
-                write_manifest(self.folder.clone(), Arc::clone(self.format), content, entries, id)
+                write_manifest(self.folder.clone(), self.draft.clone(), Arc::clone(self.format), content, entries, id)
             }),
         )
         .await?;
@@ -71,7 +73,7 @@ impl SnapshotWriter<'_> {
             ("total-position-deletes", total(Content::Deletes, ManifestFile::live_rows)),
             ("total-delete-files", total(Content::Deletes, ManifestFile::live_files)),
         ]);
-        let list = self.folder.0.child(&format!("snap-{id}-{}.avro", uuid::Uuid::new_v4()))?;
+        let list = self.draft.new_file(self.folder, &format!("snap-{id}-{}.avro", uuid::Uuid::new_v4()))?;
         let parent = head.snapshot.as_ref();
         let snapshot = Snapshot {
             sequence_number: id,
@@ -100,7 +102,7 @@ impl SnapshotWriter<'_> {
             let (batch, later) = rest.split_at(rest.iter().take(MOST_ENTRIES).take_while(fits).count().max(1));
             let (bytes, ranges) =
                 puffin::encode(batch.iter().map(|vector| (vector.data_path.as_str(), &*vector.positions)));
-            let file = self.folder.0.child(&format!("{}-deletes.puffin", uuid::Uuid::new_v4()))?;
+            let file = self.draft.new_file(self.folder, &format!("{}-deletes.puffin", uuid::Uuid::new_v4()))?;
             entries.extend(batch.iter().zip(ranges).map(|(vector, range)| ContentFile {
                 content: 1,
                 path: file.to_string(),
@@ -248,6 +250,7 @@ fn into_batches(mut entries: Vec<Pending>) -> Vec<Vec<Pending>> {
 
 async fn write_manifest(
     folder: MetadataFolder,
+    draft: Draft,
     format: Arc<ManifestFormat>,
     content: Content,
     pending: Vec<Pending>,
@@ -260,7 +263,7 @@ async fn write_manifest(
             Pending::Entry(entry) => entry,
         });
     }
-    let (file, bytes) = (folder.0.child(&manifest_name(&entries))?, format.encode(content, &entries)?);
+    let (file, bytes) = (draft.new_file(&folder, &manifest_name(&entries))?, format.encode(content, &entries)?);
     let manifest = ManifestFile {
         path: file.to_string(),
         length: bytes.len() as i64,

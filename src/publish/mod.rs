@@ -11,6 +11,7 @@ mod boxes;
 mod changes;
 mod checks;
 mod cleanup;
+mod draft;
 mod entries;
 #[cfg_attr(not(feature = "catalogs"), path = "no_external.rs")]
 mod external;

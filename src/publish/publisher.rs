@@ -11,6 +11,7 @@ use datafusion::execution::memory_pool::MemoryPool;
 
 use super::checks::check_publishable;
 use super::cleanup::Cleanup;
+use super::draft::Draft;
 use super::head::Reader;
 use super::history::History;
 use super::name_mapping::NameMapping;
@@ -148,7 +149,10 @@ impl Publisher<'_> {
         let _turn = turn.lock().await;
         let (mut changed, mut distrusts_base) = (false, base == Base::Rebuild);
         for _ in 0..ATTEMPTS {
-            match on_heap(|| self.attempt(distrusts_base)).await {
+            let draft = Draft::default();
+            let outcome = on_heap(|| self.attempt(&draft, distrusts_base)).await;
+            on_heap(|| draft.discard()).await;
+            match outcome {
                 Ok(Attempt::Done(publication)) => {
                     return Ok(Publication { changed: changed || publication.changed, ..publication });
                 }
@@ -164,7 +168,7 @@ impl Publisher<'_> {
         bail!(Conflict, "other publishers kept changing its Iceberg metadata; publish again")
     }
 
-    async fn attempt(&self, distrusts_base: bool) -> Result<Attempt> {
+    async fn attempt(&self, draft: &Draft, distrusts_base: bool) -> Result<Attempt> {
         let disabled = || {
             error!(
                 Invalid,
@@ -198,8 +202,15 @@ impl Publisher<'_> {
 
         let (mapping, partition_fields) = (NameMapping::new(&schemas), state.schema.partition_fields());
         let reader = Reader { store: &self.table.root, partition_fields: &partition_fields, cache: &self.table.cache };
-        let history =
-            History { state: &state, settings: &settings, mapping: &mapping, folder: &folder, reader, pool: self.pool };
+        let history = History {
+            state: &state,
+            settings: &settings,
+            mapping: &mapping,
+            folder: &folder,
+            draft,
+            reader,
+            pool: self.pool,
+        };
         let (mut metadata, is_rebuilt) = history.metadata(&schemas, base.as_ref(), distrusts_base).await?;
         metadata.table_uuid =
             base.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), |base| base.table_uuid.clone());
@@ -229,7 +240,12 @@ impl Publisher<'_> {
                 _ if replaces => file.see().await?,
                 _ => None,
             };
-            if !file.replace(replaced, metadata.to_json()?).await? {
+            // Losing before the write lets the draft be deleted on any store. Skipped versions are the sign of a race.
+            if skips_versions && replaced.is_none() && file.head().await?.is_some() {
+                return Ok(Attempt::Outrun);
+            }
+            let json = metadata.to_json()?;
+            if !draft.submit(&file, on_heap(|| file.replace(replaced, json))).await? {
                 return Ok(Attempt::Outrun);
             }
         }

@@ -9,6 +9,7 @@ use datafusion::execution::memory_pool::MemoryPool;
 
 use super::checks::check_publishable;
 use super::cleanup::Cleanup;
+use super::draft::Draft;
 use super::head::Reader;
 use super::history::History;
 use super::name_mapping::NameMapping;
@@ -39,7 +40,10 @@ impl Served<'_> {
         let _turn = turn.lock().await;
         let mut distrusts_base = false;
         for _ in 0..ATTEMPTS {
-            match on_heap(|| self.attempt(distrusts_base)).await {
+            let draft = Draft::default();
+            let outcome = on_heap(|| self.attempt(&draft, distrusts_base)).await;
+            on_heap(|| draft.discard()).await;
+            match outcome {
                 Ok(Some(current)) => return Ok(current),
                 Ok(None) => {}
                 Err(error) if error.is_unreadable() && !distrusts_base => distrusts_base = true,
@@ -50,7 +54,7 @@ impl Served<'_> {
     }
 
     /// `None` when another server took the version.
-    async fn attempt(&self, distrusts_base: bool) -> Result<Option<(TableMetadata, Location)>> {
+    async fn attempt(&self, draft: &Draft, distrusts_base: bool) -> Result<Option<(TableMetadata, Location)>> {
         let folder = &self.folder;
         let versions = folder.versions().await?;
         let newest = versions.last().map_or(0, |(version, _)| *version);
@@ -62,7 +66,7 @@ impl Served<'_> {
         let (mapping, partition_fields) = (NameMapping::new(&schemas), state.schema.partition_fields());
         let reader = Reader { store: &folder.0, partition_fields: &partition_fields, cache: &self.table.cache };
         let history =
-            History { state: &state, settings: &settings, mapping: &mapping, folder, reader, pool: self.pool };
+            History { state: &state, settings: &settings, mapping: &mapping, folder, draft, reader, pool: self.pool };
         let (mut metadata, _) = history.metadata(&schemas, base.as_ref(), distrusts_base).await?;
         metadata.table_uuid = self.uuid(schemas.first().map_or(0, |first| first.time_millis));
         if let Some(base) = base.filter(|base| TableMetadata { last_updated_ms: 0, ..base.clone() } == metadata) {
@@ -71,8 +75,8 @@ impl Served<'_> {
 
         let newest_snapshot = metadata.current_snapshot().map_or(0, |snapshot| snapshot.timestamp_ms);
         metadata.last_updated_ms = Utc::now().timestamp_millis().max(newest_snapshot);
-        let file = folder.version_file(newest.saturating_add(1))?;
-        if !file.create(metadata.to_json()?).await? {
+        let (file, json) = (folder.version_file(newest.saturating_add(1))?, metadata.to_json()?);
+        if !draft.submit(&file, on_heap(|| file.create(json))).await? {
             return Ok(None);
         }
         if let Err(cause) = clean_up(&Cleanup { folder, reader }, &versions, &metadata).await {

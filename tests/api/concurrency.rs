@@ -130,3 +130,17 @@ async fn free_running_sessions_lose_nothing() {
         assert_rows(&warehouse, "count(*), sum(n)", &["11 9"], kind).await;
     }
 }
+
+#[tokio::test]
+async fn an_overtaken_publisher_leaves_no_file() {
+    let (warehouse, publish) = (Warehouse::with(&[]), "CALL sys.publish_iceberg('t')");
+    let (store, rival) = (Recorder::new(), warehouse.session().await);
+    run(&rival, "CREATE TABLE t (k INT); INSERT INTO t VALUES (1); INSERT INTO t VALUES (2)").await;
+    let overtake = async move { tokio::spawn(async move { run(&rival, publish).await }).await.unwrap() };
+    store.interfere("/metadata/snap-2-", Interference::Delay(Box::pin(overtake)));
+    run(&session(warehouse.root(), store.options()).await, publish).await;
+    assert_eq!(store.pending(), 0);
+    // The winner's list and manifest for each snapshot.
+    assert_eq!(warehouse.files("default.t", ".avro").len(), 4);
+    assert!(rows(&warehouse.session().await, "CALL sys.verify('t')").await[0].starts_with("ok "));
+}
