@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::sink::DataSink;
@@ -11,13 +12,24 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 
 use super::PaimonTable;
-use crate::error::Error;
+use crate::paimon::table::Table;
 use crate::scan::row_address_fields;
 use crate::view::{Levels, TableState};
-use crate::write::{Change, Input, WriteContext};
+use crate::write::{Change, Input, WriteContext, with_default};
+
+/// The state of the table that a statement writes. It is an extension of the session's configuration, so that every
+/// scan of that table, in a subquery, a view or another catalog too, reads the rows that the commit builds on.
+#[derive(Debug)]
+pub(crate) struct WriteTarget(pub TableState);
+
+impl WriteTarget {
+    pub(super) fn of(session: &dyn Session, table: &Table) -> Option<Arc<Self>> {
+        session.config().get_extension::<Self>().filter(|target| target.0.table.branch_root == table.branch_root)
+    }
+}
 
 /// What `UPDATE`, `DELETE` and `MERGE` read: also the committed rows that wait in level 0, which a
 /// change must not overlook, and for an append table each row's address.
@@ -87,10 +99,13 @@ impl DataSink for Sink {
 
     async fn write_all(&self, data: SendableRecordBatchStream, task: &Arc<TaskContext>) -> Result<u64> {
         let context = WriteContext::new(&task.runtime_env(), task.session_config());
-        Ok(self
-            .change
-            .apply(Input::Rows(vec![data.map_err(Error::from).boxed()]), &context)
-            .await
-            .map_err(|error| self.table.name_in(error))?)
+        let schema = Arc::clone(&self.change.state.schema);
+        let rows = data.map(move |batch| {
+            let columns = schema.fields.iter().zip(batch?.into_parts().1);
+            let columns = columns.map(|(field, column)| Ok((&field.name, with_default(column, field)?)));
+            Ok(RecordBatch::try_from_iter(columns.collect::<crate::Result<Vec<_>>>()?)?)
+        });
+        let applied = self.change.apply(Input::Rows(vec![rows.boxed()]), &context).await;
+        Ok(applied.map_err(|error| self.table.name_in(error))?.rows)
     }
 }

@@ -3,6 +3,7 @@
 mod changes;
 mod database;
 mod factory;
+mod insert_input;
 mod open;
 mod published;
 mod published_source;
@@ -11,7 +12,7 @@ mod system;
 mod table;
 mod warehouse;
 
-pub(crate) use changes::ChangedTable;
+pub(crate) use changes::{ChangedTable, WriteTarget};
 pub(crate) use database::behind;
 pub use factory::PaimonTableFactory;
 pub use open::OpenOptions;
@@ -19,6 +20,5 @@ pub(crate) use published::{IcebergCatalog, IcebergTable};
 pub(crate) use rows::{Cell, batch};
 pub(crate) use system::SystemTable;
 pub use table::PaimonTable;
-pub(crate) use table::Pin;
 pub(crate) use warehouse::DEFAULT_DATABASE;
 pub use warehouse::PaimonCatalog;

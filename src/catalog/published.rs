@@ -170,7 +170,8 @@ impl IcebergTable {
         let Loaded { metadata, store } = &**loaded;
         let view =
             Published { name: &self.name, metadata, snapshot, fields: &self.fields, store, cache }.view().await?;
-        let request = Request { state: None, filters: filters.to_vec(), projection, limit, _guard: pin };
+        let request =
+            Request { state: None, hides_level_zero: false, filters: filters.to_vec(), projection, limit, _guard: pin };
         scan::plan(session, view, &Filters::new(session, filters, &self.fields, &[], &[])?, request)
     }
 }

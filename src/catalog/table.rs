@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -16,7 +17,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use tokio::sync::OnceCell;
 
 use super::OpenOptions;
-use super::changes::Sink;
+use super::changes::{Sink, WriteTarget};
+use super::insert_input::{prepare_input, scan_of};
 use crate::cache::{Cache, Fingerprint};
 use crate::error::{Error, Result, bail, error};
 use crate::paimon::arrow_types::arrow_schema;
@@ -25,7 +27,7 @@ use crate::paimon::support::check_readable;
 use crate::paimon::table::Table;
 use crate::paimon::types::Field;
 use crate::publish::{self, Base, Publication};
-use crate::scan::{self, Filters, Request};
+use crate::scan::{self, Request};
 use crate::view::{Levels, TableState, Version};
 use crate::write::{Change, CommitId, Operation, Overwrite, check_source, check_writable};
 
@@ -45,7 +47,12 @@ pub struct PaimonTable {
 }
 
 /// Keeps one state of a table for all scans of one query.
-pub(crate) type Pin = Arc<OnceCell<TableState>>;
+#[derive(Debug, Default)]
+pub(super) struct Pin {
+    state: OnceCell<TableState>,
+    /// How many of the scans have left out level 0.
+    scans_without_level_zero: AtomicUsize,
+}
 
 /// A value that the scans of one table in one query share. A query is told by its session and start time.
 pub(super) fn shared_in_query<T: Default + Send + Sync + 'static>(
@@ -79,9 +86,10 @@ impl PaimonTable {
     /// One of the table's branches.
     pub async fn branch(&self, name: &str) -> Result<Self> {
         let branch = Self::find(self.handle.on_branch(name)?).await?;
-        branch.ok_or_else(|| {
+        let branch = branch.ok_or_else(|| {
             error!(NotFound, "table {} has no branch \"{name}\"; its $branches table lists them", self.handle.name)
-        })
+        })?;
+        Ok(Self { commit_id: self.commit_id.clone(), ..branch })
     }
 
     /// Brings the table's Iceberg metadata up to date, whoever wrote the table.
@@ -148,12 +156,15 @@ impl PaimonTable {
     }
 
     /// The state that this query reads. It stays the same while the returned pin is held.
-    pub(crate) async fn pin(&self, session: &dyn Session) -> Result<(TableState, Pin)> {
+    pub(super) async fn pin(&self, session: &dyn Session) -> Result<(TableState, Arc<Pin>)> {
         if let Some(state) = &self.fixed {
-            return Ok((state.clone(), Pin::default()));
+            return Ok((state.clone(), Arc::default()));
         }
-        let pin: Pin = shared_in_query(session, &self.handle.cache, &self.handle.branch_root);
-        let state = pin.get_or_try_init(|| TableState::latest(&self.handle)).await?.clone();
+        if let Some(target) = WriteTarget::of(session, &self.handle) {
+            return Ok((target.0.clone(), Arc::default()));
+        }
+        let pin: Arc<Pin> = shared_in_query(session, &self.handle.cache, &self.handle.branch_root);
+        let state = pin.state.get_or_try_init(|| TableState::latest(&self.handle)).await?.clone();
         Ok((state, pin))
     }
 
@@ -186,10 +197,23 @@ impl PaimonTable {
             None => Ok(index - self.schema.fields.len() + schema.fields.len()),
         };
         let projection = projection.iter().map(position).collect::<Result<_>>()?;
-        let pruning = Filters::of_table(session, filters, schema)?;
-        let view = state.view_where(self.levels, pruning.of_partitions()).await?;
-        let request = Request { state: Some(state), filters: filters.to_vec(), projection, limit, _guard: pin };
-        scan::plan(session, view, &pruning, request)
+        let mut levels = self.levels;
+        let mut hides_level_zero = false;
+        if levels == Levels::Readable
+            && self.fixed.is_none()
+            && schema.is_keyed()
+            && schema.options.hides_level_zero()?
+        {
+            if WriteTarget::of(session, &self.handle).is_some() {
+                levels = Levels::All;
+            } else {
+                hides_level_zero = true;
+                pin.scans_without_level_zero.fetch_add(1, Ordering::Relaxed);
+            }
+        }
+        let request =
+            Request { state: None, hides_level_zero, filters: filters.to_vec(), projection, limit, _guard: pin };
+        scan_of(session, state, levels, request).await
     }
 }
 
@@ -225,7 +249,7 @@ impl TableProvider for PaimonTable {
         input: Arc<dyn ExecutionPlan>,
         op: InsertOp,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let (state, _) = self.writable()?.pin(session).await?;
+        let (state, pin) = self.writable()?.pin(session).await?;
         check_writable(&state.schema).map_err(|error| self.name_in(error))?;
         if state.schema.fields != self.schema.fields {
             bail!(
@@ -248,6 +272,8 @@ impl TableProvider for PaimonTable {
                 "REPLACE is not supported; INSERT replaces rows by itself in a table with a primary key"
             ),
         };
+        let hidden_scans = pin.scans_without_level_zero.load(Ordering::Relaxed);
+        let input = prepare_input(session, input, &state, hidden_scans).await.map_err(|error| self.name_in(error))?;
         let sink = Sink {
             table: self.clone(),
             change: Change { state, operation, commit_id: self.commit_id.clone() },

@@ -17,7 +17,7 @@ use super::insert::{BucketOf, WriteExec};
 use super::scan::{self, Runner};
 use super::wire::{self, garbled};
 use crate::paimon::types::Field;
-use crate::sql::{PaimonSession, assign};
+use crate::sql::{PaimonSession, assign, checked};
 
 /// Has the functions that schedulers and executors know.
 pub(super) static FUNCTIONS: LazyLock<SessionState> =
@@ -105,6 +105,7 @@ impl PhysicalExtensionCodec for Codec {
         Ok(Arc::new(match serde_json::from_slice::<Function<BucketOf>>(bytes) {
             Ok(Function::Assign(field)) => assign::function(&field),
             Ok(Function::BucketOf(function)) => function.into(),
+            Err(_) if let Some(function) = checked::named(name) => function,
             Err(_) => crate::error::bail!(Unsupported, "executors do not have the function {name}"),
         }))
     }

@@ -155,7 +155,8 @@ impl Runner {
         let physical = physical.collect::<Result<Vec<_>>>()?;
         let pruning = Filters::of_table(&session, &filters, &state.schema)?;
         let projection = head.projection.iter().map(|column| *column as usize).collect();
-        let request = Request { state: None, filters, projection, limit: None, _guard: Arc::new(()) };
+        let request =
+            Request { state: None, hides_level_zero: false, filters, projection, limit: None, _guard: Arc::new(()) };
         let mut config = scan::configure(&session, view, &pruning, request)?;
         if !physical.is_empty() {
             let pushed = config.file_source.try_pushdown_filters(physical, session.config_options())?;

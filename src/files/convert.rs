@@ -61,7 +61,9 @@ pub(crate) fn convert(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
         }
         // Writers disagree on which timestamps are marked as UTC. The table's type decides.
         (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
-            strict_cast(&relabel(array, &DataType::Timestamp(*unit, zone.clone()))?, wanted)?
+            strict_cast(&relabel(array, &DataType::Timestamp(*unit, zone.clone()))?, wanted).map_err(|_| {
+                error!(Unsupported, "a stored timestamp lies outside the years that the column's precision can hold; read a snapshot from before it was widened")
+            })?
         }
         (DataType::Time64(_), DataType::Time32(_)) => {
             bail!(Unsupported, "it holds times in microseconds, which a Paimon table never has")

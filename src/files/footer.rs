@@ -15,6 +15,7 @@ use parquet::file::metadata::{
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
+use super::checksum::Checksums;
 use super::column_mapping::{Naming, map_schema};
 
 use super::{Columns, DataFile, thrift};
@@ -27,7 +28,7 @@ const FOOTER_PREFETCH: u64 = 64 << 10;
 const MOST_FOOTER_BYTES: u64 = 128 << 20;
 
 #[derive(Debug)]
-pub(crate) struct Footer(pub Arc<ParquetMetaData>);
+pub(crate) struct Footer(pub Arc<ParquetMetaData>, pub Arc<Checksums>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum PageIndex {
@@ -37,13 +38,27 @@ pub(crate) enum PageIndex {
 
 impl Weigh for Footer {
     fn weight(&self) -> usize {
-        self.0.memory_size()
+        self.0.memory_size() + 32 * self.1.ranges().len()
     }
 }
 
 impl DataFile {
     /// The footer as it is stored.
     pub(crate) async fn stored_footer(&self) -> Result<ParquetMetaData> {
+        Ok(self.checked_footer().await?.0)
+    }
+
+    /// Reads every range of the file that has a checksum in its footer.
+    pub(crate) async fn check_checksums(&self) -> Result<()> {
+        let (_, checksums) = self.checked_footer().await?;
+        for range in checksums.ranges() {
+            let bytes = self.location.read_range(range.clone()).await?;
+            checksums.check(range, &bytes).map_err(|cause| self.location.damaged(cause))?;
+        }
+        Ok(())
+    }
+
+    async fn checked_footer(&self) -> Result<(ParquetMetaData, Checksums)> {
         check_file_format(self.location.name())?;
         let bytes = self.footer_bytes().await?;
         thrift::check_footer(&bytes).map_err(|cause| self.location.damaged(cause))?;
@@ -68,7 +83,8 @@ impl DataFile {
         }) {
             return Err(self.location.damaged("its footer points outside the file"));
         }
-        Ok(footer)
+        let checksums = Checksums::read(&footer, &bytes, self.size - 8 - bytes.len() as u64);
+        Ok((footer, checksums.map_err(|cause| self.location.damaged(cause))?))
     }
 
     async fn footer_bytes(&self) -> Result<Bytes> {
@@ -102,12 +118,17 @@ impl DataFile {
         let (Some(start), Some(end)) =
             (all.iter().map(|range| range.start).min(), all.iter().map(|range| range.end).max())
         else {
-            return Ok(Footer(Arc::clone(&footer.0)));
+            return Ok(Footer(Arc::clone(&footer.0), Arc::clone(&footer.1)));
         };
         if start < 0 || end as u64 > self.size || all.iter().any(|range| range.end < range.start) {
             return Err(self.location.damaged("its page index lies outside the file"));
         }
+        let (start, end) = match &footer.1.page_index {
+            Some(whole) => (start.min(whole.start as i64), end.max(whole.end as i64)),
+            None => (start, end),
+        };
         let bytes = self.location.read_range(start as u64..end as u64).await?;
+        footer.1.check(&(start as u64..end as u64), &bytes).map_err(|cause| self.location.damaged(cause))?;
         let check = |range: Range<i64>| {
             thrift::check_struct(&bytes[(range.start - start) as usize..(range.end - start) as usize])
         };
@@ -119,7 +140,7 @@ impl DataFile {
             decoder.try_decode()
         };
         match decode().map_err(|cause| self.location.damaged(cause))? {
-            DecodeResult::Data(indexed) => Ok(Footer(Arc::new(indexed))),
+            DecodeResult::Data(indexed) => Ok(Footer(Arc::new(indexed), Arc::clone(&footer.1))),
             _ => Err(self.location.damaged("its page index is not where its footer says")),
         }
     }
@@ -134,8 +155,10 @@ impl DataFile {
             return Ok(footer);
         }
         let adapt = async {
-            let adapted = adapt(&self.stored_footer().await?, &self.naming, columns);
-            Ok(Footer(Arc::new(adapted.map_err(|error| error.context(format_args!("cannot read {}", self.location)))?)))
+            let (stored, checksums) = self.checked_footer().await?;
+            let adapted = adapt(&stored, &checksums, &self.naming, columns);
+            let adapted = adapted.map_err(|error| error.context(format_args!("cannot read {}", self.location)))?;
+            Ok(Footer(Arc::new(adapted), Arc::new(checksums)))
         };
         let footer = cache.get_or_load(key(PageIndex::Skip), adapt).await?;
         if index == PageIndex::Skip {
@@ -145,8 +168,23 @@ impl DataFile {
     }
 }
 
-fn adapt(stored: &ParquetMetaData, naming: &Naming, columns: &Columns) -> Result<ParquetMetaData> {
+fn adapt(
+    stored: &ParquetMetaData,
+    checksums: &Checksums,
+    naming: &Naming,
+    columns: &Columns,
+) -> Result<ParquetMetaData> {
     let file = stored.file_metadata();
+    // Our files from before checksums can hold a NaN with the sign bit, which sorts below their minimum.
+    let may_hold_negative_nans = checksums.ranges().len() == 0
+        && file.created_by().is_some_and(|writer| writer.starts_with("datafusion-paimon"));
+    let adapt_chunk = |chunk: &ColumnChunkMetaData, column| {
+        let adapted = adapt_chunk(chunk, column)?;
+        if may_hold_negative_nans && matches!(chunk.column_type(), Physical::FLOAT | Physical::DOUBLE) {
+            return adapted.into_builder().clear_statistics().build();
+        }
+        Ok(adapted)
+    };
     let schema = Arc::new(SchemaDescriptor::new(map_schema(file.schema(), naming, &columns.fields)?));
     let adapt_group = |(ordinal, group): (usize, &RowGroupMetaData)| {
         let chunks = group

@@ -141,6 +141,16 @@ impl Place {
     }
 }
 
+/// Returns the largest unscaled value that a decimal column's Parquet type holds. For a small precision that is
+/// more than the precision allows, and Java's `sum` makes use of it.
+pub(crate) fn max_stored_decimal(precision: u8) -> i128 {
+    match precision {
+        ..=9 => i32::MAX.into(),
+        10..=18 => i64::MAX.into(),
+        _ => 10_i128.pow(precision.into()) - 1,
+    }
+}
+
 /// The Arrow field whose leaves line up with the file's.
 pub(super) fn stored_field(field: &ArrowField) -> FieldRef {
     let data_type = match field.data_type() {

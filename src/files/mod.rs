@@ -1,6 +1,8 @@
 //! One Parquet data file, and how its columns map to the table's.
 
+mod checksum;
 mod column_mapping;
+mod compare;
 mod convert;
 mod footer;
 mod layout;
@@ -11,9 +13,11 @@ mod write;
 use std::sync::Arc;
 
 pub(crate) use column_mapping::{MappedField, Naming};
+pub(crate) use compare::have_same_rows;
 pub(crate) use convert::{convert, relabel, strict_cast};
 use datafusion::arrow::datatypes::SchemaRef;
 pub(crate) use footer::{Footer, PageIndex};
+pub(crate) use layout::max_stored_decimal;
 pub(crate) use read::{BatchStream, FileReader, ReadContext, blame_file, row_selection};
 use roaring::RoaringBitmap;
 pub(crate) use write::{FileFormat, FileWriter, WrittenFile};

@@ -61,7 +61,7 @@ impl ReadContext {
             wanted.insert_range(window);
             wanted &= &rows;
             let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(
-                FileReader::new(source.clone(), None),
+                FileReader::new(source.clone(), Arc::clone(&footer)),
                 metadata.clone(),
             )
             .with_projection(mask.clone())
@@ -83,6 +83,22 @@ impl ReadContext {
                     .map_err(|cause| blame_file(&location, cause.into()))
             })
             .boxed())
+    }
+
+    /// Decodes every row of every column, and so fails if the file is damaged.
+    pub(crate) async fn decode_all(&self, file: &DataFile) -> Result<()> {
+        let footer = self.footer(file, PageIndex::Skip).await?;
+        // The stored types, because a value that does not convert is no damage.
+        let metadata = ArrowReaderMetadata::try_new(Arc::clone(&footer.0), ArrowReaderOptions::new());
+        let stored = metadata.map_err(|cause| file.location.damaged(cause))?;
+        let batches = self.read(file, Arc::clone(stored.schema()), file.all_rows()).await?;
+        let rows = batches.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows()))).await?;
+        if rows != file.rows as usize {
+            return Err(file
+                .location
+                .damaged(format!("its pages hold {rows} rows, and its footer says {}", file.rows)));
+        }
+        Ok(())
     }
 }
 
@@ -174,13 +190,20 @@ pub(crate) fn blame_file(file: &Location, cause: DataFusionError) -> Error {
 /// Gives the Parquet reader a file's bytes, and our rewritten footer instead of the stored one.
 pub(crate) struct FileReader {
     location: Location,
-    footer: Option<Arc<Footer>>,
+    footer: Arc<Footer>,
     pub bytes_read: Count,
 }
 
 impl FileReader {
-    pub(crate) fn new(location: Location, footer: Option<Arc<Footer>>) -> Self {
+    pub(crate) fn new(location: Location, footer: Arc<Footer>) -> Self {
         Self { location, footer, bytes_read: Count::new() }
+    }
+
+    /// Counts the bytes that were read for these ranges, and checks those that have a checksum.
+    pub(crate) fn accept(&self, ranges: &[Range<u64>], parts: &[Bytes]) -> ParquetResult<()> {
+        self.bytes_read.add(parts.iter().map(Bytes::len).sum());
+        let checked = ranges.iter().zip(parts).try_for_each(|(range, bytes)| self.footer.1.check(range, bytes));
+        checked.map_err(|cause| external(self.location.damaged(cause)))
     }
 }
 
@@ -191,7 +214,8 @@ fn external(error: Error) -> ParquetError {
 impl AsyncFileReader for FileReader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
         async move {
-            self.location.read_range(range).await.inspect(|bytes| self.bytes_read.add(bytes.len())).map_err(external)
+            let bytes = self.location.read_range(range.clone()).await.map_err(external)?;
+            self.accept(&[range], std::slice::from_ref(&bytes)).map(|()| bytes)
         }
         .boxed()
     }
@@ -199,8 +223,7 @@ impl AsyncFileReader for FileReader {
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
         async move {
             let parts = self.location.read_ranges(&ranges).await.map_err(external)?;
-            self.bytes_read.add(parts.iter().map(Bytes::len).sum());
-            Ok(parts)
+            self.accept(&ranges, &parts).map(|()| parts)
         }
         .boxed()
     }
@@ -209,7 +232,6 @@ impl AsyncFileReader for FileReader {
         &'a mut self,
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        let footer = self.footer.as_ref().map(|footer| Arc::clone(&footer.0));
-        std::future::ready(footer.ok_or_else(|| ParquetError::General("the footer was not loaded".to_owned()))).boxed()
+        std::future::ready(Ok(Arc::clone(&self.footer.0))).boxed()
     }
 }

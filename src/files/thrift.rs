@@ -1,5 +1,6 @@
 //! Checks the shape of a Parquet footer or offset index. The `parquet` crate allocates what some counts
 //! claim and recurses as deep as a schema nests, and either would end the process.
+//! It also puts a checksum into a page header, which that crate cannot.
 
 /// A list or a map takes two levels of a Parquet schema.
 const MOST_SCHEMA_DEPTH: usize = 100;
@@ -12,6 +13,9 @@ const STRUCT: u8 = 12;
 /// The ids of `FileMetaData.schema` and `SchemaElement.num_children`.
 const SCHEMA: i64 = 2;
 const CHILDREN: i64 = 5;
+/// Starts an `i32` field whose id is one above the last.
+const NEXT_I32: u8 = 0x10 | I32;
+const DICTIONARY_PAGE: i64 = 2;
 
 type Checked<T> = Result<T, &'static str>;
 
@@ -22,6 +26,47 @@ pub(super) fn check_struct(bytes: &[u8]) -> Checked<()> {
 pub(super) fn check_footer(bytes: &[u8]) -> Checked<()> {
     Input(bytes)
         .fields(|input, id, kind| if (id, kind) == (SCHEMA, LIST) { input.schema() } else { input.skip(kind, 1) })
+}
+
+/// The start of a page header, up to where its checksum belongs.
+pub(super) struct PageHeader {
+    pub length: usize,
+    pub is_dictionary: bool,
+    pub data_length: usize,
+    /// Where the first field after the page's type and its two sizes starts.
+    sizes_end: usize,
+}
+
+impl PageHeader {
+    /// Parses a header that has no checksum, as the `parquet` crate writes it.
+    pub(super) fn parse(bytes: &[u8]) -> Checked<Self> {
+        let mut input = Input(bytes);
+        let mut next =
+            || if input.byte()? == NEXT_I32 { input.signed() } else { Err("a page header has other fields") };
+        let (kind, _, data_length) = (next()?, next()?, next()?);
+        let sizes_end = bytes.len() - input.0.len();
+        if input.0.first().is_none_or(|field| field >> 4 < 2) {
+            return Err("a page header has a checksum already");
+        }
+        input.skip(STRUCT, 0)?;
+        let data_length = usize::try_from(data_length).map_err(|_| CUT_OFF)?;
+        Ok(Self { length: bytes.len() - input.0.len(), is_dictionary: kind == DICTIONARY_PAGE, data_length, sizes_end })
+    }
+
+    /// Writes the header, which `bytes` start with, with a checksum as its fourth field.
+    pub(super) fn write_with_checksum(&self, bytes: &[u8], checksum: u32, out: &mut Vec<u8>) {
+        out.extend(&bytes[..self.sizes_end]);
+        out.push(NEXT_I32);
+        let mut zigzag = (checksum << 1) ^ ((checksum as i32 >> 31) as u32);
+        while zigzag >= 0x80 {
+            out.push(zigzag as u8 | 0x80);
+            zigzag >>= 7;
+        }
+        out.push(zigzag as u8);
+        // A field's id is written as its distance from the one before.
+        out.push(bytes[self.sizes_end] - 0x10);
+        out.extend(&bytes[self.sizes_end + 1..self.length]);
+    }
 }
 
 /// Thrift's compact protocol.

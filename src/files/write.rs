@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Schema, SchemaRef};
 use object_store::buffered::BufWriter;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
@@ -14,10 +14,11 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescPtr;
 use tokio::io::AsyncWriteExt;
 
+use super::checksum::{footer_entry, seal, with_page_checksums};
 use super::convert;
 use super::footer::adapt_chunk;
-use super::layout::{Nanoseconds, parquet_schema, stored_field};
-use crate::error::Result;
+use super::layout::{Nanoseconds, max_stored_decimal, parquet_schema, stored_field};
+use crate::error::{Result, bail};
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::Bounds;
 use crate::paimon::options::Options;
@@ -31,6 +32,7 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 /// A file below this size is written in one request.
 const UPLOAD_BYTES: usize = 8 << 20;
 const FOOTER_BYTES: usize = 16 << 10;
+const MAGIC_BYTES: usize = 4;
 /// Below this many rows, starting tasks costs more than it saves.
 const PARALLEL_ROWS: usize = 2048;
 
@@ -111,6 +113,8 @@ pub(crate) struct FileWriter {
     uploaded: usize,
     null_counts: Vec<i64>,
     has_nan: Vec<bool>,
+    /// Of each finished column chunk.
+    checksums: Vec<u32>,
 }
 
 impl FileWriter {
@@ -131,6 +135,7 @@ impl FileWriter {
             uploaded: 0,
             null_counts,
             has_nan,
+            checksums: Vec::new(),
         })
     }
 
@@ -152,6 +157,7 @@ impl FileWriter {
         for (index, (column, field)) in columns.iter().zip(self.format.arrow.fields()).enumerate() {
             self.null_counts[index] += column.null_count() as i64;
             self.has_nan[index] |= has_nan(column);
+            check_decimals(column, field.name())?;
             values.extend(compute_leaves(field, &convert(column, field)?)?);
         }
         let jobs = self
@@ -179,10 +185,26 @@ impl FileWriter {
         .await?;
         // Growing step by step would hold the row group three times.
         let bytes: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
-        self.file.inner_mut().reserve_exact(bytes as usize + FOOTER_BYTES);
-        let mut group = self.file.next_row_group()?;
+        // A chunk gives up its pages only to a file, so they go through one in memory.
+        let (schema, properties) = (self.format.written.root_schema_ptr(), Arc::clone(&self.format.properties));
+        let mut plain =
+            SerializedFileWriter::new(Vec::with_capacity(bytes as usize + MAGIC_BYTES), schema, properties)?;
+        let closes: Vec<_> = chunks.iter().map(|chunk| chunk.close().clone()).collect();
+        let mut group = plain.next_row_group()?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        let placed = group.close()?;
+        plain.flush().map_err(|cause| self.location.io_failure("write", &cause))?;
+
+        self.file.inner_mut().reserve_exact(bytes as usize + bytes as usize / 256 + FOOTER_BYTES);
+        let mut group = self.file.next_row_group()?;
+        for (mut close, chunk) in closes.into_iter().zip(placed.columns()) {
+            let (start, length) = chunk.byte_range();
+            let pages = with_page_checksums(&plain.inner()[start as usize..][..length as usize], &mut close)?;
+            self.checksums.push(crc32fast::hash(&pages));
+            group.append_column(&pages, close)?;
+        }
         group.close()?;
+        drop(plain);
         if self.file.inner().len() >= UPLOAD_BYTES {
             let bytes = std::mem::take(self.file.inner_mut());
             self.send(bytes).await?;
@@ -201,11 +223,14 @@ impl FileWriter {
 
     pub(crate) async fn finish(mut self) -> Result<WrittenFile> {
         self.end_row_group().await?;
+        let chunks_end = self.file.bytes_written();
+        self.file.append_key_value_metadata(footer_entry(&self.checksums));
         let footer = self.file.finish()?;
         let mut tail = std::mem::take(self.file.inner_mut());
         if self.format.written != self.format.declared {
             declare_int96(&mut tail, &footer, &self.format.declared)?;
         }
+        seal(&mut tail[chunks_end - self.uploaded..], &self.checksums)?;
         let size = (self.uploaded + tail.len()) as u64;
         if let Some(mut upload) = self.upload.take() {
             upload.put(tail.into()).await.map_err(|cause| self.location.failure("write", cause))?;
@@ -255,6 +280,17 @@ async fn run<T: Send + 'static>(jobs: Vec<impl FnOnce() -> Result<T> + Send + 's
     tasks.await
 }
 
+/// A merged sum can be too large for the Parquet type, and the encoder would cut it.
+fn check_decimals(column: &ArrayRef, name: &str) -> Result<()> {
+    if let DataType::Decimal128(precision @ ..=9, _) = column.data_type() {
+        let max = max_stored_decimal(*precision);
+        if column.as_primitive::<Decimal128Type>().iter().flatten().any(|value| value.abs() > max) {
+            bail!(Invalid, "a total in column \"{name}\" overflows its type; widen the column with ALTER TABLE");
+        }
+    }
+    Ok(())
+}
+
 fn has_nan(column: &ArrayRef) -> bool {
     column.as_primitive_opt::<Float64Type>().is_some_and(|floats| floats.values().iter().any(|value| value.is_nan()))
         || column
@@ -279,7 +315,7 @@ fn declare_int96(tail: &mut Vec<u8>, footer: &ParquetMetaData, schema: &SchemaDe
         file.version(),
         file.num_rows(),
         file.created_by().map(str::to_owned),
-        None,
+        file.key_value_metadata().cloned(),
         Arc::clone(schema),
         None,
     );

@@ -3,6 +3,8 @@
 use geo_types::{Coord, Geometry};
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use crate::error::{Result, bail};
+
 /// A closed box. It never wraps around the antimeridian.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Extent {
@@ -51,6 +53,14 @@ impl Extent {
     pub(crate) fn is_finite(&self) -> bool {
         let is_range = |low: f64, high: f64| low.is_finite() && high.is_finite() && low <= high;
         is_range(self.min.x, self.max.x) && is_range(self.min.y, self.max.y)
+    }
+
+    /// Refuses the box of a geography that leaves the globe.
+    pub(crate) fn check_latitudes(&self) -> Result<()> {
+        if self.min.y < -90.0 || self.max.y > 90.0 {
+            bail!(Invalid, "a latitude is beyond 90 degrees; a geography has longitude first");
+        }
+        Ok(())
     }
 
     pub(crate) fn center(&self) -> Coord {

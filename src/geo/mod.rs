@@ -4,6 +4,7 @@ mod curve;
 mod extent;
 #[cfg(feature = "spatial")]
 pub(crate) mod functions;
+mod geoparquet;
 #[cfg(feature = "spatial")]
 mod planar;
 #[cfg(feature = "spatial")]
@@ -15,6 +16,7 @@ mod walk;
 
 pub(crate) use curve::Curve;
 pub(crate) use extent::Extent;
+pub(crate) use geoparquet::spatial_columns;
 pub(crate) use system::{System, check_assignable};
 pub(crate) use text::from_wkt;
 pub use text::to_wkt;

@@ -31,9 +31,7 @@ impl Surface {
 
     /// `None` if either shape is empty.
     pub(super) fn distance(self, left: &Shape, right: &Shape) -> Result<Option<f64>> {
-        if [left, right].iter().any(|shape| shape.extent.min.y < -90.0 || shape.extent.max.y > 90.0) {
-            bail!(Invalid, "a latitude is beyond 90 degrees; a geography has longitude first");
-        }
+        left.extent.check_latitudes().and(right.extent.check_latitudes())?;
         left.pairs(right).try_fold(None, |least: Option<f64>, pair| {
             let metres = match (self, pair) {
                 (Self::Sphere, (left, right)) => RADIUS_METRES * angle_between(left, right)?,

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use serde_json::{Map, Value};
 
 use crate::error::{Result, bail};
-use crate::paimon::arrow_types::{EXTENSION_METADATA, EXTENSION_NAME, WKB_EXTENSION, crs_of};
+use crate::paimon::arrow_types::{EXTENSION_METADATA, EXTENSION_NAME, WKB_EXTENSION, crs_of, match_struct_fields};
 use crate::paimon::types::DEFAULT_CRS;
 
 /// A coordinate reference system and, for a geography, its edge algorithm.
@@ -99,11 +99,9 @@ pub(crate) fn check_assignable(source: &Field, target: &Field) -> Result<()> {
             DataType::List(wanted),
         )
         | (DataType::Map(given, _), DataType::Map(wanted, _)) => check_assignable(given, wanted),
-        (DataType::Struct(given), DataType::Struct(wanted)) => {
-            let by_name = wanted.iter().all(|part| given.find(part.name()).is_some());
-            wanted.iter().zip(given).try_for_each(|(part, in_place)| {
-                check_assignable(given.find(part.name()).filter(|_| by_name).map_or(in_place, |(_, named)| named), part)
-            })
+        (DataType::Struct(given), DataType::Struct(wanted)) if given.len() == wanted.len() => {
+            let sources = match_struct_fields(given, wanted)?;
+            wanted.iter().zip(sources).try_for_each(|(part, source)| check_assignable(&given[source], part))
         }
         _ => Ok(()),
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{FieldRef, Schema};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -16,6 +17,7 @@ use super::formats::{self, Decoder};
 use super::job::Marker;
 use super::options::IngestOptions;
 use crate::error::{Error, Result, bail, error};
+use crate::geo::spatial_columns;
 use crate::paimon::schema::row_kind;
 
 pub(super) const MOST_RECORD_BYTES: usize = 16 << 20;
@@ -31,7 +33,7 @@ const BYTES_AHEAD: usize = 128 << 20;
 pub enum Format {
     /// A Debezium change event on each line, with or without its schema
     DebeziumJson,
-    /// A JSON object on each line
+    /// A JSON object on each line, or one array of objects
     #[cfg_attr(feature = "shell", value(alias = "jsonl", alias = "ndjson", alias = "json-lines"))]
     Json,
     /// A header and rows, with commas, semicolons, tabs or bars between the values
@@ -185,11 +187,19 @@ impl Reader {
 
     fn read_parquet(&mut self, name: &Arc<str>, file: File, source: &Source) -> Result<()> {
         let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(|cause| unreadable(name, &cause))?;
-        let schema = Arc::clone(builder.schema());
+        let systems = spatial_columns(builder.metadata().file_metadata()).map_err(|cause| unreadable(name, &cause))?;
+        let label = |field: &FieldRef| match systems.get(field.name()) {
+            Some(system) if field.data_type().is_binary() => {
+                field.as_ref().clone().with_metadata(system.field(field.name()).metadata().clone())
+            }
+            _ => field.as_ref().clone(),
+        };
+        let fields: Vec<_> = builder.schema().fields().iter().map(label).collect();
+        let schema = Arc::new(Schema::new_with_metadata(fields, builder.schema().metadata().clone()));
         let batches = builder.with_batch_size(BATCH_ROWS).build().map_err(|cause| unreadable(name, &cause))?;
         // The reader's batches lack the file's metadata.
         let batches = batches.map(|batch| {
-            let batch = batch.and_then(|batch| batch.with_schema(Arc::clone(&schema)));
+            let batch = batch.and_then(|batch| RecordBatch::try_new(Arc::clone(&schema), batch.into_parts().1));
             Ok((batch.map_err(|cause| unreadable(name, &cause))?, Vec::new()))
         });
         self.read_batches(name, batches, source, false)

@@ -15,7 +15,7 @@ use crate::merge::MergeRules;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, UPDATE_BEFORE, is_retraction};
 use crate::paimon::types::{Field, Kind};
-use crate::write::{ACTION, coerce};
+use crate::write::{ACTION, coerce, with_default};
 
 const MOST_QUOTED_CHARS: usize = 60;
 
@@ -172,6 +172,9 @@ impl RowMaker {
                 &transform.apply(&columns[*source], self.schema.fields[*source].kind())?,
                 &self.schema.fields[index],
             )?;
+        }
+        for (column, field) in columns.iter_mut().zip(&self.schema.fields) {
+            *column = with_default(coerce(column, field)?, field)?;
         }
         let named = self.schema.fields.iter().map(|field| field.name.as_str()).zip(columns);
         Ok(Some(RecordBatch::try_from_iter(named.chain([(ACTION, Arc::new(Int8Array::from(kinds)) as ArrayRef)]))?))

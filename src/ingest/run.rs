@@ -198,7 +198,11 @@ impl Run<'_> {
             fault = earlier;
         }
         let advice = if fault.problem.stops { "" } else { "; correct it, or set such records aside with --rejects" };
-        let outcome = if self.committed_through.is_none() { " (nothing was committed)" } else { "" };
+        let outcome = if self.committed_through.is_none() && self.has_committed_nothing() {
+            " (nothing was committed)"
+        } else {
+            ""
+        };
         bail!(Invalid, "{}: {}{advice}{outcome}", fault.chunk.place(fault.index), fault.problem.cause)
     }
 
@@ -229,7 +233,10 @@ impl Run<'_> {
                 .map_err(|error| self.targets[index].table.name_in(error))?;
         }
         self.report.skipped += skipped;
-        if let Some((chunk, range)) = round.parts.iter().rfind(|(_, range)| !range.is_empty()) {
+        // Skipped records count as committed only once the input has proved to be the earlier run's.
+        if let Some((chunk, range)) = round.parts.iter().rfind(|(_, range)| !range.is_empty())
+            && self.targets.iter().all(|target| !target.is_catching_up)
+        {
             self.committed_through = Some(chunk.place(range.end - 1));
         }
         Ok(None)
@@ -301,12 +308,17 @@ impl Run<'_> {
         Ok(())
     }
 
+    fn has_committed_nothing(&self) -> bool {
+        self.targets.iter().all(|target| target.report.commits == 0)
+    }
+
     fn other_input(&self, target: &Target) -> Error {
         let (job, count) =
             (self.ingest.options.job.as_deref().unwrap_or_default(), target.committed.unwrap_or_default().count());
+        let outcome = if self.has_committed_nothing() { " (nothing was committed)" } else { "" };
         error!(
             Invalid,
-            "job {job} has committed its first {count} records to table {}, and this input does not start with those; give it the same input, or use a new job name",
+            "job {job} has committed its first {count} records to table {}, and this input does not start with those; give it the same input, or use a new job name{outcome}",
             target.report.name
         )
     }

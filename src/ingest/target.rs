@@ -13,9 +13,10 @@ use super::options::{DataMode, IngestOptions, SchemaMode};
 use super::rows::RowMaker;
 use super::run::TableReport;
 use super::shape::Needs;
-use crate::catalog::{PaimonCatalog, PaimonTable};
+use crate::catalog::{ChangedTable, PaimonCatalog};
 use crate::error::{ErrorKind, Result, bail};
 use crate::files::BatchStream;
+use crate::merge::Intent;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::table::{MAIN_BRANCH, Table};
 use crate::paimon::types::Kind;
@@ -25,7 +26,7 @@ use crate::tasks::{cores, in_parallel, on_heap};
 use crate::view::TableState;
 use crate::write::ddl::{self, Alteration, Definition};
 use crate::write::maintenance::create_branch;
-use crate::write::{Change, Operation, Overwrite, Retries, check_writable};
+use crate::write::{Applied, Change, Operation, Overwrite, Retries, check_writable, latest_of_same_table};
 
 pub(super) struct Target {
     session: PaimonSession,
@@ -146,7 +147,7 @@ impl Target {
             && self.is_untouched
             && state.table.branch_root == self.table.branch_root
         {
-            let rows = self.session.context().read_table(Arc::new(PaimonTable::load(state.table).await?))?;
+            let rows = self.session.context().read_table(Arc::new(ChangedTable::new(&state)))?;
             if rows.limit(0, Some(1))?.count().await? > 0 {
                 bail!(AlreadyExists, "it has rows, and the data mode is error-if-data; choose append or overwrite");
             }
@@ -220,8 +221,8 @@ impl Target {
             on_heap(|| ddl::alter_table(&self.table, &prepared.alterations, &context)).await?;
         }
         let (table, mut retries) = (self.table.overridden(&self.options.write_options), Retries::new(&schema.options)?);
+        let mut state = TableState::latest(&table).await?;
         let written = loop {
-            let state = TableState::latest(&table).await?;
             if !state
                 .schema
                 .fields
@@ -231,15 +232,34 @@ impl Target {
             {
                 bail!(Conflict, "another writer changed its columns meanwhile; run again");
             }
-            match on_heap(|| self.write(state, &prepared.batches, mark)).await {
-                Err(error) if error.kind() == ErrorKind::Conflict && retries.wait().await => {}
+            match on_heap(|| self.write(state.clone(), &prepared.batches, mark)).await {
+                // A file is missing when its snapshot has expired under the write.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) && retries.wait().await =>
+                {
+                    let latest = latest_of_same_table(&state).await?;
+                    if error.kind() == ErrorKind::NotFound && latest.snapshot == state.snapshot {
+                        return Err(error);
+                    }
+                    state = latest;
+                }
                 Err(error) if error.kind() != ErrorKind::Committed => return Err(error),
                 outcome => break outcome,
             }
         };
+        // The only error left is that of a step after the commit.
+        let made_snapshot = written.as_ref().map_or(true, |applied| applied.made_snapshot);
+        let overwrites = self.is_untouched && self.options.data_mode == DataMode::Overwrite;
+        if let (true, Some(before)) = (made_snapshot && overwrites && prepared.batches.is_empty(), state.snapshot_id())
+        {
+            let name = &self.report.name;
+            log::warn!(
+                "the input has no rows, so table {name} is now empty; to undo that, run CALL sys.rollback_to(table => '{name}', snapshot_id => {before})"
+            );
+        }
         (self.is_untouched, self.declared) = (false, prepared.declared);
         self.report.records += prepared.records;
-        self.report.commits += u64::from(!prepared.batches.is_empty() || written.as_ref().is_ok_and(|rows| *rows > 0));
+        self.report.commits += u64::from(made_snapshot);
         if let Some(name) = &self.options.job {
             let unsaved = |cause| {
                 crate::error::error!(
@@ -252,7 +272,7 @@ impl Target {
         written.map(drop)
     }
 
-    async fn write(&self, state: TableState, batches: &[RecordBatch], mark: Mark) -> Result<u64> {
+    async fn write(&self, state: TableState, batches: &[RecordBatch], mark: Mark) -> Result<Applied> {
         let job = self.options.job.as_ref().map(|name| Job { name, table: &self.table });
         if let Some(job) = &job
             && job.committed().await? != self.committed
@@ -276,7 +296,7 @@ impl Target {
                         rows = rows.and_then(|batch| async move { without_address(&batch) }).boxed();
                     }
                     rows = deleted.chain(rows).boxed();
-                    Operation::Modify { depends_on_absence: true }
+                    Operation::Modify { depends_on_absence: true, intent: Intent::Merge }
                 }
                 None if self.is_untouched && self.options.data_mode == DataMode::Overwrite => {
                     Operation::Overwrite(Overwrite::Matching(Vec::new()))

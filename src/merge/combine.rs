@@ -1,11 +1,12 @@
 //! Turns each key's records into one row.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int8Array, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{interleave, take};
-use datafusion::arrow::datatypes::{Int8Type, SchemaRef};
+use datafusion::arrow::datatypes::{Int8Type, Schema, SchemaRef};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
@@ -17,7 +18,7 @@ use super::section::Section;
 use super::steps::{Action, Steps};
 use crate::error::{Result, bail};
 use crate::files::BatchStream;
-use crate::paimon::schema::row_kind::{DELETE, is_retraction};
+use crate::paimon::schema::row_kind::is_retraction;
 
 /// Whether a key that ends up deleted leaves a record, to hide its rows in files outside the merge.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,23 +74,45 @@ impl Merge {
     }
 }
 
-/// Sorts unsorted records that are all in memory, and leaves one for each key.
+/// Records that are sorted by key.
+pub(crate) struct Sorted<I> {
+    pub batches: I,
+    /// Whether some key still has several records, which cannot be merged without its stored ones.
+    pub has_repeated_keys: bool,
+}
+
+/// Sorts unsorted records that are all in memory, and leaves one for each key where that is sure to be right.
 pub(crate) fn sort_and_combine(
     rules: &Arc<MergeRules>,
     batches: Vec<RecordBatch>,
-) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+) -> Result<Sorted<impl Iterator<Item = Result<RecordBatch>> + Send + use<>>> {
     const KEYS_A_BATCH: usize = 32_768;
-    let combiner = Combiner::new(rules, &rules.input_schema(|_| true), Retractions::Keep)?;
+    let combiner = Combiner::exact(rules, &rules.input_schema(|_| true), Retractions::Keep)?;
     let maker = PieceMaker::new(rules)?;
     let whole = |batch: RecordBatch| Ok((0..batch.num_rows(), Arc::new(maker.make(batch)?)));
     let chunk = Chunk::new(
         batches.into_iter().map(|batch| whole(batch).map(|(rows, piece)| (piece, rows))).collect::<Result<_>>()?,
         Wanted::All,
     );
+    let computes_rows = !rules.engine.picks_a_stored_row();
+    // Under a sequence field, a stored record can belong between two new ones.
+    let inserts_stay_apart = computes_rows && (!rules.sequence.is_empty() || rules.depends_on_grouping()?);
+    let retractions_stay_apart = computes_rows || rules.ignore_delete;
+    let stays_apart = move |chunk: &Chunk, group: &[Record]| {
+        let has_retraction = || group.iter().any(|record| is_retraction(chunk.kind(record)));
+        group.len() > 1 && (inserts_stay_apart || (retractions_stay_apart && has_retraction()))
+    };
+    let has_repeated_keys = chunk.groups().any(|group| stays_apart(&chunk, group));
     let keys = chunk.key_count();
-    Ok((0..keys)
-        .step_by(KEYS_A_BATCH)
-        .map(move |start| combiner.combine(&chunk, chunk.groups_in(start..keys.min(start + KEYS_A_BATCH)))))
+    let batches = (0..keys).step_by(KEYS_A_BATCH).map(move |start| {
+        let groups = chunk.groups_in(start..keys.min(start + KEYS_A_BATCH));
+        if !has_repeated_keys {
+            return combiner.combine(&chunk, groups);
+        }
+        let parts = groups.flat_map(|group| group.chunks(if stays_apart(&chunk, group) { 1 } else { group.len() }));
+        combiner.combine(&chunk, parts)
+    });
+    Ok(Sorted { batches, has_repeated_keys })
 }
 
 /// How a column folds, and the sequence group that tells it when.
@@ -98,15 +121,21 @@ struct ColumnRule {
     group: Option<usize>,
 }
 
-struct Combiner {
+/// A batch, and a row in it.
+pub(super) type Place = (usize, usize);
+
+pub(super) struct Combiner {
     rules: Arc<MergeRules>,
     schema: SchemaRef,
+    /// The same with every column nullable, for rows that are not final.
+    nullable_schema: SchemaRef,
     columns: Vec<ColumnRule>,
     retractions: Retractions,
 }
 
 impl Combiner {
-    fn new(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
+    /// Merges as Java does, which is how stored records are read.
+    pub(super) fn new(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
         let by_name: HashMap<_, _> = rules.schema.fields.iter().map(|field| (field.name.as_str(), field)).collect();
         let rule = |name: &String| {
             let field = by_name.get(name.as_str()).copied().map_or_else(|| rules.schema.field(name), Ok)?;
@@ -125,7 +154,22 @@ impl Combiner {
         let values =
             if rules.engine.picks_a_stored_row() { &[] } else { &schema.fields()[..schema.fields().len() - 2] };
         let columns = values.iter().map(|field| rule(field.name())).collect::<Result<_>>()?;
-        Ok(Self { rules: Arc::clone(rules), schema: Arc::clone(schema), columns, retractions })
+        let nullable: Vec<_> = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
+        let nullable_schema = Arc::new(Schema::new(nullable));
+        Ok(Self { rules: Arc::clone(rules), schema: Arc::clone(schema), nullable_schema, columns, retractions })
+    }
+
+    /// Merges new records. Unlike Java, it refuses a total that it cannot store, and aggregates no partition column.
+    pub(super) fn exact(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
+        let mut combiner = Self::new(rules, schema, retractions)?;
+        for (rule, field) in combiner.columns.iter_mut().zip(schema.fields()) {
+            if rules.schema.partition_keys.contains(field.name()) {
+                let aggregator = Aggregator::in_order_only(Function::Key, rules.schema.field(field.name())?);
+                *rule = ColumnRule { aggregator, group: None };
+            }
+            rule.aggregator.is_exact = true;
+        }
+        Ok(combiner)
     }
 
     fn keeps(&self, kind: i8) -> bool {
@@ -149,56 +193,59 @@ impl Combiner {
             }
         }
         if !ranges.is_empty() {
-            let records = self.gather(&sources, &contested)?;
-            let steps = Steps::plan(&self.rules, &records, kinds(&records), ranges.into_iter())?;
-            if self.retractions == Retractions::Keep && self.rules.deletes_need_all_rows() {
-                check_no_delete_is_lost(&steps, kinds(&records))?;
-            }
-            output.retain(|(source, row)| *source < sources.len() || self.keeps(steps.outcomes[*row].kind));
-            sources.push(self.fold(&records, &steps)?);
+            let folded = self.fold(&self.gather(&sources, &contested)?, ranges)?;
+            output.retain(|(source, row)| *source < sources.len() || self.keeps(kinds(&folded)[*row]));
+            sources.push(folded);
         }
-        self.gather(&sources, &output)
+        self.finish(self.gather(&sources, &output)?)
     }
 
-    fn gather(&self, sources: &[RecordBatch], rows: &[(usize, usize)]) -> Result<RecordBatch> {
+    pub(super) fn gather(&self, sources: &[RecordBatch], rows: &[Place]) -> Result<RecordBatch> {
+        if rows.is_empty() {
+            return Ok(RecordBatch::new_empty(Arc::clone(&self.nullable_schema)));
+        }
         let column = |index: usize| {
             interleave(&sources.iter().map(|batch| batch.column(index).as_ref()).collect::<Vec<&dyn Array>>(), rows)
         };
         Ok(RecordBatch::try_new(
-            Arc::clone(&self.schema),
+            Arc::clone(&self.nullable_schema),
             (0..self.schema.fields().len()).map(column).collect::<Result<_, _>>()?,
         )?)
     }
 
-    fn fold(&self, records: &RecordBatch, steps: &Steps) -> Result<RecordBatch> {
+    /// Returns one record for each of these ranges of records.
+    pub(super) fn fold(&self, records: &RecordBatch, keys: Vec<Range<usize>>) -> Result<RecordBatch> {
+        let steps = Steps::plan(&self.rules, records, kinds(records), keys.into_iter())?;
+        let key_of = |record| self.rules.describe_key(records, record);
         let mut columns = Vec::with_capacity(records.num_columns());
         for (rule, values) in self.columns.iter().zip(records.columns()) {
             let actions: &[Action] = rule.group.map_or(&steps.ungrouped, |group| &steps.grouped[group]);
-            columns.push(rule.aggregator.fold(values, steps, actions)?);
+            columns.push(rule.aggregator.fold(values, &steps, actions, &key_of)?);
         }
         let last = UInt32Array::from_iter_values(steps.outcomes.iter().map(|outcome| outcome.last as u32));
         columns.push(take(records.column(self.columns.len()), &last, None)?);
         columns
             .push(Arc::new(Int8Array::from_iter_values(steps.outcomes.iter().map(|outcome| outcome.kind))) as ArrayRef);
-        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
+        Ok(RecordBatch::try_new(Arc::clone(&self.nullable_schema), columns)?)
+    }
+
+    /// Gives merged rows the table's own schema, and refuses a NULL where that has none.
+    pub(super) fn finish(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        for (field, column) in self.schema.fields().iter().zip(rows.columns()) {
+            if !field.is_nullable() && column.null_count() > 0 {
+                let row = (0..column.len()).position(|row| column.is_null(row)).unwrap_or_default();
+                bail!(
+                    Invalid,
+                    "merging the records of {} leaves NULL in column \"{}\", which is NOT NULL; allow NULL there with ALTER COLUMN ... DROP NOT NULL",
+                    self.rules.describe_key(&rows, row),
+                    field.name()
+                );
+            }
+        }
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), rows.into_parts().1)?)
     }
 }
 
-/// A file has one record for a key, which cannot say both "forget the old row" and "add this one".
-fn check_no_delete_is_lost(steps: &Steps, kinds: &[i8]) -> Result<()> {
-    let survivors = steps.outcomes.iter().filter(|outcome| outcome.kind != DELETE);
-    if survivors
-        .flat_map(|outcome| outcome.records.clone())
-        .any(|record| steps.resets[record] && kinds[record] == DELETE)
-    {
-        bail!(
-            Unsupported,
-            "under this table's merge engine, one statement cannot delete a key and then write it again; use two statements"
-        );
-    }
-    Ok(())
-}
-
-fn kinds(batch: &RecordBatch) -> &[i8] {
+pub(super) fn kinds(batch: &RecordBatch) -> &[i8] {
     batch.column(batch.num_columns() - 1).as_primitive::<Int8Type>().values()
 }

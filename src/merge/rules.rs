@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::util::display::array_value_to_string;
 
 use super::aggregate::Aggregator;
 use crate::cache::Fingerprint;
 use crate::error::{Result, bail};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::options::MergeEngine;
+use crate::paimon::schema::row_kind::DELETE;
 use crate::paimon::schema::{TableSchema, sequence_number_field, value_kind_field};
 use crate::paimon::types::Field;
 
@@ -31,7 +34,7 @@ pub(crate) struct MergeRules {
     pub ignore_delete: bool,
     /// Covers everything that decides which stored row wins.
     pub fingerprint: Fingerprint,
-    pub(super) delete_removes_row: bool,
+    pub delete_removes_row: bool,
     pub(super) groups: Vec<SequenceGroup>,
 }
 
@@ -74,10 +77,68 @@ impl MergeRules {
                 || self.groups.iter().any(|group| group.delete_removes_row))
     }
 
-    /// Whether a delete record has to meet the key's oldest row: merged with only the newer ones,
-    /// it would be lost, and the old values would come back into the row.
-    pub(crate) fn deletes_need_all_rows(&self) -> bool {
-        self.can_delete() && !self.engine.picks_a_stored_row()
+    /// Returns whether a sequence field or a sequence group can turn a later record down.
+    pub(crate) fn has_sequences(&self) -> bool {
+        !self.sequence.is_empty() || !self.groups.is_empty()
+    }
+
+    /// Refuses a retraction of this kind if it would make every later merge of its key fail.
+    pub(crate) fn check_retraction(&self, kind: i8) -> Result<()> {
+        match self.engine {
+            MergeEngine::FirstRow => {
+                bail!(Invalid, "a first-row table cannot take a delete record; set option 'ignore-delete' = 'true'")
+            }
+            MergeEngine::PartialUpdate if self.groups.is_empty() && !self.delete_removes_row => bail!(
+                Invalid,
+                "a partial-update table cannot take a delete record; set option 'ignore-delete' = 'true', or create the table with 'partial-update.remove-record-on-delete'"
+            ),
+            MergeEngine::Aggregation if !(kind == DELETE && self.delete_removes_row) => {
+                for field in &self.schema.fields {
+                    self.aggregator(field)?.iter().try_for_each(Aggregator::check_can_retract)?;
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns whether even inserts have to be applied one by one, from the key's oldest record on.
+    pub(crate) fn depends_on_grouping(&self) -> Result<bool> {
+        for field in self.computed_fields() {
+            let is_protected = self.groups.iter().any(|group| group.protected.contains(&field.name));
+            let is_partition = self.schema.partition_keys.contains(&field.name);
+            let by_function = self.aggregator(field)?.is_some_and(|function| {
+                function.depends_on_grouping(field, is_protected) || (is_partition && !function.is_idempotent())
+            });
+            // A record without a sequence leaves its group's columns NULL.
+            if by_function || (is_protected && (is_partition || !field.data_type.nullable)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The columns whose values the engine computes from several records.
+    fn computed_fields(&self) -> impl Iterator<Item = &Field> {
+        let is_computed =
+            |field: &&Field| !self.engine.picks_a_stored_row() && !self.schema.primary_keys.contains(&field.name);
+        self.schema.fields.iter().filter(is_computed)
+    }
+
+    /// Returns each column whose sum can overflow, with the largest magnitude that it can have.
+    pub(crate) fn max_totals(&self) -> Result<Vec<(&Field, i128)>> {
+        let mut totals = Vec::new();
+        for field in self.computed_fields() {
+            totals.extend(self.aggregator(field)?.and_then(|function| Some((field, function.max_total(field)?))));
+        }
+        Ok(totals)
+    }
+
+    /// Names the key of a row, as in `key id = 7`.
+    pub(crate) fn describe_key(&self, batch: &RecordBatch, row: usize) -> String {
+        let describe =
+            |name: &String| Some(format!("{name} = {}", array_value_to_string(batch.column_by_name(name)?, row).ok()?));
+        format!("key {}", self.schema.primary_keys.iter().filter_map(describe).collect::<Vec<_>>().join(", "))
     }
 
     /// Refuses aggregate functions that cannot be applied.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field as ArrowField, Fields, Schema, SchemaRef, TimeUnit};
+use datafusion::common::config::ConfigOptions;
 use serde_json::json;
 
 use super::type_grammar::atomic;
@@ -17,6 +18,26 @@ pub(crate) const WKB_EXTENSION: &str = "geoarrow.wkb";
 
 pub(crate) fn arrow_schema<'a>(fields: impl IntoIterator<Item = &'a Field>) -> SchemaRef {
     Arc::new(Schema::new(fields.into_iter().map(Field::to_arrow).collect::<Fields>()))
+}
+
+/// Returns whether this is the type of a `TIMESTAMP_LTZ`.
+pub(crate) fn is_instant(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Timestamp(_, Some(zone)) if &**zone == "UTC")
+}
+
+/// Returns whether a value of this type may need a time zone to become an instant.
+pub(crate) fn is_wall_clock(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => is_wall_clock(values),
+        other => {
+            other.is_string() || matches!(other, DataType::Timestamp(_, None) | DataType::Date32 | DataType::Date64)
+        }
+    }
+}
+
+/// Returns the session's time zone, unless that is UTC.
+pub(crate) fn other_than_utc(config: &ConfigOptions) -> Option<&str> {
+    config.execution.time_zone.as_deref().filter(|zone| !["UTC", "Etc/UTC", "+00:00", "+00", "Z"].contains(zone))
 }
 
 pub(crate) fn time_unit(precision: u8) -> TimeUnit {
@@ -170,4 +191,32 @@ pub(crate) fn crs_of(column: &serde_json::Value) -> Option<String> {
             _ => projjson.to_string(),
         }),
     }
+}
+
+/// Returns, for each wanted field of a struct, the index of the given field that fills it.
+///
+/// Fields go by name, in any case, or else by position. A mix of the two is refused, because it would swap values.
+pub(crate) fn match_struct_fields(given: &Fields, wanted: &Fields) -> Result<Vec<usize>> {
+    let find = |name: &String| {
+        let in_any_case = || given.iter().position(|field| field.name().to_lowercase() == name.to_lowercase());
+        given.find(name).map(|(index, _)| index).or_else(in_any_case)
+    };
+    let by_name: Vec<_> = wanted.iter().map(|field| find(field.name())).collect();
+    let distinct: std::collections::BTreeSet<_> = by_name.iter().flatten().collect();
+    if distinct.len() == wanted.len() {
+        return Ok(by_name.into_iter().flatten().collect());
+    }
+    if let Some((_, field)) =
+        wanted.iter().enumerate().find(|(index, _)| by_name[*index].is_some_and(|found| found != *index))
+    {
+        let names = |fields: &Fields| fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>().join(", ");
+        bail!(
+            Invalid,
+            "the fields ({}) match ({}) neither by name nor by position, as \"{}\" is in another place; use the column's names",
+            names(given),
+            names(wanted),
+            field.name()
+        );
+    }
+    Ok((0..wanted.len()).collect())
 }

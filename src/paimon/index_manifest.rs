@@ -5,8 +5,11 @@ use bytes::Bytes;
 use super::manifest::{check_version, decode_is_add};
 use crate::avro::{Decoded, Encoder, Value};
 use crate::cache::Weigh;
+use crate::error::Result;
+use crate::storage::Location;
 
 const VERSION: i32 = 1;
+const CHECKSUM_PREFIX: &str = "-crc";
 pub(crate) const DELETION_VECTORS: &str = "DELETION_VECTORS";
 pub(crate) const HASH: &str = "HASH";
 
@@ -42,6 +45,22 @@ impl IndexEntry {
         {"name":"f0","type":"string"},{"name":"f1","type":"int"},{"name":"f2","type":"int"},
         {"name":"_CARDINALITY","type":["null","long"],"default":null}]}]}],"default":null},
         {"name":"_EXTERNAL_PATH","type":["null","string"],"default":null}]}"#;
+
+    /// A hash index has no checksum of its own, and Java takes any name for it.
+    pub(crate) fn name_with_checksum(name: &str, bytes: &[u8]) -> String {
+        format!("{name}{CHECKSUM_PREFIX}{:08x}", crc32fast::hash(bytes))
+    }
+
+    /// Reads the entry's file, and checks it against its size and the checksum in its name, if it has one.
+    pub(crate) async fn read_checked(&self, file: &Location) -> Result<Bytes> {
+        let bytes = file.read_sized(Some(self.file_size)).await?;
+        match self.file_name.rsplit_once(CHECKSUM_PREFIX) {
+            Some((name, _)) if Self::name_with_checksum(name, &bytes) != self.file_name => {
+                Err(file.damaged("it does not match the checksum in its name"))
+            }
+            _ => Ok(bytes),
+        }
+    }
 
     pub(crate) fn decode(value: Value) -> Decoded<Self> {
         let mut entry = Self::default();

@@ -140,6 +140,42 @@ impl std::fmt::Debug for Options {
     }
 }
 
+/// Returns the column, or the columns with commas between them, that an option `fields.<columns>.<property>` is about.
+pub(crate) fn columns_of_option(key: &str) -> Option<&str> {
+    let (columns, property) = key.strip_prefix("fields.")?.rsplit_once('.')?;
+    // The function's name comes before this one.
+    if property == "fail-on-overflow" { Some(columns.rsplit_once('.')?.0) } else { Some(columns) }
+}
+
+/// The columns that an option lists, in its key and in its value.
+pub(crate) fn columns_in<'a>(key: &'a str, value: &'a str) -> Vec<&'a str> {
+    let group = key.strip_prefix("fields.").and_then(|rest| rest.strip_suffix(".sequence-group"));
+    let lists_columns = group.is_some()
+        || ["bucket-key", "sequence.field", "rowkind.field", "partial-update.remove-record-on-sequence-group"]
+            .contains(&key);
+    group.into_iter().chain(lists_columns.then_some(value)).flat_map(|names| names.split(',')).map(str::trim).collect()
+}
+
+/// Returns the options with each old name of a column replaced by its new one.
+pub(crate) fn with_columns_renamed(options: &Options, renames: &[(&str, &str)]) -> Options {
+    let renamed = |names: &str| {
+        let names = names
+            .split(',')
+            .map(|name| renames.iter().find(|(old, _)| *old == name.trim()).map_or(name, |(_, new)| new));
+        names.collect::<Vec<_>>().join(",")
+    };
+    let follow = |(key, value): (&String, &String)| {
+        let value = if columns_in(key, value).is_empty() { value.clone() } else { renamed(value) };
+        match columns_of_option(key) {
+            Some(columns) => {
+                (key.replacen(&format!("fields.{columns}"), &format!("fields.{}", renamed(columns)), 1), value)
+            }
+            None => (key.clone(), value),
+        }
+    };
+    Options(options.0.iter().map(follow).collect())
+}
+
 fn split_unit(text: &str) -> Option<(u64, &str)> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     Some((number.parse().ok()?, unit.trim()))

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::options::Options;
+use super::options::{Options, columns_of_option, with_columns_renamed};
+use super::position_by_id;
 use super::types::{Field, Kind};
 use crate::cache::Weigh;
 use crate::error::{Result, Suggestion, error};
@@ -59,6 +60,21 @@ impl TableSchema {
             std::sync::Arc::make_mut(&mut schema).options.0.extend(options.clone());
         }
         schema
+    }
+
+    /// Returns this schema's options as a later schema would spell them: with the columns' new names, and
+    /// without those of dropped columns.
+    pub(crate) fn options_for(&self, later: &Self) -> Options {
+        let mut options = self.options.clone();
+        let mut renames = Vec::new();
+        for field in &self.fields {
+            match position_by_id(&later.fields, field.id, |now| now.id).map(|index| &later.fields[index].name) {
+                Some(name) if *name != field.name => renames.push((field.name.as_str(), name.as_str())),
+                Some(_) => {}
+                None => options.0.retain(|key, _| columns_of_option(key) != Some(&field.name)),
+            }
+        }
+        with_columns_renamed(&options, &renames)
     }
 
     pub(crate) fn is_keyed(&self) -> bool {

@@ -54,6 +54,12 @@ pub(crate) struct Snapshot {
     pub statistics: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_row_id: Option<i64>,
+    /// This crate's own key: the [identity](Self::identity) of the snapshot that the commit was planned on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_identity: Option<String>,
+    /// This crate's own key: when the snapshot's schema was written, which tells a table from a later one of its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema_time_millis: Option<i64>,
     /// Keys that this crate only passes on.
     #[serde(flatten)]
     pub other: Map<String, Json>,
@@ -64,6 +70,13 @@ impl Snapshot {
 
     pub(crate) fn to_json(&self) -> Result<Vec<u8>> {
         super::to_json(self)
+    }
+
+    /// Returns the snapshot that a tag holds, without the tag's own keys.
+    pub(crate) fn untagged(&self) -> Self {
+        let mut snapshot = self.clone();
+        snapshot.other.retain(|key, _| !key.starts_with("tag"));
+        snapshot
     }
 
     /// Tells this commit from another with the same id, as after a rollback.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::position_by_id;
 use super::schema::TableSchema;
 use super::snapshot::Snapshot;
+use super::snapshots::Snapshots;
 use crate::cache::{Cache, Fingerprint, Weigh};
 use crate::error::{Error, ErrorKind, Result, Suggestion, bail, error};
 use crate::storage::{Listed, Location, if_found};
@@ -14,6 +15,7 @@ use crate::tasks::concurrently;
 pub(crate) const MAIN_BRANCH: &str = "main";
 pub(crate) const LATEST_HINT: &str = "LATEST";
 pub(crate) const EARLIEST_HINT: &str = "EARLIEST";
+const DROP_MARKER: &str = "DROPPED";
 /// The largest schema, snapshot or tag file. A schema of 10,000 columns takes one MiB.
 const MOST_JSON_BYTES: u64 = 16 << 20;
 
@@ -94,7 +96,19 @@ impl Table {
     }
 
     async fn schema_files(&self) -> Result<Vec<(i64, Listed)>> {
-        Ok(self.branch_root.child("schema")?.list().await?.numbered("schema-", ""))
+        let listing = self.branch_root.child("schema")?.list().await?;
+        let is_dropped = listing.files.iter().any(|listed| listed.file.name() == DROP_MARKER);
+        Ok(if is_dropped { Vec::new() } else { listing.numbered("schema-", "") })
+    }
+
+    /// Where a folder cannot be moved, writing this file is what drops the table. It is deleted last.
+    pub(crate) fn drop_marker(&self) -> Result<Location> {
+        self.branch_root.child("schema")?.child(DROP_MARKER)
+    }
+
+    /// Returns whether a drop has begun to delete the table's files, and has not finished.
+    pub(crate) async fn is_being_dropped(&self) -> Result<bool> {
+        Ok(self.drop_marker()?.head().await?.is_some())
     }
 
     /// `None` when there is no table here.
@@ -113,9 +127,7 @@ impl Table {
 
     /// Lists the folder instead of trusting the `LATEST` and `EARLIEST` hints, which can be stale.
     pub(crate) async fn snapshots(&self) -> Result<Snapshots> {
-        let listing = self.branch_root.child("snapshot")?.list().await?;
-        let hint = listing.files.iter().find(|listed| listed.file.name() == LATEST_HINT).cloned();
-        Ok(Snapshots { table: self.clone(), hint, files: listing.numbered("snapshot-", "") })
+        Snapshots::list(self).await
     }
 
     pub(crate) async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
@@ -128,8 +140,8 @@ impl Table {
         // While the folder is listed and read, writers may commit and expire. A real loss stays the same.
         loop {
             let listed = self.snapshots().await?;
-            let failure = match futures::try_join!(listed.latest(), listed.check_hint()) {
-                Ok((latest, ())) => return Ok((listed, latest)),
+            let failure = match listed.check_hint().and(listed.latest().await) {
+                Ok(latest) => return Ok((listed, latest)),
                 Err(error) => error,
             };
             attempts += 1;
@@ -151,6 +163,11 @@ impl Table {
 
     pub(crate) async fn find_snapshot(&self, id: i64) -> Result<Option<Snapshot>> {
         if_found(read_json(&self.snapshot_file(id)?, parse_snapshot).await)
+    }
+
+    /// Returns whether the snapshot's file holds this very commit.
+    pub(crate) async fn has_snapshot(&self, snapshot: &Snapshot) -> Result<bool> {
+        Ok(self.find_snapshot(snapshot.id).await?.is_some_and(|found| found.identity() == snapshot.identity()))
     }
 
     pub(crate) async fn find_tag(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
@@ -177,7 +194,7 @@ impl Table {
     }
 
     /// Rollback and re-creation reuse these files' names, so the cache key includes their version.
-    async fn read_listed<T: Weigh>(
+    pub(super) async fn read_listed<T: Weigh>(
         &self,
         listed: &Listed,
         parse: impl FnOnce(&[u8]) -> Result<T, String>,
@@ -198,20 +215,11 @@ async fn read_json<T>(file: &Location, parse: impl FnOnce(&[u8]) -> Result<T, St
     parse(&file.read_at_most(MOST_JSON_BYTES).await?).map_err(|cause| file.damaged(cause))
 }
 
-/// The id in a hint file, unless that holds something else.
-struct Hint(Option<i64>);
-
-impl Weigh for Hint {
-    fn weight(&self) -> usize {
-        size_of::<Self>()
-    }
-}
-
-fn parse_snapshot(bytes: &[u8]) -> Result<Snapshot, String> {
+pub(super) fn parse_snapshot(bytes: &[u8]) -> Result<Snapshot, String> {
     serde_json::from_slice(bytes).map_err(|cause| cause.to_string())
 }
 
-fn with_id<T>(value: T, id: impl Fn(&T) -> i64, expected: i64) -> Result<T, String> {
+pub(super) fn with_id<T>(value: T, id: impl Fn(&T) -> i64, expected: i64) -> Result<T, String> {
     if id(&value) == expected { Ok(value) } else { Err(format!("it says that its id is {}", id(&value))) }
 }
 
@@ -233,96 +241,13 @@ impl Schemas {
         }
     }
 
+    /// Returns whether the table has had this schema. It has not if it was dropped and created again since.
+    pub(crate) async fn contains(&self, schema: &TableSchema) -> Result<bool> {
+        let found = if_found(self.get(schema.id).await)?;
+        Ok(found.is_some_and(|found| found.time_millis == schema.time_millis && found.fields == schema.fields))
+    }
+
     pub(crate) async fn all(&self) -> Result<Vec<Arc<TableSchema>>> {
         concurrently(self.files.iter().map(|(id, _)| self.get(*id))).await
-    }
-}
-
-/// The snapshot files that one listing found.
-#[derive(Debug)]
-pub(crate) struct Snapshots {
-    table: Table,
-    files: Vec<(i64, Listed)>,
-    hint: Option<Listed>,
-}
-
-impl Snapshots {
-    /// By rising id.
-    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = i64> + ExactSizeIterator + Clone + Send + '_ {
-        self.files.iter().map(|(id, _)| *id)
-    }
-
-    /// The hint is written after its snapshot, so one that names the very next snapshot shows that to be lost.
-    pub(crate) async fn lost_newest(&self) -> Result<Option<i64>> {
-        let Some(hint) = &self.hint else { return Ok(None) };
-        let parse = |bytes: &[u8]| Ok(Hint(str::from_utf8(bytes).ok().and_then(|text| text.parse().ok())));
-        let named = match self.table.read_listed(hint, parse).await {
-            Err(error) if error.is_unreadable() => None,
-            other => other?.0,
-        };
-        Ok(named.filter(|id| *id > 0 && self.ids().next_back().is_none_or(|newest| newest == id - 1)))
-    }
-
-    async fn check_hint(&self) -> Result<()> {
-        let Some(id) = self.lost_newest().await? else { return Ok(()) };
-        let (file, hint) = (self.table.snapshot_file(id)?, self.table.hint_file(LATEST_HINT)?);
-        bail!(
-            NotFound,
-            "file {file} is missing, though {hint} names it as the newest snapshot; restore it, or delete that hint to go on without its commit"
-        )
-    }
-
-    async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
-        let Some(id) = self.ids().next_back() else { return Ok(None) };
-        self.get(id).await.map(Some)
-    }
-
-    pub(crate) async fn get(&self, id: i64) -> Result<Arc<Snapshot>> {
-        match (self.files.binary_search_by_key(&id, |(listed, _)| *listed), self.files.first().zip(self.files.last())) {
-            (Ok(index), _) => {
-                self.table
-                    .read_listed(&self.files[index].1, |bytes| {
-                        with_id(parse_snapshot(bytes)?, |snapshot| snapshot.id, id)
-                    })
-                    .await
-            }
-            (_, Some(((first, _), (last, _)))) if (first..last).contains(&&id) => {
-                bail!(
-                    NotFound,
-                    "file {} is missing, though table {} has snapshots before and after it; restore the file",
-                    self.table.snapshot_file(id)?,
-                    self.table.name
-                )
-            }
-            (_, Some(((first, _), (last, _)))) => {
-                bail!(NotFound, "table {} has no snapshot {id}; it keeps snapshots {first} to {last}", self.table.name)
-            }
-            (_, None) => {
-                bail!(NotFound, "table {} has no snapshot {id}; nothing was ever written to it", self.table.name)
-            }
-        }
-    }
-
-    /// Leaves out snapshots that expire meanwhile.
-    pub(crate) async fn all(&self) -> Result<Vec<Arc<Snapshot>>> {
-        Ok(concurrently(self.ids().map(|id| async move { if_found(self.get(id).await) }))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
-    }
-
-    /// The newest snapshot that was committed at or before the instant.
-    pub(crate) async fn as_of(&self, time_millis: i64) -> Result<Option<Arc<Snapshot>>> {
-        let (mut candidates, mut found) = (&self.files[..], None);
-        while let Some((id, _)) = candidates.get(candidates.len() / 2) {
-            let snapshot = self.get(*id).await?;
-            if snapshot.time_millis <= time_millis {
-                (candidates, found) = (&candidates[candidates.len() / 2 + 1..], Some(snapshot));
-            } else {
-                candidates = &candidates[..candidates.len() / 2];
-            }
-        }
-        Ok(found)
     }
 }

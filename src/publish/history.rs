@@ -17,7 +17,7 @@ use crate::iceberg::manifest::ManifestFormat;
 use crate::iceberg::metadata::{MAIN_REF, MetadataFolder, Snapshot, TableMetadata};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::snapshot::Snapshot as PaimonSnapshot;
-use crate::paimon::table::Snapshots;
+use crate::paimon::snapshots::Snapshots;
 use crate::storage::if_found;
 use crate::tasks::on_heap;
 use crate::view::TableState;

@@ -29,7 +29,7 @@ mod withdrawal;
 pub(crate) use checks::{check_publishable, check_transition};
 pub(crate) use manifests::COMMIT_IDENTITY;
 pub use publisher::Publication;
-pub(crate) use publisher::{Base, catch_up, publish, publish_commit};
+pub(crate) use publisher::{Base, catch_up, publish, publish_commit, withdraw_if_dropped};
 #[cfg(feature = "serve")]
 pub(crate) use served::Served;
 pub(crate) use settings::{FORMAT_VERSION, Settings, hide_storage_from_java, metadata_folders};

@@ -96,6 +96,16 @@ pub(crate) async fn catch_up(table: &Table, pool: &Arc<dyn MemoryPool>) -> Resul
     Ok(())
 }
 
+/// Deletes the metadata that a publisher has written for a table that is gone by now.
+pub(crate) async fn withdraw_if_dropped(table: &Table) -> Result<()> {
+    for (place, _) in existing_publications(table).await? {
+        if !table.exists().await? {
+            place.folder(&table.root)?.0.delete_folder().await?;
+        }
+    }
+    Ok(())
+}
+
 pub(super) async fn existing_publications(table: &Table) -> Result<Vec<(Place, Overrides)>> {
     let mut found = Vec::new();
     for (place, folder) in
@@ -158,6 +168,9 @@ impl Publisher<'_> {
                 }
                 Ok(Attempt::Replaced) => (changed, distrusts_base) = (true, false),
                 Ok(Attempt::Outrun) => {}
+                Err(error) if error.is_unreadable() && !self.table.exists().await? => {
+                    return withdraw_if_dropped(self.table).await.and(Err(error));
+                }
                 // The snapshot may have expired, or a file of the base may be lost. A fresh start tells.
                 Err(error) if error.is_unreadable() && !distrusts_base => distrusts_base = true,
                 // Whether a metadata file was written does not matter to the caller: publishing can be repeated.
@@ -195,7 +208,14 @@ impl Publisher<'_> {
             .continuing(base.as_ref().map(|base| base.format_version))?;
         let schemas = state.schemas.all().await?;
         check_publishable(&schemas, &settings)?;
-        let Some(version) = state.snapshot_id() else { return Ok(Attempt::Done(Publication::default())) };
+        let Some(snapshot) = &state.snapshot else {
+            // A stalled publisher has written these for an earlier table of this name.
+            if base.is_some() {
+                folder.0.delete_folder().await?;
+            }
+            return Ok(Attempt::Done(Publication::default()));
+        };
+        let version = snapshot.id;
         if settings.place != place {
             return Ok(Attempt::Outrun);
         }
@@ -250,6 +270,7 @@ impl Publisher<'_> {
             }
         }
 
+        let has_touched_versions = changed || !rolled_back.is_empty();
         let cleanup = Cleanup { folder: &folder, reader };
         if !rolled_back.is_empty() {
             // Readers walk up from the hint, so it must not name a version that is about to go.
@@ -273,7 +294,9 @@ impl Publisher<'_> {
                 .await?;
         }
         let hidden_files = metadata.current_snapshot().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES)) as u64;
-        Ok(if replaces {
+        // After a rollback or a drop, what has just been written or deleted is out of date.
+        let is_outdated = has_touched_versions && !self.table.has_snapshot(snapshot).await?;
+        Ok(if replaces || is_outdated {
             Attempt::Replaced
         } else {
             Attempt::Done(Publication {

@@ -7,6 +7,7 @@
 //! ```
 
 mod adapter;
+mod dynamic;
 mod filters;
 mod open;
 #[cfg(feature = "cluster")]
@@ -18,6 +19,7 @@ mod sieve;
 mod source;
 mod statistics;
 mod tasks;
+mod totals;
 mod windows;
 
 use std::sync::Arc;
@@ -50,17 +52,23 @@ pub(crate) fn row_address_fields() -> [FieldRef; 2] {
 }
 
 /// What a query asks of a view.
-#[derive(Debug)]
-#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+#[derive(Debug, Clone)]
 pub(crate) struct Request {
     /// What the view was built from, if that is a Paimon table.
     pub state: Option<TableState>,
+    /// Whether it leaves out level 0 of the table's newest snapshot, as a query may and a writing statement may not.
+    pub hides_level_zero: bool,
     pub filters: Vec<Expr>,
     /// It may reach into the [`row_address_fields`].
     pub projection: Vec<usize>,
     pub limit: Option<usize>,
     /// Lives as long as the plan.
     pub _guard: Arc<dyn std::fmt::Debug + Send + Sync>,
+}
+
+/// Returns what was asked of the scan, if the plan node is one of ours.
+pub(crate) fn request_of(node: &dyn ExecutionPlan) -> Option<&Request> {
+    Some(&node.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<ViewSource>()?.1.shared.request)
 }
 
 pub(crate) fn plan(

@@ -1,12 +1,13 @@
 //! Runs one task of a scan.
 
+use std::any::Any;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::internal_err;
+use datafusion::common::{exec_err, internal_err};
 use datafusion::datasource::listing::{FileRange, PartitionedFile};
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccess};
 use datafusion::datasource::physical_plan::{ParquetFileMetrics, ParquetFileReaderFactory};
@@ -16,16 +17,17 @@ use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_datasource::morsel::{Morsel, MorselPlan, MorselPlanner, Morselizer};
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parquet::arrow::async_reader::AsyncFileReader;
 use roaring::RoaringBitmap;
 
 use super::prefetch::Prefetcher;
 use super::sieve::{Sieve, long_runs};
 use super::tasks::{Hidden, OverlapTask, Summary, Task};
+use super::totals::Totals;
 use super::windows::{BoxPruner, Windows};
 use super::{Request, packs, statistics};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::files::{DataFile, FileReader, Footer, PageIndex, ReadContext, blame_file, row_selection};
 use crate::merge::Retractions;
 use crate::storage::Location;
@@ -41,7 +43,6 @@ pub(super) struct Shared {
     pub summary: Summary,
     pub windows: Windows,
     pub with_addresses: bool,
-    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
     pub request: Request,
     /// As in [`Tasks`](super::tasks::Tasks).
     #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
@@ -96,17 +97,21 @@ impl Opener {
     fn run(self, task: Task, file: PartitionedFile) -> Batches {
         match task {
             Task::File(index, hidden) => {
-                let location = self.shared.view.files[index].data.location.clone();
+                let shared = Arc::clone(&self.shared);
+                let totals = self.totals();
                 let batches = stream::once(self.open_file(file, index, hidden)).try_flatten();
-                let catch = move |batch: std::thread::Result<_>| {
-                    batch.unwrap_or_else(|_| Err(location.damaged("its pages cannot be decoded").into()))
-                };
-                AssertUnwindSafe(batches).catch_unwind().map(catch).boxed()
+                let batches = AssertUnwindSafe(batches).catch_unwind().map(|batch| batch.unwrap_or_else(panicked));
+                let batches = batches.or_else(move |error| explain(Arc::clone(&shared), index, error).boxed());
+                batches.map(move |batch| batch.and_then(|batch| totals.check(batch, None))).boxed()
             }
             // A merge is not split, so its first byte range does all of it.
             Task::Merge(..) if file.range().0 > 0 => stream::empty().boxed(),
             Task::Merge(_, task) => stream::once(self.open_merge(task)).try_flatten().boxed(),
         }
+    }
+
+    fn totals(&self) -> Totals {
+        Totals::new(self.shared.view.rules.as_ref(), &self.projection)
     }
 
     async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: Hidden) -> Result<Batches> {
@@ -146,16 +151,8 @@ impl Opener {
         if !self.filter_columns.is_empty() {
             file.statistics = Some(statistics::of_file(view, index, self.filter_columns.iter().map(String::as_str)));
         }
-        let location = data.location.clone();
         let planner = self.parquet.plan_file(file.with_extension(opened))?;
-        let batches = stream::once(drive(planner)).try_flatten();
-        // Errors of pushed-down expressions, such as a division by zero, are not the file's fault.
-        let explain = move |error: DataFusionError| match Error::find_in(&error).is_some() || is_decoding_error(&error)
-        {
-            true => blame_file(&location, error).into(),
-            false => error,
-        };
-        let batches = batches.map_err(explain).boxed();
+        let batches = stream::once(drive(planner)).try_flatten().boxed();
         Ok(match self.sieve {
             Some(sieve) => sieve.apply(batches, hidden),
             None => batches,
@@ -163,32 +160,37 @@ impl Opener {
     }
 
     async fn open_merge(self, task: Arc<OverlapTask>) -> Result<Batches> {
+        let totals = self.totals();
         let wanted: Vec<_> = self.projection.expr_iter().flat_map(|expr| collect_columns(&expr)).collect();
         let input = task.merge.rules.input_schema(|field| wanted.iter().any(|column| column.name() == field.name));
         let projector =
             self.projection.try_map_exprs(|expr| reassign_expr_columns(expr, &input))?.make_projector(&input)?;
-        let project = move |batch: crate::Result<RecordBatch>| {
-            let (_, columns, rows) = projector.project_batch(&batch?)?.into_parts();
-            Ok(RecordBatch::try_new_with_options(
-                Arc::clone(&self.schema),
-                columns,
-                &RecordBatchOptions::new().with_row_count(Some(rows)),
-            )?)
+        let project = move |merged: crate::Result<RecordBatch>| {
+            let merged = merged?;
+            let (_, columns, rows) = projector.project_batch(&merged)?.into_parts();
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            totals.check(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?, Some(&merged))
         };
         Ok(task.merge.combine(&task.section, task.rows().await?.0, &input, Retractions::Drop)?.map(project).boxed())
     }
 }
 
-fn is_decoding_error(error: &DataFusionError) -> bool {
-    use datafusion::arrow::error::ArrowError;
-    match error.find_root() {
-        // A row filter's own failure comes back as a Parquet error.
-        _ if error.to_string().contains("Error evaluating filter predicate") => false,
-        DataFusionError::ArrowError(cause, _) => {
-            matches!(**cause, ArrowError::ParquetError(_) | ArrowError::InvalidArgumentError(_))
-        }
-        other => matches!(other, DataFusionError::ParquetError(_)),
+fn panicked(payload: Box<dyn Any + Send>) -> Result<RecordBatch> {
+    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+    exec_err!("the scan panicked: {}", text.unwrap_or_default())
+}
+
+/// The reader also evaluates the query's own expressions, and its errors do not tell who is at fault. So the file is
+/// decoded once more, by itself, and is called damaged only if that fails too.
+async fn explain(shared: Arc<Shared>, index: usize, error: DataFusionError) -> Result<RecordBatch> {
+    let file = &shared.view.files[index].data;
+    match Error::find_in(&error).map(Error::kind) {
+        None | Some(ErrorKind::Engine) => shared.context.decode_all(file).await?,
+        // A stored value does not convert.
+        Some(ErrorKind::Unsupported) => return Err(blame_file(&file.location, error).into()),
+        Some(_) => {}
     }
+    Err(error)
 }
 
 /// Selects the visible rows of the row groups that start in the byte range.
@@ -266,7 +268,7 @@ impl ParquetFileReaderFactory for ReaderFactory {
         let Some(OpenFile { location, footer, range, prefetches }) = file.extension() else {
             return internal_err!("a file of a Paimon scan was not opened");
         };
-        let mut reader = FileReader::new(location.clone(), Some(Arc::clone(footer)));
+        let mut reader = FileReader::new(location.clone(), Arc::clone(footer));
         reader.bytes_read = ParquetFileMetrics::new(partition, file.path().as_ref(), metrics).bytes_scanned;
         if *prefetches && !location.is_local() {
             return Ok(Box::new(Prefetcher::new(reader, location.clone(), Arc::clone(footer), range.clone())));

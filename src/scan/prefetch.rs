@@ -70,8 +70,7 @@ impl AsyncFileReader for Prefetcher {
             if let Some((_, fetch)) = pending.filter(|(guessed, _)| *guessed == ranges)
                 && let Ok(parts) = fetch.await
             {
-                self.reader.bytes_read.add(parts.iter().map(Bytes::len).sum());
-                return Ok(parts);
+                return self.reader.accept(&ranges, &parts).map(|()| parts);
             }
             self.reader.get_byte_ranges(ranges).await
         }

@@ -24,7 +24,7 @@ use object_store::ObjectStore;
 use super::open::{Opener, Shared};
 use super::sieve::{Pushed, Sieve};
 use super::tasks::Task;
-use super::{packs, statistics};
+use super::{dynamic, packs, statistics};
 
 #[derive(Clone)]
 pub(super) struct ViewSource {
@@ -153,6 +153,10 @@ impl FileSource for ViewSource {
         filters: Vec<Arc<dyn PhysicalExpr>>,
         config: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
+        // Under a top-k, a filter of an aggregate's form is the top-k's.
+        let may_meet_an_aggregate =
+            config.optimizer.enable_aggregate_dynamic_filter_pushdown && self.sort_columns.is_empty();
+        let filters = if may_meet_an_aggregate { filters.into_iter().map(dynamic::guard).collect() } else { filters };
         let exact: Vec<_> = filters.iter().map(|filter| self.applies_exactly(filter)).collect();
         let mut source = self.clone();
         let pushed = self.parquet.try_pushdown_filters(filters.clone(), config)?;

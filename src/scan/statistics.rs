@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::{Schema, UInt64Type};
+use datafusion::arrow::datatypes::{Decimal128Type, DecimalType, Schema, UInt64Type};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
@@ -59,8 +59,15 @@ pub(super) fn of_scan(
             let values = take(values, &files, None)?;
             let is_complete = (0..values.len()).all(|place| values.is_valid(place) || is_all_null(place));
             accumulator.update_batch(&[values])?;
+            // A sum can pass its precision, which the scan has to report.
+            let fits = |value: &ScalarValue| match value {
+                ScalarValue::Decimal128(Some(value), precision, _) => {
+                    Decimal128Type::is_valid_decimal_precision(*value, *precision)
+                }
+                value => !value.is_null(),
+            };
             Ok(Some(accumulator.evaluate()?)
-                .filter(|value| is_complete && !value.is_null())
+                .filter(|value| is_complete && fits(value))
                 .map_or(Precision::Absent, |value| precision(value, is_exact)))
         };
         let null_count = nulls.iter().try_fold(0_usize, |total, count| total.checked_add(count? as usize));

@@ -7,9 +7,15 @@ mod routes;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::serve::Listener;
 use datafusion::execution::memory_pool::UnboundedMemoryPool;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
+use tokio::task::JoinSet;
 
 use self::routes::Service;
 use crate::catalog::{OpenOptions, PaimonCatalog};
@@ -17,6 +23,8 @@ use crate::error::{Result, bail, error};
 use crate::storage::Location;
 
 const DEFAULT_FOLDER: &str = "iceberg-served";
+/// A connection that sends no request for this long is closed, or idle ones could use up the file descriptors.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Settings for [`RestServer::bind`].
 #[derive(Clone, Default)]
@@ -104,8 +112,18 @@ impl RestServer {
 
     /// Answers requests until the future is dropped.
     pub async fn run(self) -> Result<()> {
-        let served = axum::serve(self.listener, self.router).await;
-        served.map_err(|cause| error!(Storage, "cannot serve on {}: {cause}", self.address))
+        let mut listener = self.listener;
+        // Dropping the set ends the connections.
+        let mut connections = JoinSet::new();
+        loop {
+            // This waits and tries again when the process has no file descriptor left.
+            let (stream, _) = Listener::accept(&mut listener).await;
+            let mut http = http1::Builder::new();
+            http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+            connections
+                .spawn(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.router.clone())));
+            while connections.try_join_next().is_some() {}
+        }
     }
 }
 

@@ -117,14 +117,20 @@ async fn load_table(State(service): State<Service>, names: Names<(String, String
     let Path((database, name)) = names?;
     let (table, format_version) = (service.find(&database, &name).await?, service.format_version);
     let folder = service.folder.child(&database)?.child(&name)?.child(&format!("format-{format_version}"))?;
+    let pool = Arc::clone(&service.pool);
     // On a task of its own, so that the work is there for the retry of a client that gave up waiting.
     let work = tokio::spawn(async move {
-        let served = Served { table: &table, folder: MetadataFolder(folder), format_version, pool: &service.pool };
+        let served = Served { table: &table, folder: MetadataFolder(folder), format_version, pool: &pool };
         served.current().await.map_err(|error| {
             error.context(format_args!("table {} cannot be served in Iceberg format {format_version}", table.name))
         })
     });
-    let (metadata, file) = work.await.map_err(|cause| crate::error::error!(Engine, "a task failed: {cause}"))??;
+    let served = work.await.map_err(|cause| crate::error::error!(Engine, "a task failed: {cause}"))?;
+    if served.is_err() {
+        // It may have been dropped meanwhile.
+        service.find(&database, &name).await?;
+    }
+    let (metadata, file) = served?;
     Ok(Json(json!({"metadata-location": file.to_string(), "metadata": metadata, "config": {}})))
 }
 

@@ -10,11 +10,11 @@ use datafusion::sql::sqlparser::ast::Expr;
 use super::statement::Statement;
 use super::time_travel::instant_millis;
 use crate::error::{Result, Suggestion, bail, error};
-use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::arrow_types::{arrow_schema, other_than_utc};
 use crate::paimon::datum::Datum;
 use crate::paimon::schema::TableSchema;
 use crate::view::Version;
-use crate::write::coerce;
+use crate::write::coerce_in_zone;
 use crate::write::compaction::PartitionTest;
 
 /// A parameter's name, and its other names.
@@ -115,7 +115,11 @@ impl Statement<'_> {
                 |(database, table)| TableReference::partial(database, table),
             ));
         let parsed = resolve(TableReference::parse_str(text));
-        Ok(if self.find_table(&literal).await?.is_some() || parsed.table.contains('.') { literal } else { parsed })
+        Ok(if self.find_stored_table(&literal).await?.is_some() || parsed.table.contains('.') {
+            literal
+        } else {
+            parsed
+        })
     }
 
     /// `partitions` is `'a=1,b=2;a=3'`, and `condition` is SQL over the partition columns.
@@ -140,7 +144,13 @@ impl Statement<'_> {
             })?;
             let text = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).unwrap_or(text);
             let text: ArrayRef = Arc::new(StringArray::from(vec![Some(text).filter(|text| *text != default_name)]));
-            Ok((position, Datum::from_array(&coerce(&text, &fields[position])?, 0)?))
+            Ok((
+                position,
+                Datum::from_array(
+                    &coerce_in_zone(&text, &fields[position], other_than_utc(self.state.config_options()))?,
+                    0,
+                )?,
+            ))
         };
         let alternatives = partitions
             .iter()

@@ -50,7 +50,7 @@ impl PaimonSession {
     /// The input of a modification that deletes the rows which meet the condition.
     pub(crate) async fn rows_to_delete(&self, state: &TableState, condition: &str) -> Result<BatchStream> {
         let mut statement = Statement::new(self, "")?;
-        statement.register_assignments(&state.schema)?;
+        statement.prepare_to_write(state)?;
         let plan = statement.plan_row_deletion(state, self.parse_condition(condition)?).await?;
         Ok(DataFrame::new(statement.state, plan).execute_stream().await?.map_err(Error::from).boxed())
     }

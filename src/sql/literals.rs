@@ -3,6 +3,7 @@
 //! Left alone, DataFusion would cut the literal to the column's precision, and would drop an offset
 //! against an unzoned column. Either selects the wrong rows, also for `DELETE`.
 
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
@@ -13,8 +14,9 @@ use datafusion::logical_expr::expr::{Between, BinaryExpr, InList};
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, lit};
 
+use super::time_zone::{in_session_zone, is_comparison};
 use crate::error::bail;
-use crate::paimon::arrow_types::nanos_per;
+use crate::paimon::arrow_types::{nanos_per, other_than_utc};
 
 #[derive(Debug)]
 pub(super) struct TimeLiterals;
@@ -24,7 +26,18 @@ impl FunctionRewrite for TimeLiterals {
         "paimon_time_literals"
     }
 
-    fn rewrite(&self, expr: Expr, schema: &DFSchema, _: &ConfigOptions) -> Result<Transformed<Expr>> {
+    fn rewrite(&self, expr: Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<Transformed<Expr>> {
+        match other_than_utc(config) {
+            Some(zone) => {
+                in_session_zone(expr, schema, zone)?.transform_data(|expr| Self::compare_exactly(expr, schema))
+            }
+            None => Self::compare_exactly(expr, schema),
+        }
+    }
+}
+
+impl TimeLiterals {
+    fn compare_exactly(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         let rewritten = match &expr {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op.swap().filter(|_| is_comparison(*op)) {
                 Some(swapped) => compare(left, *op, right, schema)?
@@ -49,27 +62,33 @@ impl FunctionRewrite for TimeLiterals {
     }
 }
 
-fn is_comparison(op: Operator) -> bool {
-    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
-    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
-}
-
 /// A literal in a column's type: the greatest value that is not above it, and whether that is the literal itself.
 struct Floor {
     value: Expr,
     is_exact: bool,
 }
 
-/// The text of a string, or of a typed literal such as `TIMESTAMP '...'`, and the nanoseconds that its type counts in.
-fn text_of(expr: &Expr) -> Option<(&str, i64)> {
+/// A string, or a typed literal such as `TIMESTAMP '...'`.
+struct Text<'a> {
+    text: &'a str,
+    /// The nanoseconds that its type counts in.
+    step: i64,
+    /// The zone of the first cast that gives it one.
+    zone: Option<&'a str>,
+}
+
+fn text_of(expr: &Expr) -> Option<Text<'_>> {
     match expr {
-        Expr::Literal(value, _) => Some((value.try_as_str()??, 1)),
-        Expr::Cast(cast) => match cast.field.data_type() {
-            DataType::Timestamp(unit, _) | DataType::Time64(unit) => {
-                text_of(&cast.expr).map(|(text, step)| (text, step.max(nanos_per(*unit))))
-            }
-            _ => None,
-        },
+        Expr::Literal(value, _) => Some(Text { text: value.try_as_str()??, step: 1, zone: None }),
+        Expr::Cast(cast) => {
+            let (unit, zone) = match cast.field.data_type() {
+                DataType::Timestamp(unit, zone) => (unit, zone.as_deref()),
+                DataType::Time64(unit) => (unit, None),
+                _ => return None,
+            };
+            let inner = text_of(&cast.expr)?;
+            Some(Text { step: inner.step.max(nanos_per(*unit)), zone: inner.zone.or(zone), ..inner })
+        }
         _ => None,
     }
 }
@@ -82,7 +101,9 @@ fn has_offset(timestamp: &str) -> bool {
 }
 
 fn floor(column: &Expr, literal: &Expr, schema: &DFSchema) -> Result<Option<Floor>> {
-    let Some((text, step)) = text_of(literal).filter(|_| text_of(column).is_none()) else { return Ok(None) };
+    let Some(Text { text, step, zone: own_zone }) = text_of(literal).filter(|_| text_of(column).is_none()) else {
+        return Ok(None);
+    };
     let Ok(data_type) = column.get_type(schema) else { return Ok(None) };
     let (nanos, unit) = match &data_type {
         DataType::Timestamp(_, None) if has_offset(text) => {
@@ -93,7 +114,8 @@ fn floor(column: &Expr, literal: &Expr, schema: &DFSchema) -> Result<Option<Floo
             )
         }
         DataType::Timestamp(unit, zone) if zone.as_deref().is_none_or(|zone| zone == "UTC") => {
-            let at = string_to_datetime(&chrono::Utc, text.trim())?;
+            let read_in: Tz = own_zone.filter(|_| zone.is_some()).unwrap_or("+00:00").parse()?;
+            let at = string_to_datetime(&read_in, text.trim())?;
             (i128::from(at.timestamp()) * 1_000_000_000 + i128::from(at.timestamp_subsec_nanos()), *unit)
         }
         DataType::Time32(TimeUnit::Millisecond) => {

@@ -19,11 +19,12 @@ mod spatial;
 mod statement;
 mod syntax;
 mod time_travel;
+mod time_zone;
 mod tokens;
 mod type_planner;
 mod variant;
 
 #[cfg(feature = "cluster")]
-pub(crate) use dml::assign;
+pub(crate) use dml::{assign, checked};
 pub(crate) use embedded::Declaration;
 pub use session::PaimonSession;

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use datafusion::common::ResolvedTableReference;
 use datafusion::sql::sqlparser::ast::Expr;
 
 use super::arguments::{Arguments, Parameter};
 use super::statement::{Answer, Statement};
-use crate::catalog::{Cell, PaimonTable};
+use crate::catalog::{Cell, PaimonCatalog, PaimonTable};
 use crate::error::{Suggestion, bail, error};
 use crate::paimon::options::parse_duration;
 use crate::paimon::secrets::is_secret;
 use crate::paimon::types::Kind;
 use crate::publish::{self, Base, Settings};
 use crate::tasks::on_heap;
+use crate::verify::Depth;
 use crate::view::Version;
+use crate::write::compaction::Compacted;
 use crate::write::maintenance::{self, Retention};
 use crate::write::{WriteContext, compaction};
 
@@ -40,7 +43,7 @@ const PROCEDURES: [(&str, &[Parameter]); 11] = [
     ("rollback", &[&["tag", "version"], &["snapshot_id", "snapshot"]]),
     ("create_branch", &[&["branch"], &["tag"]]),
     ("delete_branch", &[&["branch"]]),
-    ("verify", &[]),
+    ("verify", &[&["deep"]]),
 ];
 
 /// A day, as in Java, which is longer than any write should take.
@@ -53,6 +56,10 @@ fn counts<const N: usize>(values: [(&'static str, i64); N]) -> Table {
         values.iter().map(|(name, _)| (*name, Kind::BigInt)).collect(),
         vec![values.iter().map(|(_, value)| (*value).into()).collect()],
     )
+}
+
+fn compaction_counts(compacted: Compacted) -> Table {
+    counts([("files_before", compacted.files_before as i64), ("files_after", compacted.files_after as i64)])
 }
 
 impl Statement<'_> {
@@ -72,26 +79,74 @@ impl Statement<'_> {
             );
         };
         let arguments = self.arguments(procedure, parameters, given).await?;
-        let table = self.paimon_table(&self.table_argument(catalog, &arguments.required("table")?).await?).await?;
-        let context = self.write_context();
-        let result = match procedure.as_str() {
-            "publish_iceberg" => publish_iceberg(&table, &arguments, &context).await,
-            "compact" => self.compact(&table, &arguments, &context).await,
-            "expire_snapshots" => expire_snapshots(&table, &arguments, &context).await,
-            "remove_orphan_files" => remove_orphan_files(&table, &arguments, &context).await,
-            "verify" => verify(&table, &context).await,
-            other => change_references(other, &table, &arguments, &context).await,
+        let name = self.table_argument(catalog, &arguments.required("table")?).await?;
+        let (columns, rows) = match self.warehouse_to_change(&name.catalog).await? {
+            Some(warehouse) if &*name.table == "*" && self.find_stored_table(&name).await?.is_none() => {
+                on_heap(|| self.call_on_database(procedure, &warehouse, &name.schema, &arguments)).await?
+            }
+            _ => on_heap(|| self.call_on_table(procedure, &name, &arguments)).await?,
         };
-        let (columns, rows) = result.map_err(|error| table.name_in(error))?;
         if columns.is_empty() { self.done() } else { self.answer(&columns, &rows) }
     }
 
-    async fn compact(
+    /// Runs a procedure for `'db.*'`. Compactions are added up, and other results are joined.
+    async fn call_on_database(
         &self,
-        table: &PaimonTable,
+        procedure: &str,
+        warehouse: &PaimonCatalog,
+        database: &str,
         arguments: &Arguments,
-        context: &WriteContext,
     ) -> crate::Result<Table> {
+        if !["compact", "expire_snapshots", "remove_orphan_files", "verify"].contains(&procedure) {
+            bail!(Invalid, "sys.{procedure} works on one table; name it");
+        }
+        if !warehouse.has_database(database).await? {
+            return Err(warehouse.no_such_database(database).await);
+        }
+        let (mut all, mut compacted) = (Table::default(), Compacted::default());
+        for name in warehouse.tables_in(database).await? {
+            let table = warehouse.table(database, &name).await?;
+            if procedure == "compact" {
+                let one = self.compact(&table, arguments).await.map_err(|error| table.name_in(error))?;
+                compacted.files_before += one.files_before;
+                compacted.files_after += one.files_after;
+            } else {
+                let (columns, rows) = self.run_procedure(procedure, &table, arguments).await?;
+                all.0 = columns;
+                all.1.extend(rows);
+            }
+        }
+        Ok(if procedure == "compact" { compaction_counts(compacted) } else { all })
+    }
+
+    async fn call_on_table(
+        &self,
+        procedure: &str,
+        name: &ResolvedTableReference,
+        arguments: &Arguments,
+    ) -> crate::Result<Table> {
+        if let Some(warehouse) = self.warehouse_to_change(&name.catalog).await?
+            && self.find_stored_table(name).await?.is_none()
+        {
+            return Err(warehouse.no_such_table(&name.schema, &name.table).await);
+        }
+        self.run_procedure(procedure, &self.paimon_table(name).await?, arguments).await
+    }
+
+    async fn run_procedure(&self, procedure: &str, table: &PaimonTable, arguments: &Arguments) -> crate::Result<Table> {
+        let context = self.write_context();
+        let result = match procedure {
+            "publish_iceberg" => publish_iceberg(table, arguments, &context).await,
+            "compact" => self.compact(table, arguments).await.map(compaction_counts),
+            "expire_snapshots" => expire_snapshots(table, arguments, &context).await,
+            "remove_orphan_files" => remove_orphan_files(table, arguments, &context).await,
+            "verify" => verify(table, arguments, &context).await,
+            other => change_references(other, table, arguments, &context).await,
+        };
+        result.map_err(|error| table.name_in(error))
+    }
+
+    async fn compact(&self, table: &PaimonTable, arguments: &Arguments) -> crate::Result<Compacted> {
         // Spark has the strategy where Flink has the order.
         let (strategy, order) = match arguments.text("order_strategy").map(|order| order.to_ascii_lowercase()) {
             Some(order) if order == "full" || order == "minor" => (Some(order), None),
@@ -114,8 +169,7 @@ impl Statement<'_> {
             order: compaction::Order::parse(order.as_deref(), arguments.text("order_by").as_deref())?,
             partitions: self.partition_test(&table.schema, arguments.text("partitions"), arguments.text("where"))?,
         };
-        let compacted = compaction::compact(&table.handle, &request, context).await?;
-        Ok(counts([("files_before", compacted.files_before as i64), ("files_after", compacted.files_after as i64)]))
+        compaction::compact(&table.handle, &request, &self.write_context()).await
     }
 }
 
@@ -175,8 +229,9 @@ async fn remove_orphan_files(
     Ok((vec![("file_path", Kind::STRING), ("file_size_in_bytes", Kind::BigInt)], rows.collect()))
 }
 
-async fn verify(table: &PaimonTable, context: &WriteContext) -> crate::Result<Table> {
-    let findings = on_heap(|| crate::verify::verify(&table.handle, context.pool())).await?.into_iter();
+async fn verify(table: &PaimonTable, arguments: &Arguments, context: &WriteContext) -> crate::Result<Table> {
+    let depth = if arguments.flag("deep")? { Depth::Contents } else { Depth::Metadata };
+    let findings = on_heap(|| crate::verify::verify(&table.handle, depth, context.pool())).await?.into_iter();
     let rows =
         findings.map(|found| vec![found.status.into(), found.file.into(), found.detail.into(), found.advice.into()]);
     Ok((["status", "file", "detail", "advice"].map(|name| (name, Kind::STRING)).into(), rows.collect()))
@@ -217,8 +272,16 @@ async fn change_references(
                 (None, Some(id)) => Version::Snapshot(id),
                 _ => bail!(Invalid, "sys.{procedure} takes either a tag or a snapshot_id"),
             };
-            let (before, after) = maintenance::rollback_to(table, &version, context).await?;
-            return Ok(counts([("previous_snapshot_id", before), ("current_snapshot_id", after)]));
+            let done = maintenance::rollback_to(table, &version, context).await?;
+            let (mut columns, mut rows) = counts([
+                ("previous_snapshot_id", done.previous_snapshot_id),
+                ("current_snapshot_id", done.current_snapshot_id),
+            ]);
+            if !done.deleted_tags.is_empty() {
+                columns.push(("deleted_tags", Kind::STRING));
+                rows[0].push(done.deleted_tags.join(", ").into());
+            }
+            return Ok((columns, rows));
         }
     }
     Ok(Table::default())

@@ -38,6 +38,8 @@ impl PaimonSession {
         let mut state = shared.write();
         let progress: Arc<RowsWritten> = state.config().get_extension().unwrap_or_default();
         state.config_mut().set_extension(Arc::clone(&progress));
+        // That filter gives wrong results. Our scan guards against it, but only at the cost of some top-k filters.
+        state.config_mut().options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         let mut builder =
             SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned());
         let types = Arc::new(PaimonTypes { fallback: builder.type_planner().take() });

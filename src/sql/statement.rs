@@ -112,6 +112,21 @@ impl<'a> Statement<'a> {
         }
     }
 
+    /// Like [`Self::find_table`], but a name that a warehouse lacks is not tried as a pattern of local files.
+    pub(super) async fn find_stored_table(
+        &self,
+        name: &ResolvedTableReference,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        let warehouse = match self.state.catalog_list().catalog(&name.catalog) {
+            Some(catalog) => behind::<PaimonCatalog>(&catalog).await,
+            None => None,
+        };
+        match warehouse.and_then(|warehouse| warehouse.schema(&name.schema)) {
+            Some(database) => database.table(&name.table).await,
+            None => self.find_table(name).await,
+        }
+    }
+
     pub(super) async fn table(&self, name: &ResolvedTableReference) -> Result<Arc<dyn TableProvider>> {
         match (self.find_table(name).await?, self.warehouse(&name.catalog).await?) {
             (Some(table), _) => Ok(table),

@@ -8,7 +8,10 @@ use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::sql::sqlparser::ast::{DataType, TimezoneInfo};
 
 use crate::paimon::type_grammar;
-use crate::paimon::types::Field;
+use crate::paimon::types::{Field, Kind};
+
+/// Names the target of a cast to `TIMESTAMP_LTZ`, which has the same Arrow type as that of `AT TIME ZONE 'UTC'`.
+pub(super) const CAST_TO_LTZ: &str = "timestamp_ltz";
 
 /// Makes a bare `TIMESTAMP` microseconds without a zone, so that every year fits.
 #[derive(Debug)]
@@ -39,7 +42,10 @@ impl TypePlanner for PaimonTypes {
             _ => None,
         };
         match (kind, &self.fallback) {
-            (Some(kind), _) => Ok(Some(Arc::new(Field::new(0, "", kind.nullable()).to_arrow()))),
+            (Some(kind), _) => {
+                let name = if matches!(kind, Kind::TimestampLtz(_)) { CAST_TO_LTZ } else { "" };
+                Ok(Some(Arc::new(Field::new(0, name, kind.nullable()).to_arrow())))
+            }
             (None, Some(fallback)) => fallback.plan_type_field(sql_type),
             (None, None) => Ok(None),
         }

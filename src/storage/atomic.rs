@@ -1,5 +1,7 @@
 //! Writes that depend on what a file holds, on which commits and publications rest.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
 
@@ -8,6 +10,11 @@ use crate::error::{ErrorKind, Result, bail};
 use crate::tasks::on_heap;
 
 const ATTEMPTS: usize = 3;
+/// How long to wait, each time, for another request to the same file to end. S3 answers 409 until then.
+pub(super) const BUSY_WAITS: [Duration; 6] = {
+    let millis = Duration::from_millis;
+    [millis(20), millis(50), millis(100), millis(250), millis(500), millis(1000)]
+};
 
 /// A file's content at one moment.
 pub(crate) struct Seen {
@@ -24,30 +31,44 @@ impl Location {
         if let Some(folder) = self.parent() {
             folder.check_conditional_put().await?;
         }
-        let (bytes, mut failure, mut is_absent) = (bytes.into(), None, false);
-        for _ in 0..ATTEMPTS {
-            match self.put_if_absent(bytes.clone()).await {
-                Ok(created) if created || (self.store.is_local && failure.is_none()) => return Ok(created),
-                Ok(_) => {}
-                Err(error) if error.kind() == ErrorKind::Unsupported => return Err(error),
-                Err(error) => failure = Some(error),
+        let bytes = bytes.into();
+        let mut busy_waits = BUSY_WAITS.into_iter();
+        let mut failures = Vec::new();
+        let mut is_absent = false;
+        while failures.len() < ATTEMPTS {
+            let put = self.put_if_absent(bytes.clone()).await;
+            match &put {
+                Ok(true) => return put,
+                Ok(false) if self.store.is_local && failures.is_empty() => return put,
+                Err(error) if error.kind() == ErrorKind::Unsupported => return put,
+                _ => {}
             }
-            let found = async {
-                let is_ours = self.read_if_exists().await?.map(|found| found == bytes);
-                if is_ours == Some(true) { self.sync().await.map(|()| is_ours) } else { Ok(is_ours) }
-            };
-            match found.await {
-                Ok(Some(is_ours)) => return Ok(is_ours),
-                Ok(None) if failure.is_none() => return Ok(false),
-                Ok(None) => is_absent = true,
-                Err(error) => (failure, is_absent) = (Some(error), false),
+            let found = self.holds(&bytes).await;
+            is_absent = matches!(found, Ok(None));
+            match (put, found) {
+                (_, Ok(Some(is_ours))) => return Ok(is_ours),
+                (_, Err(error)) | (Err(error), _) => failures.push(error),
+                // The file is "there" and yet absent: a request is in flight, which may be an earlier one of ours.
+                (Ok(_), Ok(None)) => match busy_waits.next() {
+                    Some(wait) => tokio::time::sleep(wait).await,
+                    None => bail!(InDoubt, "cannot write {self}: the store keeps saying that it is being written"),
+                },
             }
         }
-        match failure {
+        match failures.pop() {
             // A request to a store can still arrive after it has timed out.
             Some(failure) if is_absent && self.store.is_local => Err(failure),
             failure => bail!(InDoubt, "{}", failure.map(|error| error.to_string()).unwrap_or_default()),
         }
+    }
+
+    /// Returns whether the file durably holds these bytes, or `None` if it does not exist.
+    async fn holds(&self, bytes: &Bytes) -> Result<Option<bool>> {
+        let is_same = self.read_if_exists().await?.map(|found| found == bytes);
+        if is_same == Some(true) {
+            self.sync().await?;
+        }
+        Ok(is_same)
     }
 
     /// Some stores accept the condition and ignore it, so it is tried once, on a file in this folder.
@@ -57,7 +78,10 @@ impl Location {
         }
         let probe = || async {
             let file = self.child(&format!(".probe-{}.tmp", uuid::Uuid::new_v4()))?;
-            file.put_if_absent(Bytes::new()).await?;
+            // A refusal of the first put is the store being busy, and proves nothing.
+            if !file.put_if_absent(Bytes::new()).await? {
+                file.write(Bytes::new()).await?;
+            }
             let overwrote = file.put_if_absent(Bytes::new()).await;
             if let Err(cause) = file.delete().await {
                 log::debug!("an empty file stays: {cause}");

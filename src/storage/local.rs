@@ -94,6 +94,14 @@ pub(super) fn replace(path: &Path, expected: &[u8], bytes: &[u8]) -> io::Result<
 }
 
 pub(super) fn put(path: &Path, bytes: &[u8], replace: bool) -> io::Result<()> {
+    match put_once(path, bytes, replace) {
+        // The folder or the staged file was deleted under us, by a drop or by the clean-up after one.
+        Err(cause) if cause.kind() == ErrorKind::NotFound => put_once(path, bytes, replace),
+        outcome => outcome,
+    }
+}
+
+fn put_once(path: &Path, bytes: &[u8], replace: bool) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     create_folder(folder)?;
     let staged = folder.join(format!(".{}.tmp", uuid::Uuid::new_v4()));
@@ -127,6 +135,42 @@ pub(super) fn sync(path: &Path) -> io::Result<()> {
 pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)?;
     [from, to].iter().filter_map(|path| path.parent()).try_for_each(|folder| File::open(folder)?.sync_all())
+}
+
+/// Starts the name of a folder that holds what has been dropped.
+const TRASH_PREFIX: &str = ".dropped-";
+
+/// Writers that still use the old path cannot disturb the deletion, as they would in place.
+pub(super) fn delete_folder_atomically(folder: &Path) -> io::Result<bool> {
+    let Some(parent) = folder.parent() else { return Ok(false) };
+    // One level down, so that Java does not take the trash for a table.
+    let trash = parent.join(format!("{TRASH_PREFIX}{}", uuid::Uuid::new_v4()));
+    let is_moved = fs::create_dir(&trash).and_then(|()| fs::rename(folder, trash.join("folder"))).is_ok();
+    if is_moved {
+        File::open(parent)?.sync_all()?;
+    }
+    // This also takes what an interrupted drop has left.
+    for entry in entries(parent)? {
+        if entry.file_name().to_string_lossy().starts_with(TRASH_PREFIX)
+            && let Err(cause) = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()))
+            && cause.kind() != ErrorKind::NotFound
+        {
+            log::warn!("{} holds only dropped files, and could not be deleted: {cause}", entry.path().display());
+        }
+    }
+    Ok(is_moved)
+}
+
+pub(super) fn delete_empty_folders(folder: &Path) -> io::Result<()> {
+    for entry in entries(folder)? {
+        if entry.file_type()?.is_dir() {
+            delete_empty_folders(&entry.path())?;
+        }
+    }
+    match fs::remove_dir(folder) {
+        Err(cause) if !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) => Err(cause),
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn remove(path: impl AsRef<Path>) -> io::Result<()> {

@@ -182,7 +182,14 @@ impl Location {
 
     /// Creates or replaces the file, atomically and durably.
     pub(crate) async fn write(&self, bytes: impl Into<Bytes>) -> Result<()> {
-        self.put(bytes.into(), PutMode::Overwrite).await
+        let bytes = bytes.into();
+        let mut busy_waits = atomic::BUSY_WAITS.into_iter();
+        loop {
+            match (self.put(bytes.clone(), PutMode::Overwrite).await, busy_waits.next()) {
+                (Err(error), Some(wait)) if error.kind() == ErrorKind::AlreadyExists => tokio::time::sleep(wait).await,
+                (outcome, _) => return outcome,
+            }
+        }
     }
 
     async fn put(&self, bytes: Bytes, mode: PutMode) -> Result<()> {
@@ -224,6 +231,17 @@ impl Location {
         let files: Vec<_> =
             self.list_recursively().await?.into_iter().map(|file| self.with_path(file.location)).collect();
         delete_all(&files).await
+    }
+
+    /// Takes the folder away in one step, and then deletes it. Returns `false`, having changed nothing, where
+    /// the folder cannot be moved.
+    pub(crate) async fn delete_folder_atomically(&self) -> Result<bool> {
+        Ok(self.store.is_local && self.locally("delete", local::delete_folder_atomically).await?)
+    }
+
+    /// Deletes a local folder if it holds nothing but empty folders.
+    pub(crate) async fn delete_folder_if_empty(&self) -> Result<()> {
+        if self.store.is_local { self.locally("delete", local::delete_empty_folders).await } else { Ok(()) }
     }
 
     /// Makes an empty folder visible to listings. Object stores have no folders, so they get a marker file.

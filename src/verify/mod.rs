@@ -1,5 +1,6 @@
 //! Checks that a table's files are there, and that its Iceberg metadata agrees with it. It changes nothing.
 
+mod deep;
 mod iceberg;
 mod paimon;
 
@@ -25,17 +26,28 @@ pub(crate) struct Finding {
     pub advice: Option<String>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    /// Metadata is read, and other files are looked for.
+    Metadata,
+    /// Every page, deletion vector and hash index is read too.
+    Contents,
+}
+
 /// Never empty: a sound table has one finding, which says so.
-pub(crate) async fn verify(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<Vec<Finding>> {
-    let Audit { mut findings, files, .. } = on_heap(|| audit(table, pool)).await?;
+pub(crate) async fn verify(table: &Table, depth: Depth, pool: &Arc<dyn MemoryPool>) -> Result<Vec<Finding>> {
+    let Audit { mut findings, files, .. } = on_heap(|| audit(table, depth, pool)).await?;
     // A commit or an expiry in progress looks like a fault, but not twice.
     if !findings.is_empty() {
-        let again = on_heap(|| audit(table, pool)).await?.findings;
+        let again = on_heap(|| audit(table, depth, pool)).await?.findings;
         let again: HashMap<_, _> = again.iter().map(|finding| (&finding.file, finding)).collect();
         findings.retain(|finding| again.contains_key(&finding.file));
     }
     if findings.is_empty() {
-        let detail = format!("{} files are in place", files.len());
+        let detail = match depth {
+            Depth::Metadata => format!("{} files are in place", files.len()),
+            Depth::Contents => format!("{} files are in place, and their contents are sound", files.len()),
+        };
         findings.push(Finding { status: "ok", file: table.root.to_string(), detail, advice: None });
     }
     findings.sort_by(|left, right| left.file.cmp(&right.file));
@@ -43,14 +55,18 @@ pub(crate) async fn verify(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<
     Ok(findings)
 }
 
-async fn audit(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<Audit> {
+async fn audit(table: &Table, depth: Depth, pool: &Arc<dyn MemoryPool>) -> Result<Audit> {
     // What is cached would vouch for files that have been damaged since.
     let table = Table::new(&table.name, table.root.clone(), Arc::new(Cache::new(DEFAULT_CAPACITY)));
     let table = table.on_branch(crate::paimon::table::MAIN_BRANCH)?;
     let mut audit = Audit::default();
     on_heap(|| paimon::check(&table, &mut audit)).await?;
     on_heap(|| iceberg::check(&table, pool, &mut audit)).await?;
-    audit.look_for_files(&table.root).await.map(|()| audit)
+    audit.look_for_files(&table.root).await?;
+    if depth == Depth::Contents {
+        on_heap(|| deep::check(&table, pool, &mut audit)).await?;
+    }
+    Ok(audit)
 }
 
 /// Who needs a file, and what to do without it.

@@ -38,7 +38,7 @@ async fn check_branch(table: &Table, audit: &mut Audit) -> Result<()> {
 
     let listed = table.snapshots().await?;
     let (oldest, newest) = (listed.ids().next().unwrap_or(1), listed.ids().next_back().unwrap_or(0));
-    if let Some(lost) = listed.lost_newest().await? {
+    if let Some(lost) = listed.lost_newest() {
         let need =
             need(of_table.by.to_string(), format!("delete the LATEST file beside it to go on without commit {lost}"));
         walk.audit.report("missing", &table.snapshot_file(lost)?, "the LATEST hint names it".to_owned(), &need);

@@ -213,11 +213,10 @@ impl Builder<'_> {
             view.files.extend(files);
             Vec::new()
         };
-        let total_buckets = if entries.iter().all(|entry| entry.total_buckets == first.total_buckets) {
-            first.total_buckets.max(0)
-        } else {
-            0
-        };
+        // No hash leads to a bucket past the count, where an earlier release could put keys that span partitions.
+        let follows_from_keys = (0..first.total_buckets).contains(&first.bucket)
+            && entries.iter().all(|entry| entry.total_buckets == first.total_buckets);
+        let total_buckets = if follows_from_keys { first.total_buckets } else { 0 };
         view.buckets.push(Bucket {
             partition,
             number: first.bucket,

@@ -19,8 +19,8 @@ pub(crate) use build::{Levels, PartitionFilter};
 use datafusion::execution::memory_pool::MemoryPool;
 pub(crate) use delta::BucketId;
 pub(crate) use published::Published;
-pub(crate) use state::TableState;
 pub use state::Version;
+pub(crate) use state::{TableState, with_current_options};
 
 use crate::cache::{Cache, Weigh};
 use crate::error::Result;

@@ -83,7 +83,7 @@ impl TableState {
 
 /// Java reads old snapshots under today's options. Options name columns, though, so after a rename
 /// or a replacement they would apply to the wrong ones, and the old options are the right ones.
-fn with_current_options(then: Arc<TableSchema>, now: &TableSchema) -> Arc<TableSchema> {
+pub(crate) fn with_current_options(then: Arc<TableSchema>, now: &TableSchema) -> Arc<TableSchema> {
     let keeps_its_meaning =
         |name: &str| now.field(name).ok().map(|field| field.id) == then.field(name).ok().map(|field| field.id);
     let mentions = |schema: &TableSchema, name: &str| {

@@ -1,76 +1,213 @@
-//! Creating a snapshot's file, if it is absent, is the commit.
+//! The atomic step of a commit: create `snapshot-N` if no other writer has. `commit` retries around it.
+//!
+//! No store can make that depend on other files. So the writer proves its parent and its table just before, and
+//! again just after. A snapshot that fails the second proof is void, and the writer deletes it.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use crate::error::{Error, ErrorKind, Result, error};
+use super::conflicts::conflict;
+use super::context::WriteContext;
+use super::schema_change::check_schema_change;
+use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Table};
-use crate::storage::if_found;
+use crate::storage::{Location, if_found};
+use crate::view::TableState;
 
 const ATTEMPTS: usize = 3;
 
-/// Whether the snapshot now follows `previous` in the table. Only after [`ErrorKind::InDoubt`] is that unknown.
-pub(super) async fn claim(table: &Table, snapshot: &Snapshot, previous: Option<&Snapshot>) -> Result<bool> {
-    let in_doubt = |cause: Error| {
-        let user = &snapshot.commit_user;
-        error!(
-            InDoubt,
-            "{cause}; the commit may or may not have happened: look for user {user} in the table's $snapshots before repeating it"
-        )
-    };
-    let file = table.snapshot_file(snapshot.id)?;
-    match file.create(snapshot.to_json()?).await {
-        Ok(true) => {}
-        Err(error) if error.kind() == ErrorKind::InDoubt => return Err(in_doubt(error)),
-        other => return other,
-    }
-    let mut is_ours = is_in_the_chain(table, snapshot, previous).await;
-    for _ in 1..ATTEMPTS {
-        if is_ours.is_err() {
-            is_ours = is_in_the_chain(table, snapshot, previous).await;
-        }
-    }
-    if !is_ours.map_err(in_doubt)? {
-        return file.delete().await.map(|()| false).map_err(in_doubt);
-    }
-    for hint in [LATEST_HINT].into_iter().chain((snapshot.id == 1).then_some(EARLIEST_HINT)) {
-        if let Err(error) = table.write_hint(hint, snapshot.id).await {
-            log::warn!("the {hint} hint is stale, which readers tolerate: {error}");
-        }
-    }
-    Ok(true)
+pub(super) enum Outcome {
+    Won,
+    /// Nothing refers to the commit's files. The table has changed, and has to be looked at again.
+    Lost,
+    /// The snapshot is not in the table, but it was for a moment, so a tag or a branch may refer to its files.
+    Undone(Error),
 }
 
-/// A writer that stalled can create a snapshot whose id was used and has expired since. Expiry goes
-/// from the oldest on, so then its predecessor is gone, and the snapshots after it do not build on it.
-async fn is_in_the_chain(table: &Table, snapshot: &Snapshot, previous: Option<&Snapshot>) -> Result<bool> {
-    if let Some(previous) = previous
-        && table.find_snapshot(previous.id).await?.is_some_and(|found| found == *previous)
-    {
-        return Ok(true);
-    }
-    let (listed, _) = table.current_snapshots().await?;
-    let Some(next) = listed.ids().find(|id| *id > snapshot.id) else { return Ok(true) };
-    if next > snapshot.id + 1 && table.find_snapshot(snapshot.id).await?.is_some_and(|found| found == *snapshot) {
-        return Ok(false);
-    }
-    let compare = async {
-        let next = listed.get(snapshot.id + 1).await?;
-        let inherited = table.manifest_list(&next.base_manifest_list, next.base_manifest_list_size).await?;
-        let manifests = table.manifests(snapshot).await?;
-        let (theirs, ours) = (table.live_entries(&inherited).await?, table.live_entries(&manifests).await?);
-        let theirs: HashSet<_> = theirs.iter().map(|entry| entry.identity()).collect();
-        if theirs != ours.iter().map(|entry| entry.identity()).collect() {
-            return Ok(Some(false));
+/// What the second proof found.
+enum Standing {
+    Sound,
+    Void,
+    /// It is in place, and has to go for this reason.
+    Unsound(Error),
+    /// Someone else has deleted it.
+    Gone(Error),
+}
+
+pub(super) struct Claim<'a> {
+    /// What the snapshot was planned on.
+    pub parent: &'a TableState,
+    pub snapshot: &'a Snapshot,
+    /// An orphan removal that takes any of the commit's files takes this one.
+    pub oldest_file: &'a Location,
+    pub context: &'a WriteContext,
+}
+
+fn swept() -> Error {
+    conflict("sys.remove_orphan_files deleted its new files, being given too recent a time,")
+}
+
+impl Claim<'_> {
+    /// After an [`ErrorKind::InDoubt`] error the caller must delete nothing. After any other, nothing was committed.
+    pub(super) async fn run(&self) -> Result<Outcome> {
+        let (table, snapshot) = (&self.parent.table, self.snapshot);
+        let in_doubt = |cause: Error| {
+            let user = &snapshot.commit_user;
+            error!(
+                InDoubt,
+                "{cause}; the commit may or may not have happened: look for user {user} in the table's $snapshots before repeating it"
+            )
+        };
+        let (schemas, has_parent, oldest) =
+            futures::try_join!(table.find_schemas(), self.has_parent(), self.oldest_file.head())?;
+        if !has_parent || schemas.is_none_or(|schemas| schemas.latest != self.parent.schema) {
+            return Ok(Outcome::Lost);
         }
-        // A commit of deletion vectors alone leaves the files as they were.
-        let is_told_by_files = !table.delta_manifests(snapshot).await?.is_empty();
-        Ok((is_told_by_files || next.index_manifest == snapshot.index_manifest).then_some(true))
-    };
-    if_found(compare.await)?.flatten().ok_or_else(|| {
+        if oldest.is_none() {
+            return Err(swept());
+        }
+        let file = table.snapshot_file(snapshot.id)?;
+        match file.create(snapshot.to_json()?).await {
+            Ok(true) => {}
+            Ok(false) => return Ok(Outcome::Lost),
+            Err(error) if error.kind() == ErrorKind::InDoubt => return Err(in_doubt(error)),
+            Err(error) => return Err(error),
+        }
+        let mut standing = self.standing().await;
+        for _ in 1..ATTEMPTS {
+            if standing.is_err() {
+                standing = self.standing().await;
+            }
+        }
+        match standing.map_err(in_doubt)? {
+            Standing::Sound => {
+                if let Err(error) = write_hints(table, snapshot).await {
+                    log::warn!("a snapshot hint is stale, which readers tolerate: {error}");
+                }
+                Ok(Outcome::Won)
+            }
+            Standing::Void => file.delete().await.map(|()| Outcome::Lost).map_err(in_doubt),
+            Standing::Unsound(cause) => file.delete().await.map(|()| Outcome::Undone(cause)).map_err(in_doubt),
+            Standing::Gone(cause) => Ok(Outcome::Undone(cause)),
+        }
+    }
+
+    async fn has_parent(&self) -> Result<bool> {
+        match &self.parent.snapshot {
+            Some(parent) => self.parent.table.has_snapshot(parent).await,
+            None => Ok(true),
+        }
+    }
+
+    async fn standing(&self) -> Result<Standing> {
+        let (table, snapshot) = (&self.parent.table, self.snapshot);
+        let (schemas, has_parent, oldest) =
+            futures::try_join!(table.find_schemas(), self.has_parent(), self.oldest_file.head())?;
+        let newest_schema = match schemas {
+            Some(schemas) if schemas.contains(&self.parent.schema).await? => schemas.latest,
+            _ if table.has_snapshot(snapshot).await? => return Ok(Standing::Void),
+            // A rename takes the snapshot along.
+            _ if table.root.is_local() => bail!(InDoubt, "the table was dropped or renamed during the commit"),
+            _ => return Ok(Standing::Gone(conflict("the table was dropped"))),
+        };
+        let is_altered = newest_schema != self.parent.schema;
+        // The first snapshot has no parent to show that its id was not used before.
+        if has_parent && self.parent.snapshot.is_some() && oldest.is_some() && !is_altered {
+            return Ok(Standing::Sound);
+        }
+        if let Some(standing) = self.standing_in_history().await? {
+            return Ok(standing);
+        }
+        // It is the newest snapshot, so nothing builds on it yet.
+        if oldest.is_none() {
+            return Ok(Standing::Unsound(swept()));
+        }
+        let committed = self.parent.with_snapshot(Some(Arc::new(snapshot.clone())));
+        match check_schema_change(&committed, &newest_schema, self.context).await {
+            Err(refusal) if refusal.kind() == ErrorKind::Invalid => {
+                Ok(Standing::Unsound(conflict("the table was altered")))
+            }
+            checked => checked.map(|()| Standing::Sound),
+        }
+    }
+
+    /// Returns `None` if the snapshot is the table's newest.
+    async fn standing_in_history(&self) -> Result<Option<Standing>> {
+        let (table, snapshot) = (&self.parent.table, self.snapshot);
+        let listed = table.snapshots().await?;
+        let next = table.find_snapshot(snapshot.id + 1).await?;
+        if next.as_ref().is_some_and(|next| next.parent_identity == Some(snapshot.identity())) {
+            return Ok(Some(Standing::Sound));
+        }
+        let is_orphaned = match &self.parent.snapshot {
+            Some(parent) => listed.was_rolled_back(parent.id, &parent.identity()).await?,
+            None => false,
+        };
+        let later = listed.ids().find(|id| *id > snapshot.id);
+        if !table.has_snapshot(snapshot).await? {
+            if listed.was_rolled_back(snapshot.id, &snapshot.identity()).await? {
+                return Ok(Some(Standing::Gone(conflict("the table was rolled back"))));
+            }
+            return match next {
+                Some(next) if self.is_parent_of(&next).await? => Ok(Some(Standing::Sound)),
+                Some(_) => Ok(Some(Standing::Gone(conflict("other writers committed first")))),
+                None => Err(self.expired()),
+            };
+        }
+        Ok(match (next, later) {
+            _ if is_orphaned => Some(Standing::Void),
+            (Some(next), _) if self.is_parent_of(&next).await? => Some(Standing::Sound),
+            (None, None) => None,
+            // Its id had been used, and has expired since. Expiry goes from the oldest on, and leaves no gap.
+            _ => Some(Standing::Void),
+        })
+    }
+
+    fn expired(&self) -> Error {
         error!(
             InDoubt,
-            "the snapshots around {} expired while it was being committed; retain more of them", snapshot.id
+            "the snapshots around {} expired while it was being committed; retain more of them", self.snapshot.id
         )
-    })
+    }
+
+    /// Other writers do not record a snapshot's parent, so their files have to tell.
+    async fn is_parent_of(&self, next: &Snapshot) -> Result<bool> {
+        let (table, snapshot) = (&self.parent.table, self.snapshot);
+        if let Some(parent) = &next.parent_identity {
+            return Ok(*parent == snapshot.identity());
+        }
+        let compare = async {
+            let inherited = table.manifest_list(&next.base_manifest_list, next.base_manifest_list_size).await?;
+            let manifests = table.manifests(snapshot).await?;
+            let (theirs, ours) = (table.live_entries(&inherited).await?, table.live_entries(&manifests).await?);
+            let theirs: HashSet<_> = theirs.iter().map(|entry| entry.identity()).collect();
+            if theirs != ours.iter().map(|entry| entry.identity()).collect() {
+                return Ok(Some(false));
+            }
+            // A commit of deletion vectors alone leaves the files as they were.
+            let is_told_by_files = !table.delta_manifests(snapshot).await?.is_empty();
+            Ok((is_told_by_files || next.index_manifest == snapshot.index_manifest).then_some(true))
+        };
+        if_found(compare.await)?.flatten().ok_or_else(|| self.expired())
+    }
+}
+
+async fn write_hints(table: &Table, snapshot: &Snapshot) -> Result<()> {
+    table.write_hint(LATEST_HINT, snapshot.id).await?;
+    if snapshot.id == 1 {
+        table.write_hint(EARLIEST_HINT, snapshot.id).await?;
+    }
+    if table.snapshot_file(snapshot.id)?.head().await?.is_some() {
+        return Ok(());
+    }
+    // After a rollback or a drop, the hint would report the snapshot as lost.
+    match table.snapshots().await?.ids().next_back() {
+        Some(newest) => table.write_hint(LATEST_HINT, newest).await,
+        None => {
+            table.hint_file(LATEST_HINT)?.delete().await?;
+            table.hint_file(EARLIEST_HINT)?.delete().await?;
+            table.branch_root.delete_folder_if_empty().await
+        }
+    }
 }

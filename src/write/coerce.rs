@@ -2,20 +2,35 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Offset};
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
-use datafusion::arrow::datatypes::{DataType, Field as ArrowField, Int64Type, Time32MillisecondType, TimeUnit};
+use datafusion::arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Field as ArrowField, Float32Type, Float64Type, Int64Type, Time32MillisecondType,
+    TimeUnit,
+};
 
 use crate::error::{Result, bail, error};
 use crate::files::{convert, relabel, strict_cast};
 use crate::geo::check_assignable;
-use crate::paimon::arrow_types::{nanos_per, time_unit};
+use crate::paimon::arrow_types::{is_wall_clock, match_struct_fields, nanos_per, time_unit};
 use crate::paimon::types::{Field, Kind};
 
 /// A value that does not fit is an error. Times and timestamps are cut to the column's precision, as in SQL.
 pub(crate) fn coerce(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
-    to_kind(array, field.kind(), &field.to_arrow()).map_err(|error| {
+    coerce_in_zone(array, field, None)
+}
+
+/// Like [`coerce`], in a session whose time zone is not UTC. The zone is what leads between instants and clock times.
+pub(crate) fn coerce_in_zone(array: &ArrayRef, field: &Field, zone: Option<&str>) -> Result<ArrayRef> {
+    to_kind(array, field.kind(), &field.to_arrow(), zone).map_err(|error| {
         error!(Invalid, "cannot store a value in column \"{}\" of type {}: {error}", field.name, field.kind())
     })
+}
+
+/// Returns whether the kind's Arrow type has values that are never stored: further digits of a time, or other NaNs.
+pub(super) fn has_a_canonical_form(kind: &Kind) -> bool {
+    kind.is_float() || matches!(kind, Kind::Time(_) | Kind::Timestamp(_) | Kind::TimestampLtz(_))
 }
 
 /// Refuses shapes of one coordinate system in a column of another. Shapes that state none are taken as they are.
@@ -25,7 +40,12 @@ pub(crate) fn check_source(source: &ArrowField, field: &Field) -> Result<()> {
     })
 }
 
-fn to_kind(array: &ArrayRef, kind: &Kind, target: &ArrowField) -> Result<ArrayRef> {
+fn to_kind(array: &ArrayRef, kind: &Kind, target: &ArrowField, zone: Option<&str>) -> Result<ArrayRef> {
+    let to_kind = |array: &ArrayRef, kind: &Kind, target: &ArrowField| to_kind(array, kind, target, zone);
+    let array = &match zone {
+        Some(zone) => in_zone(array, kind, zone)?,
+        None => Arc::clone(array),
+    };
     let wanted = target.data_type();
     let map = |key: &Kind, value: &Kind| -> Result<ArrayRef> {
         let (Some(map), DataType::Map(entry, sorted)) = (array.as_map_opt(), wanted) else {
@@ -69,11 +89,12 @@ fn to_kind(array: &ArrayRef, kind: &Kind, target: &ArrowField) -> Result<ArrayRe
         (Kind::Multiset(element), ..) => map(&element.kind, &Kind::Int),
         (Kind::Row(fields), DataType::Struct(given), DataType::Struct(parts)) if given.len() == parts.len() => {
             let row = array.as_struct();
-            let by_name = parts.iter().all(|part| given.find(part.name()).is_some());
-            let source =
-                |index: usize| row.column_by_name(parts[index].name()).filter(|_| by_name).unwrap_or(row.column(index));
-            let columns =
-                fields.iter().enumerate().map(|(index, field)| to_kind(source(index), field.kind(), &parts[index]));
+            let sources = match_struct_fields(given, parts)?;
+            let columns = fields
+                .iter()
+                .zip(parts)
+                .zip(sources)
+                .map(|((field, part), source)| to_kind(row.column(source), field.kind(), part));
             Ok(Arc::new(StructArray::try_new(parts.clone(), columns.collect::<Result<_>>()?, row.nulls().cloned())?))
         }
         (Kind::Row(fields), stored, _) => bail!(Invalid, "{stored} is not a row of {} fields", fields.len()),
@@ -88,7 +109,57 @@ fn to_kind(array: &ArrayRef, kind: &Kind, target: &ArrowField) -> Result<ArrayRe
             let cut = |time: i32| time - time % step;
             Ok(Arc::new(millis.as_primitive::<Time32MillisecondType>().unary::<_, Time32MillisecondType>(cut)))
         }
+        (Kind::Float, DataType::Float64, _) if overflows_a_float(array) => bail!(Invalid, "it overflows a FLOAT"),
+        (Kind::Float, ..) => Ok(with_one_nan::<Float32Type>(strict_cast(array, wanted)?, f32::NAN)),
+        (Kind::Double, ..) => Ok(with_one_nan::<Float64Type>(strict_cast(array, wanted)?, f64::NAN)),
         _ => strict_cast(array, wanted),
+    }
+}
+
+fn overflows_a_float(doubles: &ArrayRef) -> bool {
+    doubles
+        .as_primitive::<Float64Type>()
+        .iter()
+        .flatten()
+        .any(|value| value.is_finite() && (value as f32).is_infinite())
+}
+
+/// Processors make NaNs with the sign bit set. Arrow would sort those below every number, and take them for other keys.
+fn with_one_nan<T: ArrowPrimitiveType>(array: ArrayRef, nan: T::Native) -> ArrayRef {
+    let is_nan = |value: T::Native| value.partial_cmp(&value).is_none();
+    let floats = array.as_primitive::<T>();
+    if floats.values().iter().fold(false, |found, value| found | is_nan(*value)) {
+        return Arc::new(floats.unary::<_, T>(|value| if is_nan(value) { nan } else { value }));
+    }
+    array
+}
+
+/// Turns a clock time into an instant where the column holds those, and an instant into a clock time where it does not.
+fn in_zone(array: &ArrayRef, kind: &Kind, zone: &str) -> Result<ArrayRef> {
+    match (kind, array.data_type()) {
+        (Kind::TimestampLtz(precision), given) if is_wall_clock(given) => {
+            let unit = if *precision > 6 { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+            let clock = match given {
+                DataType::Date32 | DataType::Date64 => strict_cast(array, &DataType::Timestamp(unit, None))?,
+                _ => Arc::clone(array),
+            };
+            let unit = if let DataType::Timestamp(own, _) = clock.data_type() { *own } else { unit };
+            strict_cast(&clock, &DataType::Timestamp(unit, Some(zone.into())))
+        }
+        (Kind::Timestamp(_) | Kind::Date | Kind::Time(_), DataType::Timestamp(unit, Some(_))) => {
+            let zone: Tz = zone.parse()?;
+            let per_second = 1_000_000_000 / nanos_per(*unit);
+            let to_clock = |count: i64| {
+                let instant = DateTime::from_timestamp(count.div_euclid(per_second), 0);
+                let offset = instant.map(|instant| instant.with_timezone(&zone).offset().fix().local_minus_utc());
+                let clock = offset.and_then(|seconds| count.checked_add(i64::from(seconds) * per_second));
+                clock.ok_or_else(|| error!(Invalid, "the timestamp is out of its range"))
+            };
+            let clocks =
+                relabel(array, &DataType::Int64)?.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(to_clock)?;
+            relabel(&clocks, &DataType::Timestamp(*unit, None))
+        }
+        _ => Ok(Arc::clone(array)),
     }
 }
 

@@ -1,27 +1,28 @@
 //! Turns files into a snapshot, and tries again when another writer is first.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::claim::claim;
-use super::compaction::renumber;
-use super::conflicts::{Reads, Verdict, judge};
+use super::claim::{Claim, Outcome};
+use super::compaction::{reconcile, renumber};
+use super::conflicts::{Reads, Verdict, conflict, judge, latest_of_same_table};
 use super::context::discard;
 use super::data_files::FileFactory;
 use super::manifest_merge::merge_manifests;
 use super::retries::Retries;
 use crate::error::{ErrorKind, Result, bail};
+use crate::merge::Intent;
 use crate::paimon::index_manifest::{DELETION_VECTORS, HASH, IndexEntry};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::{Entries, ManifestWriter};
 use crate::paimon::options::Options;
 use crate::paimon::snapshot::{CommitKind, Snapshot};
-
+use crate::tasks::on_heap;
 use crate::view::TableState;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct IndexChanges {
     pub added: Vec<IndexEntry>,
     pub removed: Vec<IndexEntry>,
@@ -37,7 +38,7 @@ impl IndexChanges {
     pub(super) async fn write(&mut self, factory: &FileFactory, entry: IndexEntry, bytes: Vec<u8>) -> Result<()> {
         let entry = IndexEntry {
             is_add: true,
-            file_name: factory.fresh_name("index-"),
+            file_name: IndexEntry::name_with_checksum(&factory.fresh_name("index-"), &bytes),
             file_size: bytes.len() as i64,
             ..entry
         };
@@ -48,8 +49,8 @@ impl IndexChanges {
     }
 }
 
-#[derive(Debug, Default)]
-pub(super) struct FileChanges {
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FileChanges {
     pub added: Entries,
     /// As they were added.
     pub removed: Entries,
@@ -113,6 +114,8 @@ pub(super) struct Commit {
     pub changelog: Entries,
     pub replaced: Option<Replaced>,
     pub reads: Reads,
+    /// What the new records of a write stand for. A compaction has none.
+    pub intent: Option<Intent>,
 }
 
 impl Commit {
@@ -124,6 +127,7 @@ impl Commit {
             changelog: Entries::new(),
             replaced: None,
             reads: Reads::default(),
+            intent: None,
         }
     }
 
@@ -132,7 +136,7 @@ impl Commit {
     pub(super) async fn run(mut self, base: &TableState, factory: &Arc<FileFactory>) -> Result<bool> {
         let (mut checked, mut retries) = (base.clone(), Retries::new(&base.schema.options)?);
         loop {
-            let latest = TableState::latest(&base.table).await?;
+            let latest = latest_of_same_table(&checked).await?;
             let verdict = judge(&self, &checked, &latest).await?;
             checked = checked.with_snapshot(latest.snapshot.clone());
             match verdict {
@@ -141,13 +145,24 @@ impl Commit {
                     self.files.added =
                         renumber(&checked, factory, std::mem::take(&mut self.files.added), &taken).await?
                 }
-                Verdict::Clear => {
-                    if let Some(made_one) = self.attempt(&latest, factory).await? {
-                        return Ok(made_one);
-                    }
-                }
+                Verdict::Clear => match on_heap(|| self.attempt(&latest, factory)).await {
+                    Ok(Some(made_one)) => return Ok(made_one),
+                    Ok(None) => {}
+                    // The parent has expired, or has gone with its table.
+                    Err(error)
+                        if error.kind() == ErrorKind::NotFound
+                            && latest_of_same_table(&latest).await?.snapshot != latest.snapshot => {}
+                    Err(error) => return Err(error),
+                },
             }
             if !retries.wait().await {
+                if let Some(void) = base.table.snapshots().await?.void.last() {
+                    bail!(
+                        Conflict,
+                        "{} is in the way, and belongs to no commit; nothing was committed. If its writer has died, delete that file",
+                        void.file
+                    );
+                }
                 bail!(
                     Conflict,
                     "other writers kept committing first; nothing was committed, so run the statement again, or raise 'commit.max-retries'"
@@ -156,10 +171,11 @@ impl Commit {
         }
     }
 
-    /// `None` when another writer took the snapshot id.
-    async fn attempt(&self, latest: &TableState, factory: &FileFactory) -> Result<Option<bool>> {
-        let (table, mut manifests) = (&latest.table, ManifestWriter::new(&latest.table, &latest.schema)?);
-        let snapshot = match self.prepare(latest, &mut manifests).await {
+    /// Returns whether it made a snapshot, or `None` if the table has changed since `latest`.
+    async fn attempt(&self, latest: &TableState, factory: &Arc<FileFactory>) -> Result<Option<bool>> {
+        let files = self.reconciled(latest, factory).await?;
+        let mut manifests = ManifestWriter::new(&latest.table, &latest.schema)?;
+        let snapshot = match self.prepare(latest, &files, &mut manifests).await {
             Ok(Some(snapshot)) => snapshot,
             other => {
                 discard(manifests.written).await;
@@ -167,9 +183,20 @@ impl Commit {
             }
         };
         // Until it is known that the snapshot is not ours, nothing may delete its files.
-        let staged = factory.staging.release();
-        match claim(table, &snapshot, latest.snapshot.as_deref()).await {
-            Ok(true) => Ok(Some(true)),
+        let data = files.added.iter().chain(&self.changelog);
+        let names =
+            data.clone().map(|file| &file.file_name).chain(files.index.added.iter().map(|file| &file.file_name));
+        let staged = factory.staging.release_named(&names.map(String::as_str).collect());
+        let by_name: HashMap<_, _> = staged.iter().map(|file| (file.name(), file)).collect();
+        let own_data = data.filter_map(|file| Some((file.creation_time, *by_name.get(file.file_name.as_str())?)));
+        let oldest_data = own_data.min_by_key(|(time, _)| *time).map(|(_, file)| file);
+        let Some(oldest_file) = oldest_data.or(staged.first()).or(manifests.written.first()) else {
+            bail!(Engine, "a commit has no manifest list")
+        };
+        let claim = Claim { parent: latest, snapshot: &snapshot, oldest_file, context: &factory.context };
+        match on_heap(|| claim.run()).await {
+            Ok(Outcome::Won) => Ok(Some(true)),
+            Ok(Outcome::Undone(cause)) => Err(cause),
             Err(error) if error.kind() == ErrorKind::InDoubt => Err(error),
             lost => {
                 factory.staging.add(staged);
@@ -179,23 +206,51 @@ impl Commit {
         }
     }
 
+    /// Returns the changes that give the rows which are meant, on top of exactly this state.
+    async fn reconciled(&self, latest: &TableState, factory: &Arc<FileFactory>) -> Result<FileChanges> {
+        let mut files = self.files.clone();
+        if let Some(intent) = self.intent {
+            // The files of overwritten partitions meet no stored ones, and are reconciled already.
+            let merging = files.added.extract_if(.., |file| !self.replaces(&file.partition)).collect();
+            // Our files have the columns of this schema.
+            let state = TableState { schema: Arc::clone(&factory.schema), ..latest.clone() };
+            let reconciled = reconcile(&state, factory, merging, intent).await?;
+            if !reconciled.removed.is_empty() && latest.schema.fields != state.schema.fields {
+                return Err(conflict("the table was altered"));
+            }
+            files.extend(reconciled);
+        }
+        if files.added.iter().any(|file| file.level < 0) {
+            bail!(Engine, "a new file has several records for one key");
+        }
+        Ok(files)
+    }
+
+    pub(super) fn replaces(&self, partition: &Bytes) -> bool {
+        self.replaced.as_ref().is_some_and(|replaced| replaced.covers(partition))
+    }
+
     /// Writes the manifests. `None` when there is nothing to commit.
-    async fn prepare(&self, latest: &TableState, writer: &mut ManifestWriter) -> Result<Option<Snapshot>> {
+    async fn prepare(
+        &self,
+        latest: &TableState,
+        files: &FileChanges,
+        writer: &mut ManifestWriter,
+    ) -> Result<Option<Snapshot>> {
         let (table, previous) = (&latest.table, latest.snapshot.as_deref());
         let before = latest.manifests().await?;
-        let is_replaced = |partition: &Bytes| self.replaced.as_ref().is_some_and(|replaced| replaced.covers(partition));
         let replaced = if self.replaced.is_some() { table.live_entries(&before).await? } else { Entries::new() };
-        let removed = self.files.removed.iter().chain(replaced.iter().filter(|entry| is_replaced(&entry.partition)));
+        let removed = files.removed.iter().chain(replaced.iter().filter(|entry| self.replaces(&entry.partition)));
         let delta: Entries = removed
             .map(|entry| Arc::new(ManifestEntry { is_add: false, ..(**entry).clone() }))
-            .chain(self.files.added.iter().cloned())
+            .chain(files.added.iter().cloned())
             .collect();
 
         let old_index = table.index_entries(previous).await?;
-        let dropped: HashSet<_> = self.files.index.removed.iter().map(|entry| &entry.file_name).collect();
+        let dropped: HashSet<_> = files.index.removed.iter().map(|entry| &entry.file_name).collect();
         let kept =
-            old_index.iter().filter(|entry| !dropped.contains(&entry.file_name) && !is_replaced(&entry.partition));
-        let index: Vec<_> = kept.chain(&self.files.index.added).cloned().collect();
+            old_index.iter().filter(|entry| !dropped.contains(&entry.file_name) && !self.replaces(&entry.partition));
+        let index: Vec<_> = kept.chain(&files.index.added).cloned().collect();
         if let Some(other) =
             old_index.iter().find(|entry| ![HASH, DELETION_VECTORS].contains(&entry.index_type.as_str()))
         {
@@ -240,7 +295,12 @@ impl Commit {
             commit_user: self.id.user.clone(),
             writer_version: Some(crate::paimon::WRITER.to_owned()),
             commit_identifier: self.id.identifier,
-            commit_kind: self.kind,
+            // Java expects an APPEND snapshot to remove no file.
+            commit_kind: if self.kind == CommitKind::Append && !files.removed.is_empty() {
+                CommitKind::Overwrite
+            } else {
+                self.kind
+            },
             // Travel by time searches on this, so it never runs backwards.
             time_millis: chrono::Utc::now().timestamp_millis().max(previous.map_or(0, |previous| previous.time_millis)),
             total_record_count: Some(
@@ -252,6 +312,8 @@ impl Commit {
                 .filter(|previous| previous.schema_id == latest.schema.id)
                 .and_then(|previous| previous.statistics.clone()),
             next_row_id: previous.and_then(|previous| previous.next_row_id),
+            parent_identity: previous.map(Snapshot::identity),
+            schema_time_millis: Some(latest.schema.time_millis),
             other: Default::default(),
         }))
     }

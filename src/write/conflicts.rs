@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::commit::Commit;
-use crate::error::{Error, Result, error};
+use super::schema_change::changes_how_rows_are_written;
+use crate::error::{Error, Result, bail, error};
 use crate::paimon::binary_row;
 use crate::paimon::datum::compare_rows;
 use crate::paimon::index_manifest::{HASH, IndexEntry};
@@ -34,7 +35,7 @@ pub(super) enum Verdict {
     Renumber(HashMap<BucketId, i64>),
 }
 
-fn conflict(what: &str) -> Error {
+pub(super) fn conflict(what: &str) -> Error {
     error!(Conflict, "{what} while this statement ran; nothing was committed, so run it again")
 }
 
@@ -49,26 +50,45 @@ struct Meanwhile {
     index: Vec<IndexEntry>,
 }
 
+/// Returns the newest state, if the table is still the one that `base` was read from and has not been rolled back
+/// past it. The conflict is final otherwise: running the statement again would write to a table that it never saw.
+pub(crate) async fn latest_of_same_table(base: &TableState) -> Result<TableState> {
+    let latest = TableState::latest(&base.table).await;
+    if latest.is_err() && !base.table.exists().await? {
+        // Writing has brought its folders back.
+        base.table.branch_root.delete_folder_if_empty().await?;
+        bail!(Conflict, "the table was dropped or renamed while this statement ran; nothing was committed");
+    }
+    let latest = latest?;
+    check_same_table(base, &latest).await.map(|()| latest)
+}
+
+async fn check_same_table(base: &TableState, latest: &TableState) -> Result<()> {
+    if !latest.schemas.contains(&base.schema).await? {
+        return Err(conflict("the table was dropped and created again"));
+    }
+    let Some(read) = base.snapshot.as_ref().filter(|_| base.snapshot != latest.snapshot) else { return Ok(()) };
+    if latest.snapshot_id() <= Some(read.id)
+        || base.table.snapshots().await?.was_rolled_back(read.id, &read.identity()).await?
+    {
+        return Err(conflict("the table was rolled back"));
+    }
+    Ok(())
+}
+
+/// `latest` comes from [`latest_of_same_table`].
 pub(super) async fn judge(commit: &Commit, base: &TableState, latest: &TableState) -> Result<Verdict> {
-    let same_history = if_found(latest.schemas.get(base.schema.id).await)?.is_some_and(|schema| schema == base.schema);
-    let duties = |state: &TableState| {
-        ["bucket", "deletion-vectors.enabled", "changelog-producer", "sequence.field"]
-            .map(|key| state.schema.options.get(key).map(str::to_owned))
-    };
     // A compaction would drop the values of a column that it does not know.
     let loses_columns = (commit.kind == CommitKind::Compact || !commit.reads.files.is_empty())
         && base.schema.fields != latest.schema.fields;
-    if !same_history || duties(base) != duties(latest) || loses_columns {
-        return Err(conflict("the table was altered or created again"));
+    if loses_columns || changes_how_rows_are_written(&base.schema, &latest.schema) {
+        return Err(conflict("the table was altered"));
     }
     if base.snapshot == latest.snapshot {
         return Ok(Verdict::Clear);
     }
     let listed = base.table.snapshots().await?;
     let (from, to) = (base.snapshot_id().unwrap_or_default(), latest.snapshot_id().unwrap_or_default());
-    if to <= from || if_found(listed.get(from).await)?.is_some_and(|same_id| Some(&same_id) != base.snapshot.as_ref()) {
-        return Err(conflict("the table was rolled back"));
-    }
     let mut meanwhile = Meanwhile::default();
     let gather = async {
         for id in from + 1..=to {
@@ -116,7 +136,7 @@ impl Meanwhile {
     fn judge(&self, commit: &Commit, base: &TableState) -> Result<Verdict> {
         let files = &commit.files;
         let all = || self.written.iter().chain(&self.compacted);
-        let is_replaced = |partition| commit.replaced.as_ref().is_some_and(|replaced| replaced.covers(partition));
+        let is_replaced = |partition| commit.replaces(partition);
         let overwrites_a_change = self.written.iter().any(|entry| is_replaced(&entry.partition))
             || (self.changed_rows && self.index.iter().any(|entry| is_replaced(&entry.partition)));
         if (commit.reads.whole_table && self.changed_rows) || overwrites_a_change {

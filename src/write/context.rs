@@ -1,5 +1,6 @@
 //! What a write may use, and the files that it has made so far.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -50,6 +51,11 @@ impl Staging {
     /// From here on a snapshot may refer to the files, so nothing deletes them.
     pub(super) fn release(&self) -> Vec<Location> {
         std::mem::take(&mut self.0.lock())
+    }
+
+    /// Releases only the files with these names. The others were steps on the way to them.
+    pub(super) fn release_named(&self, names: &HashSet<&str>) -> Vec<Location> {
+        self.0.lock().extract_if(.., |file| names.contains(file.name())).collect()
     }
 
     pub(super) async fn discard(&self) {

@@ -33,6 +33,9 @@ pub(super) enum Purpose {
     Intermediate,
 }
 
+/// Marks a new file in which a key can have several records. `reconcile` replaces it, and it is never committed.
+pub(super) const UNMERGED_LEVEL: i32 = -1;
+
 /// Makes the files of one change to a table.
 #[derive(Debug)]
 pub(super) struct FileFactory {
@@ -181,6 +184,11 @@ impl RollingWriter {
             }
         }
         Ok(())
+    }
+
+    /// Sets the level of the files that are started from here on.
+    pub(super) fn set_level(&mut self, level: i32) {
+        self.template.level = level;
     }
 
     fn start_file(&self) -> Result<(FileWriter, ManifestEntry)> {

@@ -46,7 +46,7 @@ impl Assignment {
         let (mut writer, mut rows) = (super::writer::TableWriter::new(&self.state, &factory, self.replaces).await?, 0);
         while let Some(batch) = futures::TryStreamExt::try_next(&mut input).await? {
             rows += batch.num_rows() as u64;
-            writer.write(maker.make(&batch, None)?).await?;
+            writer.write(maker.make(&batch, None)?, crate::merge::Intent::Merge).await?;
         }
         let written = writer.finish().await?;
         factory.staging.release();

@@ -14,6 +14,7 @@ use super::rows::RecordMaker;
 use super::writer::{TableWriter, Written, has_one_bucket};
 use crate::error::Result;
 use crate::files::BatchStream;
+use crate::merge::Intent;
 use crate::tasks::{in_parallel, read_ahead};
 use crate::view::TableState;
 
@@ -71,7 +72,7 @@ async fn lane(
     let (mut input, mut rows) = (stream::iter(first.into_iter().map(Ok)).chain(input), 0);
     while let Some(batch) = input.try_next().await? {
         rows += batch.num_rows() as u64;
-        writer.write(maker.make(&batch, None)?).await?;
+        writer.write(maker.make(&batch, None)?, Intent::Merge).await?;
     }
     Ok((Lanes { written: writer.finish().await?, rows }, Vec::new()))
 }

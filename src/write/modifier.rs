@@ -14,7 +14,9 @@ use super::routing::Projection;
 use super::rows::RecordMaker;
 use crate::cache::Fingerprint;
 use crate::error::{Error, Result, bail, error};
-use crate::merge::MergeRules;
+use crate::merge::{Intent, MergeRules};
+use crate::paimon::options::MergeEngine;
+use crate::paimon::schema::TableSchema;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, is_retraction};
 use crate::view::TableState;
 
@@ -38,12 +40,22 @@ fn matched_twice() -> Error {
     )
 }
 
+/// Returns the columns of a keyed table that `MERGE` cannot change: the key, and the partition where the engine
+/// would leave the row in its old one.
+pub(crate) fn unchangeable_columns(schema: &TableSchema, intent: Intent) -> Result<Vec<String>> {
+    let mut names = schema.primary_keys.clone();
+    if intent == Intent::Merge && schema.options.merge_engine()? != MergeEngine::Deduplicate {
+        names.extend(schema.partition_keys.iter().filter(|key| !schema.primary_keys.contains(key)).cloned());
+    }
+    Ok(names)
+}
+
 impl Modifier {
-    pub(super) fn new(state: &TableState, context: &WriteContext) -> Result<Self> {
+    pub(super) fn new(state: &TableState, intent: Intent, context: &WriteContext) -> Result<Self> {
         let schema = &state.schema;
         let keyed = || {
             let (key, memory) = (
-                Projection::new(schema.fields_named(&schema.primary_keys)?)?,
+                Projection::new(schema.fields_named(unchangeable_columns(schema, intent)?)?)?,
                 MemoryConsumer::new("PaimonChangedKeys").register(context.pool()),
             );
             Result::<_>::Ok(KeyedModifier { rules: MergeRules::new(schema)?, key, changed: HashSet::new(), memory })
@@ -80,7 +92,8 @@ impl KeyedModifier {
             if old.row(row) != new.row(row) {
                 bail!(
                     Invalid,
-                    "an update would change a row's primary key; delete the row and insert a new one instead"
+                    "an update would change a row's primary key{}; delete the row and insert a new one instead",
+                    if old_key.len() > self.rules.schema.primary_keys.len() { " or its partition" } else { "" }
                 );
             }
             if !self.changed.insert(Fingerprint::of(old.row(row).data())) {
@@ -91,6 +104,7 @@ impl KeyedModifier {
     }
 
     /// Engines that compute rows start a deleted key again from its delete record, so that carries no values.
+    /// Otherwise the next write of the key would have to rewrite its bucket.
     fn blank_deletes(&self, records: RecordBatch) -> Result<RecordBatch> {
         let is_delete = BooleanArray::from_unary(
             records.column(records.num_columns() - 1).as_primitive::<Int8Type>(),

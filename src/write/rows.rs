@@ -2,30 +2,38 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int8Array, RecordBatch, Scalar, StringArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array, RecordBatch, Scalar, StringArray};
 use datafusion::arrow::compute::kernels::zip::zip;
-use datafusion::arrow::compute::{filter_record_batch, is_null};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field as ArrowField, Schema, SchemaRef};
+use datafusion::arrow::compute::{filter, filter_record_batch, is_null};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, Field as ArrowField, Schema, SchemaRef, Time32MillisecondType,
+};
 
-use super::coerce;
+use super::coerce::{coerce, has_a_canonical_form};
 use crate::error::{Result, bail, error};
 use crate::files::strict_cast;
-use crate::geo::check_wkb;
+use crate::geo::{Extent, check_wkb, decode};
+use crate::merge::MergeRules;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE, is_retraction};
 use crate::paimon::schema::{TableSchema, value_kind_field};
 use crate::paimon::types::{Field, Kind, MAX_LENGTH};
+
+const MILLIS_A_DAY: i32 = 86_400_000;
 
 /// Makes *records*: the table's columns followed by a row kind.
 pub(super) struct RecordMaker {
     schema: Arc<TableSchema>,
     pub records: SchemaRef,
-    defaults: Vec<Option<Scalar<ArrayRef>>>,
+    /// For each column, whether a value of its own Arrow type can still need changing.
+    needs_coercion: Vec<bool>,
+    /// `None` for an append table.
+    rules: Option<Arc<MergeRules>>,
     kind_column: Option<usize>,
     ignores_deletes: bool,
     ignores_update_before: bool,
 }
 
-pub(super) fn default_value(field: &Field) -> Result<Option<Scalar<ArrayRef>>> {
+pub(crate) fn default_value(field: &Field) -> Result<Option<Scalar<ArrayRef>>> {
     let Some(text) = field.default_value.as_deref().filter(|text| !text.eq_ignore_ascii_case("null")) else {
         return Ok(None);
     };
@@ -35,6 +43,16 @@ pub(super) fn default_value(field: &Field) -> Result<Option<Scalar<ArrayRef>>> {
     Ok(Some(Scalar::new(value)))
 }
 
+/// Replaces each NULL of an inserted column by the column's default, as Java does.
+pub(crate) fn with_default(column: ArrayRef, field: &Field) -> Result<ArrayRef> {
+    if field.default_value.is_none() || column.logical_null_count() == 0 {
+        return Ok(column);
+    }
+    let Some(default) = default_value(field)? else { return Ok(column) };
+    let column = coerce(&column, field)?;
+    Ok(zip(&is_null(&column)?, &default, &column)?)
+}
+
 impl RecordMaker {
     pub(super) fn new(schema: &Arc<TableSchema>) -> Result<Self> {
         let options = &schema.options;
@@ -42,7 +60,8 @@ impl RecordMaker {
         Ok(Self {
             schema: Arc::clone(schema),
             records: Arc::new(Schema::new(fields)),
-            defaults: schema.fields.iter().map(default_value).collect::<Result<_>>()?,
+            needs_coercion: schema.fields.iter().map(|field| field.find(&has_a_canonical_form).is_some()).collect(),
+            rules: schema.is_keyed().then(|| MergeRules::new(schema)).transpose()?,
             kind_column: options.get("rowkind.field").map(|name| schema.position(name)).transpose()?,
             ignores_deletes: options.ignore_delete()?,
             ignores_update_before: options.flag("ignore-update-before", false)?,
@@ -52,19 +71,19 @@ impl RecordMaker {
     /// `batch` starts with the table's columns. Without `kinds`, every row is an insert.
     pub(super) fn make(&self, batch: &RecordBatch, kinds: Option<&Int8Array>) -> Result<RecordBatch> {
         let mut columns = Vec::with_capacity(self.records.fields().len());
-        for ((field, default), given) in self.schema.fields.iter().zip(&self.defaults).zip(batch.columns()) {
-            let mut column = if *given.data_type() == field.kind().column_type() {
-                Arc::clone(given)
-            } else {
-                coerce(given, field)?
-            };
-            if let Some(default) = default.as_ref().filter(|_| column.null_count() > 0) {
-                column = zip(&is_null(&column)?, default, &column)?;
-            }
+        // A delete brings stored values, and has to work on those that are out of range too.
+        let is_checked = kinds.map(|kinds| BooleanArray::from_unary(kinds, |kind| kind != DELETE));
+        let is_checked = is_checked.filter(|rows| rows.false_count() > 0);
+        for ((field, needs_coercion), given) in self.schema.fields.iter().zip(&self.needs_coercion).zip(batch.columns())
+        {
+            // A row with a kind has been assigned already, or is stored, and then its key has to stay as it is.
+            let is_ready = (kinds.is_some() || !needs_coercion) && *given.data_type() == field.kind().column_type();
+            let column = if is_ready { Arc::clone(given) } else { coerce(given, field)? };
             if !field.data_type.nullable && column.null_count() > 0 {
                 bail!(Invalid, "column \"{}\" is NOT NULL, and a row has NULL there", field.name);
             }
-            check_values(&column, field.kind())
+            let checked = is_checked.as_ref().map_or(Ok(Arc::clone(&column)), |rows| filter(&column, rows))?;
+            check_values(&checked, field.kind())
                 .map_err(|error| error.context(format_args!("column \"{}\"", field.name)))?;
             columns.push(column);
         }
@@ -77,6 +96,14 @@ impl RecordMaker {
                 !(self.ignores_deletes && is_retraction(*kind) || self.ignores_update_before && *kind == UPDATE_BEFORE),
             )
         };
+        for kind in [UPDATE_BEFORE, DELETE] {
+            if let Some(rules) = &self.rules
+                && is_kept(&kind) == Some(true)
+                && kinds.values().contains(&kind)
+            {
+                rules.check_retraction(kind)?;
+            }
+        }
         let kept = kinds.values().iter().map(is_kept).collect();
         columns.push(Arc::new(kinds));
         Ok(filter_record_batch(&RecordBatch::try_new(Arc::clone(&self.records), columns)?, &kept)?)
@@ -126,12 +153,22 @@ pub(crate) fn check_values(array: &ArrayRef, kind: &Kind) -> Result<()> {
             .as_primitive::<Decimal128Type>()
             .validate_decimal_precision(*precision)
             .map_err(|cause| error!(Invalid, "{cause}")),
-        Kind::Geometry { .. } | Kind::Geography { .. } => array
+        Kind::Geometry { .. } => array
             .as_binary::<i32>()
             .iter()
             .flatten()
             .try_for_each(check_wkb)
             .map_err(|cause| error!(Invalid, "a value is not valid WKB: {cause}")),
+        Kind::Geography { .. } => {
+            array.as_binary::<i32>().iter().flatten().try_for_each(|wkb| Extent::of(&decode(wkb)?).check_latitudes())
+        }
+        Kind::Time(_) => {
+            let mut times = array.as_primitive::<Time32MillisecondType>().iter().flatten();
+            match times.find(|millis| !(0..MILLIS_A_DAY).contains(millis)) {
+                Some(millis) => bail!(Invalid, "{millis} milliseconds are no time of day"),
+                None => Ok(()),
+            }
+        }
         Kind::Array(element) => check_values(array.as_list::<i32>().values(), &element.kind),
         Kind::Multiset(element) => check_values(array.as_map().keys(), &element.kind),
         Kind::Map(key, value) => {

@@ -7,6 +7,7 @@ use futures::TryStreamExt;
 
 use super::commit::{Commit, CommitId, Replaced};
 use super::compaction::settle;
+use super::conflicts::latest_of_same_table;
 use super::context::WriteContext;
 use super::data_files::FileFactory;
 use super::delegated::{Assignment, Writers, adopt};
@@ -16,8 +17,9 @@ use super::routing::Partitions;
 use super::rows::RecordMaker;
 use super::writer::{TableWriter, Written};
 use super::{check_writable, upkeep};
-use crate::error::{Result, bail};
+use crate::error::{ErrorKind, Result, bail};
 use crate::files::BatchStream;
+use crate::merge::Intent;
 use crate::paimon::datum::Datum;
 use crate::paimon::options::MergeEngine;
 use crate::paimon::snapshot::CommitKind;
@@ -45,6 +47,7 @@ pub(crate) enum Operation {
     Modify {
         /// Whether inserts depend on no matching row being there, as in `MERGE`.
         depends_on_absence: bool,
+        intent: Intent,
     },
     /// Deletes whole partitions. The input has the partition columns of each of their rows.
     DropPartitions,
@@ -65,16 +68,26 @@ pub(crate) struct Change {
     pub commit_id: Option<CommitId>,
 }
 
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Applied {
+    /// The number of input rows, or zero if a commit with the same id was made before.
+    pub rows: u64,
+    pub made_snapshot: bool,
+}
+
 impl Change {
-    /// Returns the number of input rows, or zero if a commit with the same id was made before.
-    pub(crate) async fn apply(&self, input: Input, context: &WriteContext) -> Result<u64> {
+    fn intent(&self) -> Intent {
+        if let Operation::Modify { intent, .. } = self.operation { intent } else { Intent::Merge }
+    }
+
+    pub(crate) async fn apply(&self, input: Input, context: &WriteContext) -> Result<Applied> {
         let state = &self.state;
         check_writable(&state.schema)?;
         state.table.root.check_conditional_put().await?;
         if let Some(id) = &self.commit_id
             && state.table.snapshots().await?.all().await?.iter().any(|snapshot| id.is_done_by(snapshot))
         {
-            return upkeep::after_commit(&state.table, id, &HashSet::new(), context).await.map(|()| 0);
+            return upkeep::after_commit(&state.table, id, &HashSet::new(), context).await.map(|()| Applied::default());
         }
         let (id, factory) = (
             self.commit_id.clone().unwrap_or_else(|| CommitId::fresh(&state.schema.options)),
@@ -87,17 +100,25 @@ impl Change {
         };
         let outcome = Box::pin(commit).await;
         factory.staging.discard().await;
+        // A drop or a rollback shows as a missing file, or in any other way. It is the cause to name.
+        if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::InDoubt)
+            && let Err(cause) = latest_of_same_table(state).await
+            && cause.kind() == ErrorKind::Conflict
+        {
+            return Err(cause);
+        }
         let (made_snapshot, buckets, rows) = outcome?;
         if made_snapshot {
             on_heap(|| upkeep::after_commit(&state.table, &id, &buckets, context)).await?;
         }
-        Ok(rows)
+        Ok(Applied { rows, made_snapshot })
     }
 
     async fn prepare(&self, input: Input, id: &CommitId, factory: &Arc<FileFactory>) -> Result<(Commit, u64)> {
         let (state, schema) = (&self.state, &self.state.schema);
         let (mut commit, mut rows) = (Commit::new(id.clone(), CommitKind::Append), 0);
         commit.reads.whole_table = schema.is_cross_partition();
+        commit.intent = Some(self.intent());
         let input = match (&self.operation, input) {
             (Operation::DropPartitions, Input::Rows(input)) => {
                 let (mut input, mut partitions) = (lanes::merged(input), Partitions::new(schema)?);
@@ -115,7 +136,7 @@ impl Change {
         let starts_empty = matches!(&overwrite, Some(Overwrite::Matching(values)) if values.is_empty());
         let start = if starts_empty { state.with_snapshot(None) } else { state.clone() };
         let assignment = Assignment { state: start, replaces: overwrite.is_some() };
-        let mut modifier = Modifier::new(state, &factory.context)?;
+        let mut modifier = Modifier::new(state, self.intent(), &factory.context)?;
         let (written, rows) = match input {
             Input::Rows(input) => on_heap(|| self.write(input, &assignment, factory, &mut modifier)).await?,
             Input::Delegated(writers) => {
@@ -126,7 +147,7 @@ impl Change {
         };
         (commit.files.added, commit.files.index, commit.changelog) = (written.files, written.index, written.changelog);
 
-        if let Operation::Modify { depends_on_absence } = &self.operation {
+        if let Operation::Modify { depends_on_absence, .. } = &self.operation {
             commit.reads.own_keys = true;
             commit.reads.whole_table |= *depends_on_absence && !schema.is_keyed();
             modifier.removals.apply(state, factory, &mut commit).await?;
@@ -160,7 +181,8 @@ impl Change {
         while let Some(batch) = input.try_next().await? {
             rows += batch.num_rows() as u64;
             let has_kinds = is_modification || (schema.is_keyed() && batch.num_columns() > schema.fields.len());
-            writer.write(if has_kinds { modifier.records(&batch, &maker)? } else { maker.make(&batch, None)? }).await?;
+            let records = if has_kinds { modifier.records(&batch, &maker)? } else { maker.make(&batch, None)? };
+            writer.write(records, self.intent()).await?;
         }
         written.extend(writer.finish().await?);
         Ok((written, rows))

@@ -10,11 +10,11 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 
 use super::buffer::{Buffer, Share};
 use super::commit::IndexChanges;
-use super::data_files::{FileFactory, Purpose, RollingWriter};
+use super::data_files::{FileFactory, Purpose, RollingWriter, UNMERGED_LEVEL};
 use super::routing::{Destination, Router};
 use super::spill::{Segment, Spill};
 use crate::error::Result;
-use crate::merge::{MergeRules, sort_and_combine};
+use crate::merge::{Intent, MergeRules, sort_and_combine};
 use crate::paimon::manifest_io::Entries;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::schema::row_kind::is_retraction;
@@ -99,11 +99,11 @@ impl TableWriter {
     }
 
     /// Takes the table's columns followed by a row kind.
-    pub(super) async fn write(&mut self, records: RecordBatch) -> Result<()> {
+    pub(super) async fn write(&mut self, records: RecordBatch, intent: Intent) -> Result<()> {
         if records.num_rows() == 0 {
             return Ok(());
         }
-        let (records, destinations) = self.router.route(records).await?;
+        let (records, destinations) = self.router.route(records, intent).await?;
         let new = &self.router.destinations[self.buckets.len()..];
         self.buckets.extend(new.iter().map(|destination| BucketWriter::new(destination.clone(), &self.shared)));
         for (destination, kind) in
@@ -228,7 +228,9 @@ impl BucketWriter {
             }
             numbered.push(batch);
         }
-        for batch in sort_and_combine(&rules, numbered)? {
+        let sorted = sort_and_combine(&rules, numbered)?;
+        self.data.set_level(if sorted.has_repeated_keys { UNMERGED_LEVEL } else { 0 });
+        for batch in sorted.batches {
             self.data.write(&batch?).await?;
         }
         Ok(())

@@ -17,8 +17,9 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::future::BoxFuture;
 
+use super::PaimonTable;
 use super::rows::{self, Cell};
-use super::{PaimonTable, Pin};
+use super::table::Pin;
 use crate::error::{Result, bail};
 use crate::paimon::types::Kind;
 use crate::view::{TableState, Version};
@@ -93,7 +94,7 @@ impl TableProvider for SystemTable {
 #[derive(Debug)]
 struct Answer {
     batch: RecordBatch,
-    _pin: Pin,
+    _pin: Arc<Pin>,
 }
 
 impl PartitionStream for Answer {

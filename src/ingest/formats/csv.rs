@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
+use csv_core::{ReadFieldResult, ReadRecordResult, Reader, ReaderBuilder};
 
 use super::{Decoder, NOT_UTF8};
 use crate::error::{Result, bail};
@@ -19,6 +19,7 @@ const SAMPLE_RECORDS: usize = 100;
 /// Splits one record at a time into cells.
 struct Splitter {
     reader: Reader,
+    separator: u8,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     cells: usize,
@@ -28,6 +29,7 @@ impl Splitter {
     fn new(separator: u8) -> Self {
         Self {
             reader: ReaderBuilder::new().delimiter(separator).build(),
+            separator,
             bytes: vec![0; 1024],
             ends: vec![0; 64],
             cells: 0,
@@ -36,6 +38,48 @@ impl Splitter {
 
     /// The length of the record that `input` starts with. `None` if more of it may follow.
     fn split(&mut self, input: &[u8], at_end: bool) -> Option<usize> {
+        let length = self.split_strictly(input, at_end)?;
+        let has_quote = memchr::memchr(b'"', &input[..length]).is_some();
+        if has_quote && self.cells().any(|cell| self.spaces_before_quote(cell) > 0) {
+            return self.split_with_spaces(input, at_end);
+        }
+        Some(length)
+    }
+
+    fn spaces_before_quote(&self, cell: &[u8]) -> usize {
+        let spaces = cell.iter().take_while(|byte| matches!(byte, b' ' | b'\t') && **byte != self.separator).count();
+        if cell.get(spaces) == Some(&b'"') { spaces } else { 0 }
+    }
+
+    /// Goes cell by cell, so that a quote opens a value after spaces too, as in `1, "up, down"`.
+    fn split_with_spaces(&mut self, input: &[u8], at_end: bool) -> Option<usize> {
+        self.reader.reset();
+        self.cells = 0;
+        let mut read = self.spaces_before_quote(input);
+        let mut written = 0;
+        while read < input.len() || at_end {
+            let (outcome, more_read, more_written) = self.reader.read_field(&input[read..], &mut self.bytes[written..]);
+            read += more_read;
+            written += more_written;
+            match outcome {
+                ReadFieldResult::InputEmpty => {}
+                ReadFieldResult::OutputFull => self.bytes.resize(2 * self.bytes.len(), 0),
+                ReadFieldResult::Field { record_end } => {
+                    self.ends.resize(self.ends.len().max(self.cells + 1), 0);
+                    self.ends[self.cells] = written;
+                    self.cells += 1;
+                    if record_end {
+                        return Some(read);
+                    }
+                    read += self.spaces_before_quote(&input[read..]);
+                }
+                ReadFieldResult::End => break,
+            }
+        }
+        None
+    }
+
+    fn split_strictly(&mut self, input: &[u8], at_end: bool) -> Option<usize> {
         self.reader.reset();
         let (mut read, mut written) = (0, 0);
         self.cells = 0;
@@ -167,7 +211,7 @@ impl Csv {
         let is_odd = |byte| memchr::memchr_iter(byte, raw).count() % 2 == 1;
         if (is_last || raw.contains(&b'\n'))
             && is_odd(b'"')
-            && (raw.starts_with(b"\"") || raw.windows(2).any(|pair| SEPARATORS.contains(&pair[0]) && pair[1] == b'"'))
+            && raw.split(|byte| SEPARATORS.contains(byte)).any(|part| part.trim_ascii_start().starts_with(b"\""))
         {
             return Err(Problem::stopping("a quote is opened and never closed"));
         }

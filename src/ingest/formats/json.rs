@@ -1,4 +1,4 @@
-//! JSON lines.
+//! JSON lines, and one JSON array of objects.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -6,12 +6,12 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{Decoder, NOT_UTF8};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::ingest::chunk::{Chunk, Column, Event, Layout, Problem, Row, Source};
 use crate::ingest::input::MOST_RECORD_BYTES;
 use crate::ingest::values::Encoding;
@@ -97,7 +97,7 @@ pub(super) fn malformed(line: &str, cause: &serde_json::Error) -> Problem {
     let text = cause.to_string();
     let what = text.split(" at line ").next().unwrap_or_default();
     let advice = match line.as_bytes() {
-        [b'[', ..] | [b'{'] => "; put each object on one line of its own, with no array around them, as `jq -c` does",
+        [b'[', ..] | [b'{'] => "; put each object on one line of its own, as `jq -c` does, or all in one array",
         bytes if bytes.contains(&b'\r') => "; end lines with LF or CRLF, not CR alone",
         _ => "",
     };
@@ -135,6 +135,79 @@ impl<P: LineParser> Decoder for Lines<P> {
                 chunk.push(self.line, start..start + line.len(), event);
             }
             (start, self.line) = (bytes.len().min(end + 1), self.line + 1);
+        }
+        Ok(start)
+    }
+
+    fn line(&self) -> u64 {
+        self.line
+    }
+}
+
+/// Where a reader of an array is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Outside,
+    BeforeFirst,
+    BeforeNext,
+    AfterElement,
+}
+
+/// Takes the elements of an array as records, one at a time, so the array may be of any size.
+pub(super) struct Elements<P> {
+    parser: P,
+    line: u64,
+    place: Place,
+}
+
+impl<P> Elements<P> {
+    pub(super) fn new(parser: P) -> Self {
+        Self { parser, line: 1, place: Place::Outside }
+    }
+}
+
+impl<P: LineParser> Decoder for Elements<P> {
+    fn decode(&mut self, bytes: &[u8], at_end: bool, chunk: &mut Chunk) -> Result<usize> {
+        let mut start = 0;
+        while let Some(byte) = bytes.get(start) {
+            let mut length = 1;
+            self.place = match (self.place, byte) {
+                (place, _) if byte.is_ascii_whitespace() => place,
+                (Place::Outside, b'[') => Place::BeforeFirst,
+                (Place::BeforeFirst | Place::AfterElement, b']') => Place::Outside,
+                (Place::AfterElement, b',') => Place::BeforeNext,
+                (Place::BeforeFirst | Place::BeforeNext, _) => {
+                    let mut values = serde_json::Deserializer::from_slice(&bytes[start..]).into_iter::<IgnoredAny>();
+                    let value = values.next().transpose();
+                    length = values.byte_offset();
+                    match value {
+                        Err(cause) if !cause.is_eof() => {
+                            let what = cause.to_string();
+                            let line = self.line + cause.line() as u64 - 1;
+                            bail!(
+                                Invalid,
+                                "line {line}: it is not JSON ({})",
+                                what.split(" at line ").next().unwrap_or_default()
+                            )
+                        }
+                        // More of it may follow.
+                        Err(_) => break,
+                        Ok(_) if start + length == bytes.len() && !at_end => break,
+                        Ok(_) => {}
+                    }
+                    let text =
+                        std::str::from_utf8(&bytes[start..start + length]).map_err(|_| Problem::of_record(NOT_UTF8));
+                    let event = text.and_then(|text| self.parser.parse(text, chunk));
+                    chunk.push(self.line, start..start + length, event);
+                    Place::AfterElement
+                }
+                _ => bail!(Invalid, "line {}: a comma or a bracket of the JSON array is missing", self.line),
+            };
+            self.line += memchr::memchr_iter(b'\n', &bytes[start..start + length]).count() as u64;
+            start += length;
+        }
+        if at_end && self.place != Place::Outside {
+            bail!(Invalid, "line {}: the JSON array is never closed, so the input may be cut off", self.line);
         }
         Ok(start)
     }

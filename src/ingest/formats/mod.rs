@@ -10,6 +10,7 @@ use std::path::Path;
 
 pub(super) use batches::Batches;
 pub(super) use json::Members;
+use serde_json::value::RawValue;
 
 use super::chunk::{Chunk, Source};
 use super::input::Format;
@@ -70,6 +71,19 @@ pub(super) fn decoder(
             bail!(Invalid, "it is UTF-16 or binary; save it as UTF-8")
         }
         _ => {}
+    }
+    let array = start.trim_ascii_start().strip_prefix(b"[").map(<[u8]>::trim_ascii_start);
+    if let Some(elements) = array.filter(|elements| matches!(elements.first(), None | Some(b'{' | b']')))
+        && format != Some(Format::Csv)
+    {
+        let first = serde_json::Deserializer::from_slice(elements).into_iter::<&RawValue>().next();
+        let is_event =
+            first.and_then(Result::ok).is_some_and(|first| debezium::looks_like_event(first.get().as_bytes()));
+        return Ok(match format {
+            Some(Format::DebeziumJson) => Box::new(json::Elements::new(debezium::Events::default())),
+            None if is_event => Box::new(json::Elements::new(debezium::Events::default())),
+            _ => Box::new(json::Elements::new(json::Objects::new(source))),
+        });
     }
     let mut lines =
         start.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !matches!(*line, b"" | b"null"));

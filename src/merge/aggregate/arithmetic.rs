@@ -7,22 +7,33 @@ use datafusion::arrow::datatypes::{
     DataType, Decimal128Type, DecimalType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, i256,
 };
 
-use super::{Fold, Function, Plan};
-use crate::error::{Result, bail};
+use super::{Aggregator, Fold, Function, Plan};
+use crate::error::{Error, Result, bail, error};
+use crate::files::max_stored_decimal;
 
 pub(super) fn fold(plan: &Plan, values: &ArrayRef) -> Result<ArrayRef> {
+    let Aggregator { fails_on_overflow, is_exact, .. } = *plan.aggregator;
     match *values.data_type() {
-        DataType::Int8 => run::<Int8Type>(plan, values, integer),
-        DataType::Int16 => run::<Int16Type>(plan, values, integer),
-        DataType::Int32 => run::<Int32Type>(plan, values, integer),
-        DataType::Int64 => run::<Int64Type>(plan, values, integer),
+        DataType::Int8 => run::<Int8Type>(plan, values, integer(fails_on_overflow)),
+        DataType::Int16 => run::<Int16Type>(plan, values, integer(fails_on_overflow)),
+        DataType::Int32 => run::<Int32Type>(plan, values, integer(fails_on_overflow)),
+        DataType::Int64 => run::<Int64Type>(plan, values, integer(fails_on_overflow)),
         DataType::Float32 => run::<Float32Type>(plan, values, float),
         DataType::Float64 => run::<Float64Type>(plan, values, float),
         DataType::Decimal128(precision, scale) => run::<Decimal128Type>(plan, values, |operation, left, right| {
-            decimal(operation, left, right, precision, scale)
+            let result = decimal(operation, left, right, precision, scale)?;
+            let is_storable = result.is_some_and(|value| value.abs() <= max_stored_decimal(precision));
+            if is_exact && !is_storable { Err(overflow()) } else { Ok(result) }
         }),
         ref other => bail!(Invalid, "values of type {other} cannot be added or multiplied"),
     }
+}
+
+fn overflow() -> Error {
+    error!(
+        Invalid,
+        "the total overflows the column's type; widen the column with ALTER TABLE ... ALTER COLUMN ... TYPE"
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -33,14 +44,22 @@ enum Operation {
     Divide,
 }
 
-/// Overflow is an error, as in Java.
-fn integer<N: ArrowNativeTypeOp>(operation: Operation, left: N, right: N) -> Result<Option<N>> {
-    Ok(Some(match operation {
-        Operation::Add => left.add_checked(right)?,
-        Operation::Subtract => left.sub_checked(right)?,
-        Operation::Multiply => left.mul_checked(right)?,
-        Operation::Divide => left.div_checked(right)?,
-    }))
+/// As in Java, a total wraps around unless the column's `fail-on-overflow` option is set.
+fn integer<N: ArrowNativeTypeOp>(fails_on_overflow: bool) -> impl Fn(Operation, N, N) -> Result<Option<N>> {
+    move |operation, left, right| {
+        let (checked, wrapped) = match operation {
+            Operation::Add => (left.add_checked(right), left.add_wrapping(right)),
+            Operation::Subtract => (left.sub_checked(right), left.sub_wrapping(right)),
+            Operation::Multiply => (left.mul_checked(right), left.mul_wrapping(right)),
+            Operation::Divide if right.is_zero() => return Err(retracted_zero()),
+            Operation::Divide => (left.div_checked(right), left.div_wrapping(right)),
+        };
+        Ok(Some(if fails_on_overflow { checked.map_err(|_| overflow())? } else { wrapped }))
+    }
+}
+
+fn retracted_zero() -> Error {
+    error!(Invalid, "a product cannot undo a factor of zero; delete the row, or overwrite it")
 }
 
 fn float<N: ArrowNativeTypeOp>(operation: Operation, left: N, right: N) -> Result<Option<N>> {
@@ -55,7 +74,8 @@ fn float<N: ArrowNativeTypeOp>(operation: Operation, left: N, right: N) -> Resul
     Ok(Some(if is_negative_nan { result.neg_wrapping() } else { result }))
 }
 
-/// Rounds half up. A result with too many digits is NULL, as in Java.
+/// Rounds half up. A result with too many digits is NULL, as in Java, which keeps a sum of up to 18 digits in a
+/// long and lets it pass its precision.
 fn decimal(operation: Operation, left: i128, right: i128, precision: u8, scale: i8) -> Result<Option<i128>> {
     let (wide_left, wide_right, one) =
         (i256::from_i128(left), i256::from_i128(right), i256::from_i128(10_i128.pow(scale as u32)));
@@ -64,12 +84,20 @@ fn decimal(operation: Operation, left: i128, right: i128, precision: u8, scale: 
         Result::<_>::Ok((dividend + dividend + away).div_checked(divisor + divisor)?.to_i128())
     };
     let result = match operation {
+        Operation::Divide if right == 0 => return Err(retracted_zero()),
         Operation::Add => left.checked_add(right),
         Operation::Subtract => left.checked_sub(right),
         Operation::Multiply => rounded(wide_left * wide_right, one)?,
         Operation::Divide => rounded(wide_left * one, wide_right)?,
     };
-    Ok(result.filter(|value| Decimal128Type::is_valid_decimal_precision(*value, precision)))
+    let is_in_a_long = precision <= 18 && matches!(operation, Operation::Add | Operation::Subtract);
+    Ok(result.filter(|value| {
+        if is_in_a_long {
+            i64::try_from(*value).is_ok()
+        } else {
+            Decimal128Type::is_valid_decimal_precision(*value, precision)
+        }
+    }))
 }
 
 fn run<T: ArrowPrimitiveType>(

@@ -8,6 +8,7 @@ use datafusion::arrow::array::ArrayRef;
 
 use super::steps::{Action, Steps};
 use crate::error::{Error, Result, bail, error};
+use crate::files::max_stored_decimal;
 use crate::paimon::options::Options;
 use crate::paimon::types::{Field, Kind};
 
@@ -37,6 +38,9 @@ pub(super) struct Aggregator {
     ignores_late_records: bool,
     distinct: bool,
     delimiter: String,
+    fails_on_overflow: bool,
+    /// Whether a decimal total that cannot be stored is an error. Java makes it NULL, and starts again.
+    pub is_exact: bool,
 }
 
 impl Aggregator {
@@ -73,6 +77,8 @@ impl Aggregator {
             ignores_late_records: false,
             distinct: options.flag(&format!("fields.{column}.distinct"), false)?,
             delimiter: options.get(&format!("fields.{column}.list-agg-delimiter")).unwrap_or(",").to_owned(),
+            fails_on_overflow: options.flag(&format!("fields.{column}.{name}.fail-on-overflow"), false)?,
+            is_exact: false,
         })
     }
 
@@ -84,12 +90,60 @@ impl Aggregator {
             ignores_late_records: true,
             distinct: false,
             delimiter: String::new(),
+            fails_on_overflow: false,
+            is_exact: false,
         }
     }
 
-    /// One value for each of the steps' outcomes.
-    pub(super) fn fold(&self, values: &ArrayRef, steps: &Steps, actions: &[Action]) -> Result<ArrayRef> {
-        let plan = Plan { aggregator: self, steps, actions };
+    /// Refuses a function that can do nothing with a retraction.
+    pub(super) fn check_can_retract(&self) -> Result<()> {
+        use Function::{First, FirstNonNull, ListAgg, Max, Min};
+        if !self.ignores_retractions && matches!(self.function, First | FirstNonNull | Min | Max | ListAgg) {
+            return Err(self.cannot_retract().context(format_args!("column \"{}\"", self.column)));
+        }
+        Ok(())
+    }
+
+    /// Returns whether merging some neighbouring inserts first can change the result, or make it fail.
+    pub(super) fn depends_on_grouping(&self, field: &Field, is_in_a_sequence_group: bool) -> bool {
+        match self.function {
+            // Each step is rounded, or checked.
+            Function::Product => self.fails_on_overflow || matches!(field.kind(), Kind::Decimal { .. }),
+            Function::Sum | Function::Min | Function::Max => false,
+            // Blank values join to NULL.
+            Function::ListAgg if !field.data_type.nullable => true,
+            _ => is_in_a_sequence_group,
+        }
+    }
+
+    /// Returns whether a value that comes twice stays as it is.
+    pub(super) fn is_idempotent(&self) -> bool {
+        !matches!(self.function, Function::Sum | Function::Product | Function::ListAgg)
+    }
+
+    /// Returns the largest magnitude of a sum that cannot wrap around. It is unscaled.
+    pub(super) fn max_total(&self, field: &Field) -> Option<i128> {
+        match field.kind() {
+            _ if self.function != Function::Sum => None,
+            Kind::Decimal { precision, .. } => Some(max_stored_decimal(*precision)),
+            _ if !self.fails_on_overflow => None,
+            Kind::TinyInt => Some(i8::MAX.into()),
+            Kind::SmallInt => Some(i16::MAX.into()),
+            Kind::Int => Some(i32::MAX.into()),
+            Kind::BigInt => Some(i64::MAX.into()),
+            _ => None,
+        }
+    }
+
+    /// Returns one value for each of the steps' outcomes. `key_of` describes a record's key, for errors.
+    pub(super) fn fold(
+        &self,
+        values: &ArrayRef,
+        steps: &Steps,
+        actions: &[Action],
+        key_of: &dyn Fn(usize) -> String,
+    ) -> Result<ArrayRef> {
+        let plan = Plan { aggregator: self, steps, actions, key_of };
         let folded = match self.function {
             Function::Sum | Function::Product => arithmetic::fold(&plan, values),
             Function::ListAgg => collections::list_agg(&plan, values),
@@ -123,6 +177,7 @@ struct Plan<'a> {
     aggregator: &'a Aggregator,
     steps: &'a Steps,
     actions: &'a [Action],
+    key_of: &'a dyn Fn(usize) -> String,
 }
 
 impl Plan<'_> {
@@ -136,17 +191,18 @@ impl Plan<'_> {
                 if self.steps.resets[record] {
                     state = fold.value(record);
                 }
-                state = match self.actions[record] {
-                    Action::Skip => state,
-                    Action::AddLate | Action::RetractLate if ignores_late_records => state,
-                    Action::Retract | Action::RetractLate if ignores_retractions => state,
-                    Action::Retract | Action::RetractLate => fold.retract(state, fold.value(record))?,
+                let next = match self.actions[record] {
+                    Action::Skip => Ok(state),
+                    Action::AddLate | Action::RetractLate if ignores_late_records => Ok(state),
+                    Action::Retract | Action::RetractLate if ignores_retractions => Ok(state),
+                    Action::Retract | Action::RetractLate => fold.retract(state, fold.value(record)),
                     // Java puts a late value first, except in a plain `collect`.
                     Action::AddLate if function != Function::Collect || ignores_retractions => {
-                        fold.add(fold.value(record), state)?
+                        fold.add(fold.value(record), state)
                     }
-                    Action::Add | Action::AddLate => fold.add(state, fold.value(record))?,
+                    Action::Add | Action::AddLate => fold.add(state, fold.value(record)),
                 };
+                state = next.map_err(|error| error.context((self.key_of)(record)))?;
             }
             results.push(state);
         }

@@ -38,7 +38,8 @@ impl Statement<'_> {
             return if if_exists { self.done() } else { Err(warehouse.no_such_database(&database).await.into()) };
         }
         let folder = warehouse.database_folder(&database)?;
-        let tables = folder.list().await?.folders;
+        let mut tables = folder.list().await?.folders;
+        tables.retain(|name| !name.starts_with('.'));
         if let Some(table) = tables.first().filter(|_| !cascades) {
             bail!(Invalid, "database \"{database}\" still holds \"{table}\"; add CASCADE to drop its tables too");
         }
@@ -121,7 +122,7 @@ impl Statement<'_> {
             );
         }
         let handle = warehouse.handle(&name.schema, &name.table)?;
-        if handle.exists().await? {
+        if handle.exists().await? || handle.is_being_dropped().await? {
             ddl::drop_table(&handle).await?;
         } else if !if_exists {
             return Err(warehouse.no_such_table(&name.schema, &name.table).await.into());

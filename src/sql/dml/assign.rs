@@ -4,7 +4,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::ScalarValue;
 use datafusion::error::Result;
+use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::{
     ColumnarValue, Expr as LogicalExpr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
@@ -13,11 +15,12 @@ use datafusion::sql::sqlparser::ast::{
     self, CastKind, ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, Ident, Value, visit_expressions_mut,
 };
 
+use crate::paimon::arrow_types::other_than_utc;
 use crate::paimon::types::{Field, Kind};
-use crate::write::{check_source, coerce};
+use crate::write::{check_source, coerce_in_zone, default_value};
 
 /// Converts its argument to one column's type. Unlike a cast, it knows Paimon's precisions, and
-/// takes a row's fields by position.
+/// never drops or swaps a row's fields.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Assign {
     name: String,
@@ -50,7 +53,7 @@ impl ScalarUDFImpl for Assign {
             Some(_) => Arc::new(crate::geo::functions::as_wkb(&values, &args.arg_fields[0])?),
             None => values,
         };
-        Ok(ColumnarValue::Array(coerce(&values, &self.field)?))
+        Ok(ColumnarValue::Array(coerce_in_zone(&values, &self.field, other_than_utc(&args.config_options))?))
     }
 }
 
@@ -70,6 +73,13 @@ pub(crate) fn function(field: &Field) -> ScalarUDF {
 
 pub(super) fn logical(value: LogicalExpr, field: &Field) -> LogicalExpr {
     function(field).call(vec![value])
+}
+
+/// Gives an inserted NULL its column's default, as Java does. The value has the column's type.
+pub(super) fn or_default(value: LogicalExpr, field: &Field) -> Result<LogicalExpr> {
+    let Some(default) = default_value(field)? else { return Ok(value) };
+    let default = ScalarValue::try_from_array(&default.into_inner(), 0)?;
+    Ok(coalesce(vec![value, LogicalExpr::Literal(default, None)]))
 }
 
 /// A call of [`function`], which has to be registered.

@@ -2,21 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr as LogicalExpr, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr as LogicalExpr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Insert, Query, SelectItem, SetExpr, Value};
 
 use super::{Attempts, Planned, assign};
 use crate::catalog::PaimonTable;
 use crate::error::{bail, error};
+use crate::paimon::arrow_types::other_than_utc;
 use crate::paimon::datum::Datum;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::types::Field;
 use crate::sql::statement::{Answer, Statement};
 use crate::sql::syntax::normalize;
 use crate::view::TableState;
-use crate::write::{Operation, Overwrite, coerce};
+use crate::write::{Operation, Overwrite, coerce_in_zone};
 
 /// A partition column's position among the partition keys, and its value.
 type Fixed = Vec<(usize, ScalarValue)>;
@@ -56,15 +59,15 @@ impl Statement<'_> {
             }
             true => Operation::Overwrite(matching(&fixed)?),
         };
-        self.plan_rows(schema, *source, columns, &fixed).await.map(|plan| (plan, operation))
+        self.plan_rows(state, *source, columns, &fixed).await.map(|plan| (plan, operation))
     }
 
     /// Writes a new table's first rows.
     pub(in crate::sql) async fn fill(&self, table: &PaimonTable, source: Query) -> Result<u64> {
         let mut attempts = Attempts::new(self, table)?;
         loop {
-            let (statement, (state, _pin)) = attempts.start().await?;
-            let plan = statement.plan_rows(&state.schema, source.clone(), Vec::new(), &Vec::new()).await?;
+            let (statement, state) = attempts.start().await?;
+            let plan = statement.plan_rows(&state, source.clone(), Vec::new(), &Vec::new()).await?;
             if let Some(rows) = attempts.finish(&statement, state, (plan, Operation::Insert)).await? {
                 return Ok(rows);
             }
@@ -78,7 +81,7 @@ impl Statement<'_> {
         }
         let mut attempts = Attempts::new(self, table)?;
         loop {
-            let (statement, (state, _pin)) = attempts.start().await?;
+            let (statement, state) = attempts.start().await?;
             let operation =
                 Operation::Overwrite(matching(&statement.partition_values(&state.schema, partition.clone()).await?)?);
             if attempts
@@ -104,10 +107,9 @@ impl Statement<'_> {
             if let Some(mut value) = value {
                 let field = schema.field(&name)?;
                 assign::keep_digits(&mut value, field);
-                fixed.push((
-                    position,
-                    ScalarValue::try_from_array(&coerce(&self.constant(value).await?.to_array()?, field)?, 0)?,
-                ));
+                let value = self.constant(value).await?.to_array()?;
+                let value = coerce_in_zone(&value, field, other_than_utc(self.state.config_options()))?;
+                fixed.push((position, ScalarValue::try_from_array(&value, 0)?));
             }
         }
         Ok(fixed)
@@ -116,11 +118,12 @@ impl Statement<'_> {
     /// The query's rows as the table's columns. Without `columns`, it has all that are not fixed.
     async fn plan_rows(
         &self,
-        schema: &TableSchema,
+        state: &TableState,
         mut source: Query,
         mut columns: Vec<Field>,
         fixed: &Fixed,
-    ) -> Result<datafusion::logical_expr::LogicalPlan> {
+    ) -> Result<LogicalPlan> {
+        let schema = &state.schema;
         let mut values: HashMap<_, _> =
             fixed.iter().map(|(position, value)| (&schema.partition_keys[*position], lit(value.clone()))).collect();
         if columns.is_empty() {
@@ -143,11 +146,26 @@ impl Statement<'_> {
                 bail!(Invalid, "column \"{}\" is given twice", field.name);
             }
         }
+        // Rows that are copied from the table itself have had their defaults, and a NULL among them is meant.
+        let is_a_copy = reads_table(&plan, state)?;
         let value = |field: &Field| {
-            assign::logical(values.remove(&field.name).unwrap_or(lit(ScalarValue::Null)), field).alias(&field.name)
+            let value = values.remove(&field.name);
+            let keeps_nulls = is_a_copy && value.is_some();
+            let value = assign::logical(value.unwrap_or(lit(ScalarValue::Null)), field);
+            Ok(if keeps_nulls { value } else { assign::or_default(value, field)? }.alias(&field.name))
         };
-        LogicalPlanBuilder::from(plan).project(schema.fields.iter().map(value))?.build()
+        let values = schema.fields.iter().map(value).collect::<Result<Vec<_>>>()?;
+        LogicalPlanBuilder::from(plan).project(values)?.build()
     }
+}
+
+/// Returns whether the plan's rows come from the table, in some version. A subquery in an expression does not count.
+fn reads_table(plan: &LogicalPlan, state: &TableState) -> Result<bool> {
+    plan.exists(|node| {
+        let LogicalPlan::TableScan(scan) = node else { return Ok(false) };
+        let Ok(provider) = source_as_provider(&scan.source) else { return Ok(false) };
+        Ok(provider.downcast_ref::<PaimonTable>().is_some_and(|table| table.handle.root == state.table.root))
+    })
 }
 
 fn matching(fixed: &Fixed) -> Result<Overwrite> {
@@ -160,7 +178,7 @@ fn type_literals(body: &mut SetExpr, columns: &[Field]) {
     match body {
         SetExpr::Values(values) => {
             for (cell, field) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().zip(columns)) {
-                // The writer gives a NULL its column's default.
+                // A NULL becomes its column's default.
                 let is_default = matches!(cell, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"));
                 *cell = assign::call(if is_default { Expr::value(Value::Null) } else { cell.clone() }, field);
             }

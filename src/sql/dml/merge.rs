@@ -5,21 +5,22 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Case, Expr as LogicalExpr, LogicalPlanBuilder, ident, lit};
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    AssignmentTarget, BinaryOperator, CaseWhen, Expr, ExprWithAlias, Ident, Join, JoinConstraint, JoinOperator, Merge,
-    MergeAction, MergeClause, MergeClauseKind, MergeInsertKind, SelectItem, TableAlias, TableFactor, TableWithJoins,
-    Value, WildcardAdditionalOptions,
+    Assignment, AssignmentTarget, BinaryOperator, CaseWhen, Expr, ExprWithAlias, Ident, Join, JoinConstraint,
+    JoinOperator, Merge, MergeAction, MergeClause, MergeClauseKind, MergeInsertKind, SelectItem, TableAlias,
+    TableFactor, TableWithJoins, Value, WildcardAdditionalOptions,
 };
 
 use super::modify::{check_can_delete, check_can_update, column, target};
 use super::{Planned, assign};
 use crate::error::bail;
+use crate::merge::{Intent, MergeRules};
 use crate::paimon::schema::row_kind::{DELETE, INSERT, UPDATE_AFTER};
 use crate::scan;
 use crate::sql::statement::Statement;
 use crate::sql::syntax::normalize;
 use crate::sql::tokens::EVERY_COLUMN;
 use crate::view::TableState;
-use crate::write::{ACTION, Operation};
+use crate::write::{ACTION, Operation, unchangeable_columns};
 
 const IN_TABLE: &str = "__paimon_in_table";
 const IN_SOURCE: &str = "__paimon_in_source";
@@ -55,6 +56,12 @@ impl Statement<'_> {
         ];
         let joined = self.plan_with_target(state, self.select(items, from, None)?).await?;
 
+        // Source rows that may be late or partial are left to the merge engine, as those of an `INSERT` are.
+        let takes_whole_rows = merge.clauses.iter().any(
+            |clause| matches!(&clause.action, MergeAction::Update(update) if sets_every_column(&update.assignments)),
+        );
+        let orders_rows = schema.is_keyed() && MergeRules::new(schema)?.has_sequences();
+        let intent = if takes_whole_rows || orders_rows { Intent::Merge } else { Intent::Replace };
         let effects = merge
             .clauses
             .into_iter()
@@ -68,18 +75,25 @@ impl Statement<'_> {
         };
         let mut columns = Vec::new();
         for (index, field) in schema.fields.iter().enumerate() {
-            let assigned =
-                effects.iter().enumerate().filter_map(|(clause, (_, values))| Some((clause, values[index].clone()?)));
-            let values =
-                assigned.map(|(clause, value)| Ok((clause, self.value(assign::call(value, field), joined.schema())?)));
-            columns.push(by_clause(values.collect::<Result<_>>()?, own(&field.name)).alias(&field.name));
+            let mut values = Vec::new();
+            for (clause, (kind, assigned)) in effects.iter().enumerate() {
+                let value =
+                    assigned[index].clone().map(|value| self.value(assign::call(value, field), joined.schema()));
+                match value.transpose()? {
+                    value if *kind == INSERT && field.default_value.is_some() => {
+                        values.push((clause, assign::or_default(value.unwrap_or_else(|| own(&field.name)), field)?))
+                    }
+                    value => values.extend(value.map(|value| (clause, value))),
+                }
+            }
+            columns.push(by_clause(values, own(&field.name)).alias(&field.name));
         }
         columns.push(
             by_clause(effects.iter().map(|(kind, _)| lit(*kind)).enumerate().collect(), lit(ScalarValue::Int8(None)))
                 .alias(ACTION),
         );
         let identity = if schema.is_keyed() {
-            schema.primary_keys.clone()
+            unchangeable_columns(schema, intent)?
         } else {
             scan::row_address_fields().map(|field| field.name().clone()).into()
         };
@@ -90,7 +104,7 @@ impl Statement<'_> {
             // The later record of a key wins, and an inserted row may have the key of a deleted one.
             plan = plan.sort([ident(ACTION).sort(false, false)])?;
         }
-        Ok((plan.build()?, Operation::Modify { depends_on_absence: inserts }))
+        Ok((plan.build()?, Operation::Modify { depends_on_absence: inserts, intent }))
     }
 
     /// `(SELECT *, true AS marker FROM factor) AS alias`, whose marker is NULL where the join found no row.
@@ -122,7 +136,7 @@ impl Statement<'_> {
             MergeAction::Delete { .. } => check_can_delete(schema).map(|()| (DELETE, vec![None; schema.fields.len()])),
             MergeAction::Update(update) if update.update_predicate.is_none() && update.delete_predicate.is_none() => {
                 check_can_update(schema)?;
-                let takes_all = matches!(&update.assignments[..], [only] if matches!(&only.target, AssignmentTarget::ColumnName(name) if name.to_string() == EVERY_COLUMN));
+                let takes_all = sets_every_column(&update.assignments);
                 Ok((
                     UPDATE_AFTER,
                     if takes_all { from_source() } else { self.assigned(schema, alias, update.assignments)? },
@@ -161,6 +175,11 @@ impl Statement<'_> {
             }
         }
     }
+}
+
+/// Returns whether the assignments are `SET *`.
+fn sets_every_column(assignments: &[Assignment]) -> bool {
+    matches!(assignments, [Assignment { target: AssignmentTarget::ColumnName(name), .. }] if name.to_string() == EVERY_COLUMN)
 }
 
 fn source_name(source: &TableFactor) -> Ident {

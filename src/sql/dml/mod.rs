@@ -4,9 +4,12 @@
 //! conditions mean what they mean in a `SELECT`. DataFusion's own DML hooks would lose them.
 
 pub(crate) mod assign;
+pub(crate) mod checked;
 mod insert;
 mod merge;
 mod modify;
+
+use std::sync::Arc;
 
 use datafusion::common::ResolvedTableReference;
 use datafusion::error::Result;
@@ -17,12 +20,11 @@ use datafusion::sql::sqlparser::ast::{self, FromTable, ObjectName, Statement as 
 use futures::{StreamExt, TryStreamExt};
 
 use super::statement::{Answer, Statement};
-use crate::catalog::PaimonTable;
+use crate::catalog::{PaimonTable, WriteTarget};
 use crate::error::{Error, ErrorKind, bail};
-use crate::paimon::schema::TableSchema;
 use crate::tasks::on_heap;
 use crate::view::TableState;
-use crate::write::{Change, Delegate, Input, Operation, Retries, check_writable};
+use crate::write::{Change, Delegate, Input, Operation, Retries, check_writable, latest_of_same_table};
 
 /// A statement's input, and what to do with it.
 type Planned = (LogicalPlan, Operation);
@@ -55,7 +57,7 @@ impl Statement<'_> {
         };
         let mut attempts = Attempts::new(self, &table)?;
         loop {
-            let (statement, (state, _pin)) = attempts.start().await?;
+            let (statement, state) = attempts.start().await?;
             let planned = on_heap(|| plan(&statement, &state)).await?;
             if let Some(rows) = attempts.finish(&statement, state, planned).await? {
                 return self.count(rows);
@@ -63,8 +65,12 @@ impl Statement<'_> {
         }
     }
 
-    pub(super) fn register_assignments(&mut self, schema: &TableSchema) -> Result<()> {
-        schema.fields.iter().try_for_each(|field| self.state.register_udf(assign::function(field).into()).map(drop))
+    /// Makes this the state of a statement that writes the table.
+    pub(super) fn prepare_to_write(&mut self, target: &TableState) -> Result<()> {
+        self.state.config_mut().set_extension(Arc::new(WriteTarget(target.clone())));
+        self.state.add_analyzer_rule(Arc::new(checked::CheckedArithmetic));
+        let mut fields = target.schema.fields.iter();
+        fields.try_for_each(|field| self.state.register_udf(assign::function(field).into()).map(drop))
     }
 
     /// `None` for a table that is not Paimon's.
@@ -83,30 +89,50 @@ struct Attempts<'a> {
     first: &'a Statement<'a>,
     table: &'a PaimonTable,
     retries: Retries,
+    /// What the last attempt read.
+    previous: Option<TableState>,
 }
 
 impl<'a> Attempts<'a> {
     fn new(first: &'a Statement<'a>, table: &'a PaimonTable) -> Result<Self> {
-        Ok(Self { first, table, retries: Retries::new(&table.schema.options)? })
+        Ok(Self { first, table, retries: Retries::new(&table.schema.options)?, previous: None })
     }
 
-    /// While the pin is held, every scan of the table in the returned statement reads the returned state.
-    async fn start(&self) -> Result<(Statement<'a>, (TableState, crate::catalog::Pin))> {
+    /// Every scan of the table in the returned statement reads the returned state.
+    async fn start(&mut self) -> Result<(Statement<'a>, TableState)> {
         let mut statement =
             Statement { session: self.first.session, state: self.first.session.context().state(), tokens: Vec::new() };
-        let (state, pin) = self.table.pin(&statement.state).await?;
-        check_writable(&state.schema).map_err(|error| self.table.name_in(error))?;
-        statement.register_assignments(&state.schema)?;
-        Ok((statement, (state, pin)))
+        let state = async {
+            let state = match &self.previous {
+                Some(previous) => latest_of_same_table(previous).await?,
+                None => TableState::latest(&self.table.handle).await?,
+            };
+            check_writable(&state.schema).map(|()| state)
+        };
+        let state = state.await.map_err(|error| self.table.name_in(error))?;
+        statement.prepare_to_write(&state)?;
+        Ok((statement, state))
     }
 
     /// `None` asks for another attempt.
-    async fn finish(
-        &mut self,
-        statement: &Statement<'_>,
-        state: TableState,
-        (plan, operation): Planned,
-    ) -> Result<Option<u64>> {
+    async fn finish(&mut self, statement: &Statement<'_>, state: TableState, planned: Planned) -> Result<Option<u64>> {
+        let error = match on_heap(|| self.apply(statement, state.clone(), planned)).await {
+            Ok(rows) => return Ok(Some(rows)),
+            Err(error) => error,
+        };
+        let is_stale = match Error::find_in(&error).map(Error::kind) {
+            Some(ErrorKind::Conflict) => true,
+            // A file of this table or of a source has expired, unless it is missing again with nothing changed.
+            Some(ErrorKind::NotFound) => {
+                self.previous.as_ref().is_none_or(|previous| previous.snapshot != state.snapshot)
+            }
+            _ => false,
+        };
+        self.previous = Some(state);
+        if is_stale && self.retries.wait().await { Ok(None) } else { Err(error) }
+    }
+
+    async fn apply(&self, statement: &Statement<'_>, state: TableState, (plan, operation): Planned) -> Result<u64> {
         let (plan, task) = (statement.state.create_physical_plan(&plan).await?, statement.state.task_ctx());
         let delegate = statement.state.config().get_extension::<Box<dyn Delegate>>();
         let delegate = delegate.filter(|_| matches!(operation, Operation::Insert | Operation::Overwrite(_)));
@@ -117,12 +143,7 @@ impl<'a> Attempts<'a> {
                 Input::Rows(partitions.into_iter().map(|batches| batches.map_err(Error::from).boxed()).collect())
             }
         };
-        match (Change { state, operation, commit_id: self.table.commit_id.clone() })
-            .apply(input, &statement.write_context())
-            .await
-        {
-            Err(error) if error.kind() == ErrorKind::Conflict && self.retries.wait().await => Ok(None),
-            outcome => Ok(Some(outcome.map_err(|error| self.table.name_in(error))?)),
-        }
+        let change = Change { state, operation, commit_id: self.table.commit_id.clone() };
+        Ok(change.apply(input, &statement.write_context()).await.map_err(|error| self.table.name_in(error))?.rows)
     }
 }

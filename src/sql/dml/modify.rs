@@ -16,7 +16,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::{Planned, assign};
 use crate::catalog::ChangedTable;
 use crate::error::bail;
-use crate::merge::MergeRules;
+use crate::merge::{Intent, MergeRules};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::schema::row_kind::{DELETE, UPDATE_AFTER};
@@ -223,7 +223,10 @@ impl Statement<'_> {
             names.push(field.name().clone());
         }
         let plan = self.plan_selection(state, values, selection).await?;
-        Ok((named(plan, names.into_iter(), action)?, Operation::Modify { depends_on_absence: false }))
+        Ok((
+            named(plan, names.into_iter(), action)?,
+            Operation::Modify { depends_on_absence: false, intent: Intent::Replace },
+        ))
     }
 
     async fn plan_selection(&self, state: &TableState, values: Vec<Expr>, selection: Selection) -> Result<LogicalPlan> {

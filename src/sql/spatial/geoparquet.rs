@@ -1,4 +1,4 @@
-//! Finds the spatial columns of plain Parquet tables, by GeoParquet's `geo` key and by logical types.
+//! Finds the spatial columns of the plain Parquet tables in a plan.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,12 +13,8 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use futures::TryStreamExt;
-use parquet::arrow::parquet_to_arrow_schema;
-use parquet::file::metadata::FileMetaData;
-use serde_json::{Value, json};
 
-use crate::geo::System;
-use crate::paimon::types::DEFAULT_CRS;
+use crate::geo::{System, spatial_columns};
 
 type Columns = BTreeMap<String, System>;
 
@@ -69,7 +65,7 @@ async fn of_table(table: &ListingTable, state: &SessionState) -> Result<Columns>
             let cache = runtime.cache_manager.get_file_metadata_cache();
             let footer =
                 DFParquetMetadata::new(&*store, &file).with_file_metadata_cache(Some(cache)).fetch_metadata().await?;
-            for (name, system) in of_file(footer.file_metadata())? {
+            for (name, system) in spatial_columns(footer.file_metadata())? {
                 let common = columns.get(&name).unwrap_or(&system).common(&system);
                 let common =
                     common.map_err(|error| error.context(format_args!("column \"{name}\" of {}", file.location)))?;
@@ -79,33 +75,6 @@ async fn of_table(table: &ListingTable, state: &SessionState) -> Result<Columns>
                 return Ok(columns);
             }
         }
-    }
-    Ok(columns)
-}
-
-fn of_file(file: &FileMetaData) -> Result<Columns> {
-    let property = |key: &str| -> Option<Value> {
-        serde_json::from_str(file.key_value_metadata()?.iter().find(|pair| pair.key == key)?.value.as_ref()?).ok()
-    };
-    let mut columns = Columns::new();
-    for field in parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?.fields() {
-        let Some(mut system) = System::of(field) else { continue };
-        if let Some(projjson) = system.crs.as_ref().and_then(|crs| property(crs.strip_prefix("projjson:")?)) {
-            system.crs = System::from_json(&json!({"crs": projjson})).crs;
-        }
-        columns.insert(field.name().clone(), system);
-    }
-    let geo = property("geo").unwrap_or_default();
-    for (name, column) in
-        geo["columns"].as_object().into_iter().flatten().filter(|(_, column)| column["encoding"] == "WKB")
-    {
-        let mut system = System::from_json(column);
-        // A missing CRS is the default one, while a null says that it is unknown.
-        if column.get("crs").is_none() {
-            system.crs = Some(DEFAULT_CRS.to_owned());
-        }
-        // The logical type is the newer and more exact of the two.
-        columns.entry(name.clone()).or_insert(system);
     }
     Ok(columns)
 }

@@ -9,9 +9,10 @@ use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
 use super::by_bucket;
+use super::hazards::needs_oldest_records;
 use super::pick::Pick;
 use crate::error::{Result, bail, error};
-use crate::merge::{Merge, MergeRules, Retractions, Section, SortedFile};
+use crate::merge::{Merge, Retractions, Section, SortedFile};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
 use crate::tasks::read_ahead;
@@ -25,14 +26,14 @@ use crate::write::vectors::{NewVectors, write_vectors};
 const MOST_RUNS: usize = 12;
 
 /// Some files of one bucket, ready to be merged.
-struct Inputs {
-    merge: Merge,
+pub(super) struct Inputs {
+    pub merge: Merge,
     sorted: Vec<Arc<SortedFile>>,
     entries: HashMap<String, Arc<ManifestEntry>>,
 }
 
 impl Inputs {
-    async fn new(state: &TableState, factory: &FileFactory, files: Entries) -> Result<Self> {
+    pub(super) async fn new(state: &TableState, factory: &FileFactory, files: Entries) -> Result<Self> {
         let view = state.view_of_entries(files.clone()).await?;
         Ok(Self {
             merge: view
@@ -43,11 +44,11 @@ impl Inputs {
         })
     }
 
-    fn entry(&self, file: &SortedFile) -> &Arc<ManifestEntry> {
+    pub(super) fn entry(&self, file: &SortedFile) -> &Arc<ManifestEntry> {
         &self.entries[file.data.location.name()]
     }
 
-    fn sections(&self) -> Vec<Section> {
+    pub(super) fn sections(&self) -> Vec<Section> {
         Section::split(self.sorted.clone())
     }
 }
@@ -178,7 +179,7 @@ impl Compaction<'_> {
 
 /// Merges neighbouring files of level 0 into intermediate files until few are left.
 async fn reduce_level_zero(state: &TableState, factory: &Arc<FileFactory>, files: Entries) -> Result<Entries> {
-    if MergeRules::new(&state.schema)?.deletes_need_all_rows() && files.iter().any(|file| file.has_retractions()) {
+    if needs_oldest_records(state, &files).await? {
         return Ok(files);
     }
     let (mut level_zero, higher): (Entries, Entries) = files.into_iter().partition(|file| file.level == 0);
@@ -193,7 +194,7 @@ async fn reduce_level_zero(state: &TableState, factory: &Arc<FileFactory>, files
         level_zero.sort_by_key(|file| file.max_sequence_number);
         let mut merged = Entries::new();
         for group in level_zero.chunks(MOST_RUNS) {
-            merged.extend(copy(state, factory, group.to_vec(), Purpose::Intermediate, 0).await?);
+            merged.extend(merge_into_level_zero(state, factory, group.to_vec()).await?);
         }
         discard(intermediates.iter().map(|file| factory.location(file)).collect::<Result<_>>()?).await;
         (level_zero, intermediates) = (merged.clone(), merged);
@@ -201,26 +202,40 @@ async fn reduce_level_zero(state: &TableState, factory: &Arc<FileFactory>, files
     Ok([level_zero, higher].concat())
 }
 
-/// Merges files of one bucket into level 0, raising their sequence numbers by `shift`.
-async fn copy(
+/// Merges files of one bucket into one, without the records that are older than them.
+pub(super) async fn merge_into_level_zero(
     state: &TableState,
     factory: &Arc<FileFactory>,
     files: Entries,
-    purpose: Purpose,
-    shift: i64,
 ) -> Result<Entries> {
     let Some(first) = files.first() else { return Ok(files) };
-    let mut writer = factory.writer(&BucketId::of(first), first.total_buckets, purpose, 0);
+    let mut writer = factory.writer(&BucketId::of(first), first.total_buckets, Purpose::Intermediate, 0);
     let inputs = Inputs::new(state, factory, files).await?;
     let schema = inputs.merge.rules.input_schema(|_| true);
     for section in inputs.sections() {
-        let mut batches = read_ahead(inputs.merge.combine(
-            &section,
-            inputs.merge.stored_rows(&section).await?,
-            &schema,
-            Retractions::Keep,
-        )?);
+        let rows = inputs.merge.stored_rows(&section).await?;
+        let mut batches = read_ahead(inputs.merge.combine(&section, rows, &schema, Retractions::Keep)?);
         while let Some(batch) = batches.try_next().await? {
+            writer.write(&batch).await?;
+        }
+    }
+    writer.finish().await
+}
+
+/// Copies an uncommitted file record by record, raising the sequence numbers by `shift`.
+async fn shifted(
+    state: &TableState,
+    factory: &Arc<FileFactory>,
+    file: Arc<ManifestEntry>,
+    shift: i64,
+) -> Result<Entries> {
+    let mut writer = factory.writer(&BucketId::of(&file), file.total_buckets, Purpose::Intermediate, 0);
+    writer.set_level(file.level);
+    let Inputs { merge, sorted, .. } = Inputs::new(state, factory, vec![file]).await?;
+    for file in sorted {
+        let records = merge.context.read(&file.data, merge.rules.input_schema(|_| true), file.data.all_rows()).await?;
+        let mut records = read_ahead(records);
+        while let Some(batch) = records.try_next().await? {
             let (schema, mut columns, _) = batch.into_parts();
             let numbers = columns.len() - 2;
             columns[numbers] =
@@ -249,7 +264,7 @@ pub(crate) async fn renumber(
         let shift = taken - lowest + 1 + rand::random_range(1 << 20..1 << 24);
         for file in files {
             let old = factory.location(&file)?;
-            renumbered.extend(copy(state, factory, vec![file], Purpose::Intermediate, shift).await?);
+            renumbered.extend(shifted(state, factory, file, shift).await?);
             discard(vec![old]).await;
         }
     }

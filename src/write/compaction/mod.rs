@@ -1,9 +1,11 @@
 //! Rewrites a bucket's files into fewer, without changing its rows.
 
 mod append;
+mod hazards;
 mod keyed;
 mod ordered;
 mod pick;
+mod reconcile;
 mod schedule;
 
 use std::collections::{BTreeMap, HashSet};
@@ -12,14 +14,17 @@ use std::sync::Arc;
 pub(super) use append::copy_rows;
 pub(super) use keyed::renumber;
 pub(crate) use ordered::Order;
+pub(super) use reconcile::reconcile;
 
 use self::pick::{Pick, Strategy};
 use super::Retries;
 use super::commit::{Commit, CommitId, FileChanges, Replaced};
+use super::conflicts::latest_of_same_table;
 use super::context::{WriteContext, discard};
 use super::data_files::FileFactory;
 use super::{check_writable, upkeep};
 use crate::error::{ErrorKind, Result};
+use crate::merge::Intent;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest_io::Entries;
 use crate::paimon::snapshot::CommitKind;
@@ -87,11 +92,11 @@ pub(super) async fn run(
         match outcome {
             // A file is missing when another compaction has replaced it and it has expired.
             Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {
-                let newer = TableState::latest(table).await?;
+                let newer = latest_of_same_table(&state).await?;
                 if (newer.snapshot == state.snapshot && newer.schema == state.schema) || !retries.wait().await {
                     return Err(error);
                 }
-                state = TableState::latest(table).await?;
+                state = latest_of_same_table(&state).await?;
             }
             outcome => return outcome,
         }
@@ -139,6 +144,9 @@ pub(super) async fn settle(
     replaced: &Replaced,
 ) -> Result<Entries> {
     let options = &state.schema.options;
+    let (replacing, others): (Entries, Entries) = files.into_iter().partition(|file| replaced.covers(&file.partition));
+    let files =
+        [reconcile(&state.with_snapshot(None), factory, replacing, Intent::Merge).await?.added, others].concat();
     if !state.schema.is_keyed() || !(options.levels_are_merged()? || options.flag("overwrite-upgrade", true)?) {
         return Ok(files);
     }

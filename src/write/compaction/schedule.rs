@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::pick::{Pick, Strategy};
+use super::hazards::needs_oldest_records;
+use super::pick::Strategy;
 use super::{Job, Trigger, append, by_bucket};
 use crate::error::Result;
-use crate::merge::MergeRules;
 use crate::paimon::snapshot::CommitKind;
 use crate::storage::if_found;
 use crate::view::TableState;
@@ -28,9 +28,6 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
     let empties_level_zero = options.levels_are_merged()?
         || options.flag("compaction.force-up-level-0", false)?
         || options.flag("force-lookup", false)?;
-    // Where levels are merged, a compaction looks the older rows up.
-    let deletes_need_all_rows =
-        schema.is_keyed() && !options.levels_are_merged()? && MergeRules::new(schema)?.deletes_need_all_rows();
     let index = state.table.index_entries(state.snapshot.as_deref()).await?;
     let deleted_rows: HashMap<_, _> = index
         .iter()
@@ -73,12 +70,15 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
         let pick = pick.or_else(|| {
             strategy.level_zero(&files).filter(|_| must_empty_level_zero || (is_chosen && empties_level_zero))
         });
-        let strands_a_delete = |pick: &Pick| {
-            deletes_need_all_rows
-                && files.iter().any(|file| file.has_retractions() && pick.files.contains(&file.file_name))
-        };
-        let pick = pick.map(|pick| if strands_a_delete(&pick) { strategy.everything(&files) } else { pick });
-        jobs.extend(pick.map(|pick| Job::Keyed(files, pick)));
+        let Some(mut pick) = pick else { continue };
+        // Where levels are merged, a compaction looks the older rows up.
+        if !pick.is_everything && !options.levels_are_merged()? {
+            let picked = files.iter().filter(|file| pick.files.contains(&file.file_name)).cloned().collect();
+            if needs_oldest_records(state, &picked).await? {
+                pick = strategy.everything(&files);
+            }
+        }
+        jobs.push(Job::Keyed(files, pick));
     }
     Ok(jobs)
 }

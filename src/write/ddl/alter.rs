@@ -3,44 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::number;
 use super::validate::validate;
-use super::{FIRST_FIELD_ID, number};
-use crate::error::{Result, Suggestion, bail, error};
+use crate::error::{ErrorKind, Result, Suggestion, bail, error};
+use crate::paimon::options::{columns_in, with_columns_renamed};
 use crate::paimon::schema::TableSchema;
+use crate::paimon::support::check_readable;
 use crate::paimon::table::Table;
 use crate::paimon::types::{Field, Kind, Type};
 use crate::publish::hide_storage_from_java;
 use crate::view::TableState;
 use crate::write::Retries;
+use crate::write::schema_change::{check_fixed_options, check_schema_change};
 use crate::write::{WriteContext, check_writable, upkeep};
-
-/// Options that Java never lets change once a table has data. The last two decide where files lie.
-const IMMUTABLE: [&str; 24] = [
-    "type",
-    "bucket-key",
-    "bucket-function.type",
-    "data-file.path-directory",
-    "merge-engine",
-    "sequence.snapshot-ordering",
-    "aggregation.remove-record-on-delete",
-    "partial-update.remove-record-on-delete",
-    "partial-update.remove-record-on-sequence-group",
-    "rowkind.field",
-    "primary-key.nullable",
-    "dynamic-bucket.initial-buckets",
-    "force-lookup",
-    "row-tracking.enabled",
-    "data-evolution.enabled",
-    "index-file-in-data-file-dir",
-    "blob-field",
-    "blob-descriptor-field",
-    "blob-view-field",
-    "pk-clustering-override",
-    "deletion-vectors.enabled",
-    "path",
-    "partition.legacy-name",
-    "partition.default-name",
-];
 
 #[derive(Debug, Clone)]
 pub(crate) enum Position {
@@ -73,17 +48,67 @@ pub(crate) enum Alteration {
 
 pub(crate) async fn alter_table(table: &Table, alterations: &[Alteration], context: &WriteContext) -> Result<()> {
     let mut retries = Retries::new(&Default::default())?;
+    let mut state = TableState::latest(table).await?;
+    let first_schema = Arc::clone(&state.schema);
     loop {
-        let Some(schema) = check_alterations(&TableState::latest(table).await?, alterations, context).await? else {
-            return upkeep::publish(table, context).await;
-        };
-        let created = table.schema_file(schema.id)?.create(schema.to_json()?).await;
-        if created.map_err(|error| error.unless_sure("the table may or may not be altered: look at its $schemas"))? {
-            return upkeep::publish(table, context).await;
+        match check_alterations(&state, alterations, context).await {
+            Ok(None) => return upkeep::publish(table, context).await,
+            Ok(Some(schema)) if create_schema(table, &schema).await? => {
+                confirm(&state, &schema, context).await?;
+                return upkeep::publish(table, context).await;
+            }
+            Ok(Some(_)) => {}
+            // The check read a snapshot that has expired since.
+            Err(error) if error.kind() == ErrorKind::NotFound && table.latest_snapshot().await? != state.snapshot => {}
+            Err(error) => return Err(error),
+        }
+        state = TableState::latest(table).await?;
+        if !state.schemas.contains(&first_schema).await? {
+            bail!(Conflict, "the table was dropped and created again while this statement ran; nothing was altered");
         }
         if !retries.wait().await {
             bail!(Conflict, "other statements kept altering the table; run this one again");
         }
+    }
+}
+
+/// Returns `false` if another statement has taken the schema's id.
+async fn create_schema(table: &Table, schema: &TableSchema) -> Result<bool> {
+    let created = table.schema_file(schema.id)?.create(schema.to_json()?).await;
+    created.map_err(|error| error.unless_sure("the table may or may not be altered: look at its $schemas"))
+}
+
+/// Takes the new schema back if it has landed on another table, or does not suit rows that came meanwhile.
+/// A writer looks at the schemas after its commit in the same way, so one of the two sees the other.
+async fn confirm(checked: &TableState, schema: &Arc<TableSchema>, context: &WriteContext) -> Result<()> {
+    let table = &checked.table;
+    let unsure = |cause| error!(InDoubt, "{cause}; the table is altered, unless it was dropped: look at its $schemas");
+    let schemas = table.find_schemas().await.map_err(unsure)?;
+    let is_same_table = match &schemas {
+        Some(schemas) => schemas.contains(&checked.schema).await.map_err(unsure)?,
+        None => false,
+    };
+    if !is_same_table {
+        let file = table.schema_file(schema.id)?;
+        if file.read_if_exists().await?.is_some_and(|found| schema.to_json().is_ok_and(|own| found == own)) {
+            file.delete().await?;
+        }
+        bail!(Conflict, "the table was dropped or renamed while this statement ran");
+    }
+    let snapshot = table.latest_snapshot().await.map_err(unsure)?;
+    // A commit under the new schema has been checked against it.
+    if snapshot == checked.snapshot || snapshot.as_ref().is_some_and(|newest| newest.schema_id >= schema.id) {
+        return Ok(());
+    }
+    match check_schema_change(&checked.with_snapshot(snapshot), schema, context).await {
+        Err(refusal) if refusal.kind() == ErrorKind::Invalid => {
+            let (id, highest_field_id, time_millis) = (schema.id + 1, schema.highest_field_id, schema.time_millis);
+            let former = TableSchema { id, highest_field_id, time_millis, ..(*checked.schema).clone() };
+            let is_undone = create_schema(table, &former).await?;
+            Err(if is_undone { refusal } else { unsure(refusal) })
+        }
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(unsure(error)),
+        _ => Ok(()),
     }
 }
 
@@ -104,7 +129,7 @@ pub(crate) async fn check_alterations(
     if schema == *state.schema {
         return Ok(None);
     }
-    check_option_changes(&state.schema, &schema, state.snapshot.is_some())?;
+    check_fixed_options(&state.schema, &schema, state.snapshot.is_some())?;
     let set: Vec<_> = schema.options.0.keys().filter(|key| state.schema.options.get(key).is_none()).cloned().collect();
     let (version, time_millis) = (TableSchema::VERSION, chrono::Utc::now().timestamp_millis());
     let schema = Arc::new(TableSchema { id: schema.id + 1, version, time_millis, ..schema });
@@ -113,30 +138,12 @@ pub(crate) async fn check_alterations(
     if check_writable(&state.schema).is_ok() {
         check_writable(&schema)?;
     }
+    if check_readable(&state.schema).is_ok() {
+        check_readable(&schema)?;
+        check_schema_change(state, &schema, context).await?;
+    }
     crate::publish::check_transition(state, &history).await?;
     Ok(Some(schema))
-}
-
-fn check_option_changes(before: &TableSchema, after: &TableSchema, has_data: bool) -> Result<()> {
-    let (old, new) = (&before.options, &after.options);
-    let changes = |key: &&str| match *key {
-        "deletion-vectors.enabled" => old.deletion_vectors().ok() != new.deletion_vectors().ok(),
-        "merge-engine" => old.merge_engine().ok() != new.merge_engine().ok(),
-        key => old.get(key) != new.get(key),
-    };
-    let fixed = ["primary-key", "partition", FIRST_FIELD_ID]
-        .into_iter()
-        .chain(IMMUTABLE.into_iter().filter(|_| has_data))
-        .find(changes);
-    let fixed = fixed
-        .or((has_data && old.bucket()? != new.bucket()? && old.bucket()?.min(new.bucket()?) < 0).then_some("bucket"));
-    let fixed = fixed.or((has_data && old.ignore_delete()? && !new.ignore_delete()?).then_some("ignore-delete"));
-    fixed.map_or(Ok(()), |key| {
-        Err(error!(
-            Invalid,
-            "option '{key}' cannot be changed on this table; create a new one with CREATE TABLE ... AS SELECT"
-        ))
-    })
 }
 
 fn apply(schema: &mut TableSchema, alteration: &Alteration) -> Result<()> {
@@ -206,15 +213,6 @@ fn is_option_of(key: &str, column: &str) -> bool {
     key.strip_prefix("fields.").and_then(|rest| rest.strip_prefix(column)).is_some_and(|rest| rest.starts_with('.'))
 }
 
-/// The columns that an option lists, in its key and in its value.
-fn columns_in<'a>(key: &'a str, value: &'a str) -> Vec<&'a str> {
-    let group = key.strip_prefix("fields.").and_then(|rest| rest.strip_suffix(".sequence-group"));
-    let lists_columns = group.is_some()
-        || ["bucket-key", "sequence.field", "rowkind.field", "partial-update.remove-record-on-sequence-group"]
-            .contains(&key);
-    group.into_iter().chain(lists_columns.then_some(value)).flat_map(|names| names.split(',')).map(str::trim).collect()
-}
-
 fn check_unused(schema: &TableSchema, column: &[String], verb: &str) -> Result<()> {
     if is_top_level(column, &schema.primary_keys) || is_top_level(column, &schema.partition_keys) {
         bail!(Invalid, "column \"{}\" is a primary or partition key, and cannot be {verb}", column[0]);
@@ -247,18 +245,8 @@ fn rename(schema: &mut TableSchema, column: &[String], name: &str) -> Result<()>
     check_not_named(schema, column, "renamed", sources_in)?;
     name.clone_into(&mut field_at(&mut schema.fields, column)?.name);
     let [old] = column else { return Ok(()) };
-    let renamed = |names: &str| {
-        names.split(',').map(|known| if known.trim() == old { name } else { known }).collect::<Vec<_>>().join(",")
-    };
     schema.primary_keys.iter_mut().filter(|key| *key == old).for_each(|key| name.clone_into(key));
-    let follow = |(key, value): (String, String)| {
-        let value = if columns_in(&key, &value).contains(&old.as_str()) { renamed(&value) } else { value };
-        match key.strip_prefix("fields.").and_then(|rest| rest.rsplit_once('.')) {
-            Some((columns, property)) => (format!("fields.{}.{property}", renamed(columns)), value),
-            None => (key, value),
-        }
-    };
-    schema.options.0 = std::mem::take(&mut schema.options.0).into_iter().map(follow).collect();
+    schema.options = with_columns_renamed(&schema.options, &[(old, name)]);
     Ok(())
 }
 

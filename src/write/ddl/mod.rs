@@ -10,6 +10,8 @@ pub(crate) use alter::{Alteration, Position, alter_table, altered, check_alterat
 pub(crate) use validate::{check_fields, check_option_values};
 
 use self::validate::validate;
+use super::maintenance::{check_not_being_dropped, remove_folder, wait_for_deletions};
+use super::schema_change::FIRST_FIELD_ID;
 use super::{WriteContext, upkeep};
 use crate::error::{Result, bail};
 use crate::paimon::options::Options;
@@ -17,9 +19,6 @@ use crate::paimon::schema::TableSchema;
 use crate::paimon::table::Table;
 use crate::paimon::types::{Field, Kind};
 use crate::publish::{self, Base, Withdrawal, hide_storage_from_java};
-
-/// Numbers a new table's fields from 1, for readers that reject Paimon's id 0.
-const FIRST_FIELD_ID: &str = "first-field-id";
 
 /// A table as a statement describes it. Its fields have no ids yet.
 #[derive(Debug, Clone, Default)]
@@ -49,6 +48,12 @@ impl Definition {
             declared.extend(names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(spelled));
         }
         let options = Options(self.options);
+        if let Some(connector) = options.get("connector").filter(|name| !name.trim().eq_ignore_ascii_case("paimon")) {
+            bail!(
+                Invalid,
+                "'connector' = '{connector}' asks for a table that is not Paimon's; to read files where they are, use CREATE EXTERNAL TABLE ... STORED AS ... LOCATION ..."
+            );
+        }
         let mut highest_field_id = options.choice(FIRST_FIELD_ID, &[("0", -1), ("1", 0)])?;
         let keys_may_be_null = options.flag("primary-key.nullable", false)?;
         for field in &mut self.fields {
@@ -129,6 +134,7 @@ pub(crate) async fn create_table(table: &Table, definition: Definition, context:
     if table.exists().await? {
         return Ok(false);
     }
+    check_not_being_dropped(table).await?;
     if table.snapshots().await?.ids().len() > 0 && !table.exists().await? {
         bail!(
             AlreadyExists,
@@ -139,16 +145,23 @@ pub(crate) async fn create_table(table: &Table, definition: Definition, context:
     table.schema_file(0)?.create(schema.to_json()?).await
 }
 
+/// Also finishes a drop that was interrupted.
 pub(crate) async fn drop_table(table: &Table) -> Result<()> {
+    wait_for_deletions_on_all_branches(table).await?;
     let withdrawal = Withdrawal::prepare(table).await?;
     withdrawal.leave_catalogs().await;
     withdrawal.delete_metadata().await?;
-    // The table is gone once its schemas are, and a rename takes them all at once where there is one.
-    let schemas = table.root.child("schema")?;
-    if schemas.rename_folder(&table.root.child(".dropped")?).await.is_err() {
-        schemas.delete_folder().await?;
+    remove_folder(table).await?;
+    // A writer may have published again before the table went.
+    publish::withdraw_if_dropped(table).await
+}
+
+/// A delete request that is under way must not meet a later table of the same name.
+async fn wait_for_deletions_on_all_branches(table: &Table) -> Result<()> {
+    for name in table.branches().await? {
+        wait_for_deletions(&table.on_branch(&name)?, |_| true).await?;
     }
-    table.root.delete_folder().await
+    wait_for_deletions(table, |_| true).await
 }
 
 /// Published metadata holds absolute paths, so it is written again for the new place.
@@ -161,6 +174,7 @@ pub(crate) async fn rename_table(table: &Table, target: &Table, context: &WriteC
     if let Some(database) = target.root.parent() {
         database.create_folder().await?;
     }
+    wait_for_deletions_on_all_branches(table).await?;
     let withdrawal = Withdrawal::prepare(table).await?;
     withdrawal.leave_catalogs().await;
     if let Err(error) = table.root.rename_folder(&target.root).await {

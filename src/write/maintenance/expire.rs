@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::reach::{Keepers, Reach};
+use super::liveness::{FileSet, Purpose};
 use crate::error::{Result, bail};
+use crate::paimon::notice::{Deletion, Notice};
 use crate::paimon::options::Options;
+use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{EARLIEST_HINT, Table};
 use crate::publish::catch_up;
 use crate::storage::if_found;
@@ -71,13 +73,35 @@ pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, contex
     catch_up(table, context.pool()).await.map_err(|error| {
         error.context("no snapshot was expired, because the table's Iceberg metadata could not be updated first")
     })?;
-    let files = Reach::of_doomed(table, &listed, &doomed, Vec::new()).await?;
-    for id in &doomed {
-        table.snapshot_file(*id)?.delete().await?;
+    // Another expiry has gone further.
+    let Some(oldest_kept) = if_found(listed.get(ids[doomed.len()]).await)? else { return Ok(0) };
+    let files = FileSet::of_doomed(table, &listed, &doomed, Vec::new()).await?;
+    let notice = Notice::post(&table.branch_root, Deletion::ExpiryThrough(*last)).await?;
+    let deleted = delete_snapshots(table, &doomed, &oldest_kept, &notice).await;
+    notice.withdraw().await;
+    let deleted = deleted?;
+    if deleted > 0 {
+        files.delete_unused(Purpose::Expire(table), context).await?;
     }
-    table.write_hint(EARLIEST_HINT, last + 1).await?;
-    files.delete_unused(Keepers::Ends, context).await?;
-    Ok(doomed.len())
+    Ok(deleted)
+}
+
+/// Returns how many it deleted: none if the table has been rolled back or replaced, or is being rolled back.
+async fn delete_snapshots(table: &Table, doomed: &[i64], oldest_kept: &Snapshot, notice: &Notice) -> Result<usize> {
+    let is_in_the_way = |other: &Notice| {
+        other.is_in_force() && matches!(other.deletion, Deletion::RollbackTo(target) if target < oldest_kept.id)
+    };
+    if table.snapshots().await?.notices.iter().any(is_in_the_way) || !table.has_snapshot(oldest_kept).await? {
+        return Ok(0);
+    }
+    // The hint goes first, because it is what tells an expired snapshot from one that was rolled back.
+    table.write_hint(EARLIEST_HINT, oldest_kept.id).await?;
+    let mut deleted = 0;
+    while deleted < doomed.len() && notice.covers_another_request() {
+        table.snapshot_file(doomed[deleted])?.delete().await?;
+        deleted += 1;
+    }
+    Ok(deleted)
 }
 
 /// The oldest snapshot that a streaming consumer has yet to read.

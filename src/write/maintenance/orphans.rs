@@ -1,9 +1,9 @@
 //! Finds files that no snapshot, tag or branch refers to, as a killed writer leaves them.
 
-use super::reach::{Keepers, Reach, is_in_a_data_folder};
+use super::liveness::{FileSet, Purpose, is_in_a_data_folder};
 use crate::error::{Result, bail};
+use crate::paimon::notice::Notice;
 use crate::paimon::table::Table;
-use crate::publish::catch_up;
 use crate::storage::{Location, delete_all};
 use crate::write::WriteContext;
 
@@ -26,19 +26,19 @@ pub(crate) async fn remove_orphan_files(
     let old =
         root.list_recursively().await?.into_iter().filter(|file| file.last_modified.timestamp_millis() < older_than);
     let old: Vec<_> = old.map(|file| (root.with_path(file.location), file.size)).collect();
-    let in_use = Reach::in_use(table, Keepers::All).await?;
+    let in_use = FileSet::live(table, if is_dry_run { Purpose::DryRun } else { Purpose::Delete }, context).await?;
+    let void = table.snapshots().await?.void;
     let is_orphan = |file: &Location| {
-        let is_abandoned = file.name().starts_with('.') && file.name().ends_with(".tmp");
+        let is_abandoned = (file.name().starts_with('.') && file.name().ends_with(".tmp"))
+            || Notice::parse(file).is_some_and(|notice| !notice.is_in_force())
+            || void.iter().any(|snapshot| snapshot.file == *file);
         // Hadoop keeps a checksum file beside each local file.
         let name = file.name().strip_prefix('.').and_then(|name| name.strip_suffix(".crc")).unwrap_or(file.name());
         is_abandoned || (is_in_a_data_folder(root, file) && !in_use.has(name))
     };
     let mut orphans: Vec<_> = old.into_iter().filter(|(file, _)| is_orphan(file)).collect();
     orphans.sort_by(|(left, _), (right, _)| left.path().cmp(right.path()));
-    if !is_dry_run && !orphans.is_empty() {
-        catch_up(table, context.pool()).await.map_err(|error| {
-            error.context("no file was removed, because the table's Iceberg metadata could not be updated first")
-        })?;
+    if !is_dry_run {
         delete_all(&orphans.iter().map(|(file, _)| file.clone()).collect::<Vec<_>>()).await?;
     }
     Ok(orphans)

@@ -1,16 +1,15 @@
-//! Tags, branches and rollback.
+//! Tags and branches.
 
 use std::time::Duration;
 
 use chrono::{Datelike, Timelike, Utc};
 use serde_json::json;
 
-use super::reach::{Keepers, Reach};
-use crate::error::{ErrorKind, Result, bail, error};
-use crate::paimon::snapshot::Snapshot;
-use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, MAIN_BRANCH, Table};
-use crate::publish::catch_up;
-use crate::view::{TableState, Version};
+use super::liveness::{FileSet, Purpose};
+use super::removal::{check_not_being_dropped, remove_folder, wait_for_deletions};
+use crate::error::{Result, bail, error};
+use crate::paimon::table::{MAIN_BRANCH, Table};
+use crate::storage::{delete_all, if_found};
 use crate::write::{WriteContext, upkeep};
 
 fn check_name(what: &str, name: &str) -> Result<()> {
@@ -21,13 +20,6 @@ fn check_name(what: &str, name: &str) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// The snapshot that a tag holds, without the tag's own keys.
-fn untagged(tag: &Snapshot) -> Snapshot {
-    let mut snapshot = tag.clone();
-    snapshot.other.retain(|key, _| !key.starts_with("tag"));
-    snapshot
 }
 
 /// Tags the given snapshot, or else the newest. Returns its id.
@@ -58,17 +50,17 @@ pub(crate) async fn create_tag(
         bail!(AlreadyExists, "tag '{name}' exists already; delete it first with CALL sys.delete_tag");
     }
     // An expiry looks for tags after it has removed the snapshot's file. If the file is still there, it will see this one.
-    if table.snapshot_file(id)?.head().await?.is_none() {
+    if !table.has_snapshot(&tag).await? {
         file.delete().await?;
-        bail!(Conflict, "snapshot {id} expired while it was being tagged; tag a newer one");
+        bail!(Conflict, "snapshot {id} expired or was rolled back while it was being tagged; tag a newer one");
     }
     upkeep::publish(table, context).await.map(|()| id)
 }
 
 pub(crate) async fn delete_tag(table: &Table, name: &str, context: &WriteContext) -> Result<()> {
-    let files = Reach::of(table, &[table.tag(name).await?]).await?;
+    let files = FileSet::of(table, &[table.tag(name).await?]).await?;
     table.tag_file(name)?.delete().await?;
-    files.delete_unused(Keepers::All, context).await
+    files.delete_unused(Purpose::Delete, context).await
 }
 
 /// Without a tag, the branch starts empty.
@@ -78,21 +70,37 @@ pub(crate) async fn create_branch(table: &Table, name: &str, tag_name: Option<&s
         bail!(Invalid, "'{name}' cannot name a branch: a name has no $ and is not a number");
     }
     let (branch, schemas) = (table.on_branch(name)?, table.schemas().await?);
+    check_not_being_dropped(&branch).await?;
     if branch.exists().await? || branch.snapshots().await?.ids().len() > 0 {
         bail!(AlreadyExists, "branch '{name}' exists already; delete it first with CALL sys.delete_branch");
     }
     let mut last_schema = schemas.latest.id;
+    let mut written = Vec::new();
+    let mut is_source_intact = true;
     if let Some(tag_name) = tag_name {
         let tag = table.tag(tag_name).await?;
         last_schema = tag.schema_id;
-        branch.tag_file(tag_name)?.write(tag.to_json()?).await?;
-        branch.snapshot_file(tag.id)?.write(untagged(&tag).to_json()?).await?;
+        written.extend([branch.tag_file(tag_name)?, branch.snapshot_file(tag.id)?]);
+        written[0].write(tag.to_json()?).await?;
+        written[1].write(tag.untagged().to_json()?).await?;
+        // Whoever deletes the tag looks at the branches afterwards. If it is still there, they will see this one.
+        is_source_intact = table.find_tag(tag_name).await?.is_some_and(|found| found.identity() == tag.identity());
     }
-    // A branch exists once it has a schema, so those come last, the newest first.
-    for schema in schemas.all().await?.iter().rev().filter(|schema| schema.id <= last_schema) {
-        branch.schema_file(schema.id)?.write(table.schema_file(schema.id)?.read().await?).await?;
+    let mut copy_schemas = async || {
+        // A branch exists once it has a schema, so those come last, the newest first.
+        for schema in schemas.all().await?.iter().rev().filter(|schema| schema.id <= last_schema) {
+            let file = branch.schema_file(schema.id)?;
+            written.push(file.clone());
+            file.write(table.schema_file(schema.id)?.read().await?).await?;
+        }
+        table.schemas().await?.contains(&schemas.latest).await
+    };
+    if is_source_intact && if_found(copy_schemas().await)? == Some(true) {
+        return Ok(());
     }
-    Ok(())
+    delete_all(&written).await?;
+    branch.branch_root.delete_folder_if_empty().await?;
+    bail!(Conflict, "the tag or the table was deleted while the branch was being created; nothing was created")
 }
 
 pub(crate) async fn delete_branch(table: &Table, name: &str, context: &WriteContext) -> Result<()> {
@@ -101,50 +109,9 @@ pub(crate) async fn delete_branch(table: &Table, name: &str, context: &WriteCont
     if !main.branches().await?.iter().any(|known| known == name) {
         bail!(NotFound, "it has no branch '{name}'; its $branches table lists them");
     }
-    let mut files = Reach::of(&main, &[]).await?;
-    files.add_branch(&branch, Keepers::All).await?;
-    branch.branch_root.child("schema")?.delete_folder().await?;
-    branch.branch_root.delete_folder().await?;
-    files.delete_unused(Keepers::All, context).await
-}
-
-/// Drops every snapshot and tag after the version. Returns the newest snapshot's id before and after.
-pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &WriteContext) -> Result<(i64, i64)> {
-    let target =
-        TableState::at(table, version).await?.snapshot.ok_or_else(|| error!(NotFound, "it has no snapshot"))?;
-    match catch_up(table, context.pool()).await {
-        // A rollback is the way out of a damaged snapshot.
-        Err(error) if !error.is_unreadable() => {
-            return Err(error
-                .context("nothing was rolled back, because the table's Iceberg metadata could not be updated first"));
-        }
-        _ => {}
-    }
-    let (listed, mut tags) = (table.snapshots().await?, table.tags().await?);
-    let doomed: Vec<_> = listed.ids().filter(|id| *id > target.id).collect();
-    let newest = doomed.last().copied().unwrap_or(target.id);
-    tags.retain(|_, tag| tag.id > target.id);
-    let files = Reach::of_doomed(table, &listed, &doomed, tags.values().cloned().collect()).await?;
-
-    // Only a tag may still hold the target.
-    let file = table.snapshot_file(target.id)?;
-    if file.head().await?.is_none() && file.create(untagged(&target).to_json()?).await? {
-        table.write_hint(EARLIEST_HINT, target.id).await?;
-    }
-    for name in tags.keys() {
-        table.tag_file(name)?.delete().await?;
-    }
-    // The newest snapshot goes last, so readers see no version in between. Java lists where it has no hint.
-    let roll_back = async {
-        table.hint_file(LATEST_HINT)?.delete().await?;
-        for id in &doomed {
-            table.snapshot_file(*id)?.delete().await?;
-        }
-        table.write_hint(LATEST_HINT, target.id).await?;
-        files.delete_unused(Keepers::All, context).await
-    };
-    roll_back.await.map(|()| (newest, target.id)).map_err(|cause| match cause.kind() {
-        ErrorKind::Committed => cause,
-        _ => error!(InDoubt, "{cause}; the rollback may not be complete: run it again before any write"),
-    })
+    let mut files = FileSet::of(&main, &[]).await?;
+    files.add_doomed_branch(&branch).await?;
+    wait_for_deletions(&branch, |_| true).await?;
+    remove_folder(&branch).await?;
+    files.delete_unused(Purpose::Delete, context).await
 }

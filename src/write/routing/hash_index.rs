@@ -48,7 +48,7 @@ impl HashIndex {
         for entry in &stored {
             let file = factory.paths.index_file(entry)?;
             let bucket = u16::try_from(entry.bucket).map_err(|_| file.damaged("its bucket is out of range"))?;
-            let bytes = file.read_sized(Some(entry.file_size)).await?;
+            let bytes = entry.read_checked(&file).await?;
             for hash in bytes.as_chunks().0.iter().map(|hash| u32::from_be_bytes(*hash)) {
                 if let Err(place) = index.find(hash) {
                     index.insert(place, hash, bucket);

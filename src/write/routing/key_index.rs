@@ -12,11 +12,11 @@ use futures::TryStreamExt;
 use super::{BucketFiller, Partitions, Projection};
 use crate::cache::Fingerprint;
 use crate::error::{Result, error};
-use crate::merge::{Retractions, Section};
+use crate::merge::{Intent, MergeRules, Retractions, Section};
 use crate::paimon::datum::Datum;
 use crate::paimon::options::MergeEngine;
 use crate::paimon::paths::Paths;
-use crate::paimon::schema::row_kind::{DELETE, is_retraction};
+use crate::paimon::schema::row_kind::{DELETE, UPDATE_AFTER, is_retraction};
 use crate::view::{Levels, TableState};
 use crate::write::WriteContext;
 
@@ -26,9 +26,11 @@ type Place = (usize, i32);
 pub(super) struct KeyIndex {
     key: Projection,
     places: HashMap<Fingerprint, Place>,
+    /// The buckets of keys that are in a further partition too, as Java leaves them in a table with fixed buckets.
+    twins: HashMap<(Fingerprint, usize), i32>,
     empty_filler: BucketFiller,
     fillers: HashMap<usize, BucketFiller>,
-    engine: MergeEngine,
+    rules: Arc<MergeRules>,
     paths: Paths,
     memory: MemoryReservation,
 }
@@ -42,14 +44,13 @@ impl KeyIndex {
         context: &WriteContext,
     ) -> Result<Self> {
         let schema = &state.schema;
-        let (key, engine) =
-            (Projection::new(schema.fields_named(&schema.primary_keys)?)?, schema.options.merge_engine()?);
         let mut index = Self {
-            key,
+            key: Projection::new(schema.fields_named(&schema.primary_keys)?)?,
             places: HashMap::new(),
+            twins: HashMap::new(),
             empty_filler: BucketFiller::new(schema)?,
             fillers: HashMap::new(),
-            engine,
+            rules: MergeRules::new(schema)?,
             paths: state.paths()?,
             memory,
         };
@@ -65,7 +66,11 @@ impl KeyIndex {
                     merge.combine(&section, merge.stored_rows(&section).await?, &input, Retractions::Drop)?;
                 while let Some(batch) = batches.try_next().await? {
                     index.reserve(batch.num_rows())?;
-                    index.places.extend(index.key.rows(&batch)?.iter().map(|key| (Fingerprint::of(key.data()), place)));
+                    for key in index.key.rows(&batch)?.iter().map(|key| Fingerprint::of(key.data())) {
+                        if let Some((partition, bucket)) = index.places.insert(key, place) {
+                            index.twins.insert((key, partition), bucket);
+                        }
+                    }
                     index.filler(place.0).count(place.1.max(0) as usize, batch.num_rows() as u64);
                 }
             }
@@ -86,22 +91,26 @@ impl KeyIndex {
     }
 
     /// Returns the records to write, with their partitions and buckets. When a key arrives in a new
-    /// partition, `deduplicate` deletes it from the old one, and the other engines leave it where it is.
+    /// partition, `deduplicate` deletes it from the old one, and the other engines leave it where it is
+    /// unless an `UPDATE` moves it.
     pub(super) fn place(
         &mut self,
         records: &RecordBatch,
         wanted: &[usize],
         partitions: &Partitions,
+        intent: Intent,
     ) -> Result<(RecordBatch, Vec<usize>, Vec<i32>)> {
         self.reserve(records.num_rows())?;
         let kinds = records.column(records.num_columns() - 1).as_primitive::<Int8Type>().values();
         let mut output: Vec<(u32, i8, Place)> = Vec::with_capacity(records.num_rows());
         for (row, key) in self.key.rows(records)?.iter().enumerate() {
             let (key, kind, partition) = (Fingerprint::of(key.data()), kinds[row], wanted[row]);
-            let place = match self.places.get(&key).copied() {
-                Some(old) if old.0 == partition || self.engine != MergeEngine::Deduplicate || is_retraction(kind) => {
-                    old
-                }
+            let moves =
+                self.rules.engine == MergeEngine::Deduplicate || (intent == Intent::Replace && kind == UPDATE_AFTER);
+            let is_new = !self.places.contains_key(&key);
+            let twin = self.twins.get(&(key, partition)).map(|bucket| (partition, *bucket));
+            let place = match twin.or(self.places.get(&key).copied()) {
+                Some(old) if old.0 == partition || !moves || is_retraction(kind) => old,
                 old => {
                     output.extend(old.map(|old| (row as u32, DELETE, old)));
                     let place = (partition, self.filler(partition).assign(row) as i32);
@@ -110,6 +119,15 @@ impl KeyIndex {
                 }
             };
             output.push((row as u32, kind, place));
+            // A key that comes back starts afresh, as it would in a later statement.
+            let is_removed = match self.rules.engine {
+                MergeEngine::Deduplicate => false,
+                _ if kind == DELETE && (self.rules.delete_removes_row || intent == Intent::Replace) => true,
+                _ => is_retraction(kind) && is_new,
+            };
+            if is_removed {
+                self.places.remove(&key);
+            }
         }
         let (numbers, buckets): (Vec<_>, Vec<_>) = output.iter().map(|(_, _, place)| *place).unzip();
         if numbers == wanted {

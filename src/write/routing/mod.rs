@@ -18,6 +18,7 @@ use self::key_index::KeyIndex;
 use super::commit::IndexChanges;
 use super::data_files::FileFactory;
 use crate::error::{Result, error};
+use crate::merge::Intent;
 use crate::paimon::binary_row;
 use crate::paimon::bucket::{BucketFunction, BucketHasher};
 use crate::paimon::datum::Datum;
@@ -174,11 +175,15 @@ impl Router {
 
     /// Returns the records to write, and for each the index of its destination. Where a key moves
     /// between partitions, the records differ from the given ones.
-    pub(super) async fn route(&mut self, mut records: RecordBatch) -> Result<(RecordBatch, Vec<usize>)> {
+    pub(super) async fn route(
+        &mut self,
+        mut records: RecordBatch,
+        intent: Intent,
+    ) -> Result<(RecordBatch, Vec<usize>)> {
         let mut partitions = self.partitions.of_rows(&records)?;
         let mut buckets = vec![0; records.num_rows()];
         if let Some(index) = &mut self.key_index {
-            (records, partitions, buckets) = index.place(&records, &partitions, &self.partitions)?;
+            (records, partitions, buckets) = index.place(&records, &partitions, &self.partitions, intent)?;
         }
         self.existing.load(&self.partitions.serialized).await?;
         if let Some(mut hasher) = self.hasher.clone() {
@@ -256,11 +261,12 @@ struct BucketFiller {
 
 impl BucketFiller {
     fn new(schema: &TableSchema) -> Result<Self> {
-        let most = schema
-            .options
-            .number::<i32>("dynamic-bucket.max-buckets")?
-            .and_then(|most| usize::try_from(most).ok())
-            .filter(|most| *most > 0);
+        let most = match schema.options.bucket()? {
+            // A fixed bucket follows from the key's hash, which is not even computed where there is only one.
+            1.. => Some(1),
+            _ => schema.options.number::<i32>("dynamic-bucket.max-buckets")?,
+        };
+        let most = most.and_then(|most| usize::try_from(most).ok()).filter(|most| *most > 0);
         let target = schema.options.number("dynamic-bucket.target-row-num")?.unwrap_or(2_000_000).max(1);
         // Java keeps bucket numbers in 16 signed bits.
         Ok(Self {

@@ -51,7 +51,6 @@ async fn what_could_be_misread_is_refused_with_its_cause() {
         ("in.csv", b"1,x\n2,y\n", &["line 1", "header"]),
         ("in.csv", b"a,A\nx,y\n", &["twice"]),
         ("in.csv", &utf16, &["UTF-16"]),
-        ("in.json", b"[{\"a\":1}]\n", &["line 1", "one line of its own"]),
         ("in.json", b"{\"a\":1}\n{\"a\":\n", &["line 2", "JSON"]),
         ("in.txt", b"a,b\n", &["--format"]),
         ("in.parquet", b"a,b\n", &["cannot read", "in.parquet"]),

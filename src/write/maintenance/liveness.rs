@@ -1,31 +1,36 @@
-//! The files that snapshots refer to.
+//! Which files a table still needs. Expiry, rollback, orphan removal and the deletion of tags and branches
+//! all ask [`FileSet::live`] before they delete a file.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::error::{Result, bail};
+use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_list::ManifestMeta;
 use crate::paimon::paths::Paths;
 use crate::paimon::snapshot::Snapshot;
-use crate::paimon::table::{MAIN_BRANCH, Snapshots, Table};
+use crate::paimon::snapshots::Snapshots;
+use crate::paimon::table::{MAIN_BRANCH, Table};
 use crate::publish::catch_up;
-use crate::storage::{Location, delete_all, if_found};
+use crate::storage::{Location, delete_all, if_found, if_readable};
 use crate::tasks::concurrently;
 use crate::write::WriteContext;
-use crate::write::upkeep::unpublished;
 
-/// Which of a branch's snapshots are asked what they need.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Keepers {
-    All,
-    /// Those at the ends of each unbroken run. A file of an older snapshot that they lack has been removed
-    /// for good, so an expiry need not read the rest.
-    Ends,
+/// Why the caller asks, which decides how many snapshots have to be read.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    /// To delete any file.
+    Delete,
+    /// To delete files of snapshots that have just expired from this branch. A file that the branch's oldest
+    /// snapshot lacks has left that branch for good, so its later ones need not be read. Other branches are read
+    /// whole, since files are shared in both directions.
+    Expire(&'a Table),
+    /// To list files, and change nothing.
+    DryRun,
 }
 
 /// Files by name. Names hold a UUID, so they are unique within a table.
-pub(super) struct Reach {
+pub(super) struct FileSet {
     table: Table,
     paths: Paths,
     metadata: HashMap<String, Location>,
@@ -35,18 +40,18 @@ pub(super) struct Reach {
     expanded: HashSet<String>,
 }
 
-impl Reach {
+impl FileSet {
     pub(super) async fn of(table: &Table, snapshots: &[Arc<Snapshot>]) -> Result<Self> {
         let paths = Paths::new(&table.root, &table.schemas().await?.latest)?;
-        let mut reach = Self {
+        let mut files = Self {
             table: table.clone(),
             paths,
             metadata: HashMap::new(),
             data: HashMap::new(),
             expanded: HashSet::new(),
         };
-        reach.add(snapshots).await?;
-        Ok(reach)
+        files.add(snapshots).await?;
+        Ok(files)
     }
 
     /// The files of snapshots that are about to go. What cannot be read is left to orphan removal: damage, or
@@ -66,29 +71,43 @@ impl Reach {
         }
     }
 
-    /// Everything that any snapshot, tag or branch of the table needs.
-    pub(super) async fn in_use(table: &Table, keepers: Keepers) -> Result<Self> {
+    /// Returns every file that a snapshot or a tag of any branch needs.
+    ///
+    /// That covers consumers, because expiry keeps the snapshots that they have yet to read. It covers the Iceberg
+    /// publications too, which are first brought up to date so that they show no other snapshots.
+    pub(super) async fn live(table: &Table, purpose: Purpose<'_>, context: &WriteContext) -> Result<Self> {
+        let main = table.on_branch(MAIN_BRANCH)?;
+        if !matches!(purpose, Purpose::DryRun) {
+            catch_up(&main, context.pool()).await.map_err(|error| {
+                error.context("no file was removed, because the table's Iceberg metadata could not be updated first")
+            })?;
+        }
         // A snapshot may expire while it is read.
         for _ in 0..3 {
-            if let Some(reach) = if_found(Self::in_use_now(table, keepers).await)? {
-                return Ok(reach);
+            if let Some(live) = if_found(Self::live_now(&main, purpose).await)? {
+                return Ok(live);
             }
         }
-        Self::in_use_now(table, keepers).await
+        Self::live_now(&main, purpose).await
     }
 
-    async fn in_use_now(table: &Table, keepers: Keepers) -> Result<Self> {
-        let main = table.on_branch(MAIN_BRANCH)?;
-        let mut reach = Self::of(&main, &[]).await?;
-        // In the order in which one is made from another, so that nothing slips through by moving.
-        reach.add_branch(&main, keepers).await?;
-        for name in main.branches().await? {
-            reach.add_branch(&main.on_branch(&name)?, keepers).await?;
+    async fn live_now(main: &Table, purpose: Purpose<'_>) -> Result<Self> {
+        let mut live = Self::of(main, &[]).await?;
+        live.add_branch(main, purpose).await?;
+        // Branches are made from each other, so a file could slip through by moving to one that is new.
+        let mut seen = HashSet::new();
+        loop {
+            let new: Vec<_> = main.branches().await?.into_iter().filter(|name| seen.insert(name.clone())).collect();
+            if new.is_empty() {
+                return Ok(live);
+            }
+            for name in new {
+                live.add_branch(&main.on_branch(&name)?, purpose).await?;
+            }
         }
-        Ok(reach)
     }
 
-    pub(super) async fn add_branch(&mut self, branch: &Table, keepers: Keepers) -> Result<()> {
+    async fn add_branch(&mut self, branch: &Table, purpose: Purpose<'_>) -> Result<()> {
         if !branch.branch_root.child("changelog")?.list().await?.numbered("changelog-", "").is_empty() {
             bail!(
                 Unsupported,
@@ -101,7 +120,8 @@ impl Reach {
         // Two are asked at the start, because a stalled writer's void snapshot can stand there for a moment.
         let is_inner =
             |index: usize| index >= 2 && ids[index - 2] + 2 == ids[index] && ids[index] + 1 == ids[index + 1];
-        let asked = (0..ids.len().saturating_sub(1)).filter(|index| keepers == Keepers::All || !is_inner(*index));
+        let is_expiring = matches!(purpose, Purpose::Expire(expiring) if expiring.branch_root == branch.branch_root);
+        let asked = (0..ids.len().saturating_sub(1)).filter(|index| !(is_expiring && is_inner(*index)));
         let older = concurrently(asked.map(|index| listed.get(ids[index]))).await?;
         self.add(&older.into_iter().chain(latest).collect::<Vec<_>>()).await?;
         for tag in branch.tags().await?.into_values() {
@@ -112,11 +132,18 @@ impl Reach {
 
     /// Adds snapshots of one branch, in rising order.
     async fn add(&mut self, snapshots: &[Arc<Snapshot>]) -> Result<()> {
-        let (table, mut previous) = (self.table.clone(), None);
+        let table = self.table.clone();
+        let mut previous: Option<Vec<ManifestMeta>> = None;
         for snapshot in snapshots {
             let manifests = table.manifests(snapshot).await?;
-            if previous.replace(snapshot.id) == Some(snapshot.id - 1) {
-                self.add_additions(&table.delta_manifests(snapshot).await?).await?;
+            let delta = table.delta_manifests(snapshot).await?;
+            // Ids prove nothing here: a void snapshot's neighbour does not build on it.
+            let base = manifests[..manifests.len().saturating_sub(delta.len())].iter();
+            let builds_on = |previous: Vec<ManifestMeta>| {
+                previous.iter().map(|manifest| &manifest.file_name).eq(base.map(|manifest| &manifest.file_name))
+            };
+            if previous.replace(manifests.clone()).is_some_and(builds_on) {
+                self.add_additions(&delta).await?;
             } else {
                 table.live_entries(&manifests).await?.iter().for_each(|entry| self.add_entry(entry));
             }
@@ -164,16 +191,26 @@ impl Reach {
         );
     }
 
+    /// Adds what a drop of the branch would leave unused. Like [`Self::of_doomed`], it passes over what it cannot read.
+    pub(super) async fn add_doomed_branch(&mut self, branch: &Table) -> Result<()> {
+        if_readable(self.add_branch(branch, Purpose::Delete).await).map(drop)
+    }
+
     pub(super) fn has(&self, name: &str) -> bool {
         self.metadata.contains_key(name) || self.data.contains_key(name)
     }
 
     /// Call this once the snapshots or tags that these files belonged to are gone.
-    pub(super) async fn delete_unused(self, keepers: Keepers, context: &WriteContext) -> Result<()> {
+    pub(super) async fn delete_unused(self, purpose: Purpose<'_>, context: &WriteContext) -> Result<()> {
         let main = self.table.on_branch(MAIN_BRANCH)?;
-        catch_up(&main, context.pool()).await.map_err(|cause| unpublished(&main, &cause))?;
-        // A file that vanishes meanwhile means that another clean-up is at work. What both leave are orphans.
-        let Some(in_use) = if_found(Self::in_use(&main, keepers).await)? else { return Ok(()) };
+        let in_use = match Self::live(&main, purpose, context).await {
+            Ok(live) => live,
+            // A file that vanishes meanwhile means that another clean-up is at work. What both leave are orphans.
+            Err(error) if error.kind() == ErrorKind::NotFound && catch_up(&main, context.pool()).await.is_ok() => {
+                return Ok(());
+            }
+            Err(error) => return Err(files_stay(error)),
+        };
         let mut files = Vec::new();
         for (name, entry) in self.data.iter().filter(|(name, _)| !in_use.has(name)) {
             let folder = match &entry.external_path {
@@ -185,8 +222,15 @@ impl Reach {
         files.extend(self.metadata.into_iter().filter(|(name, _)| !in_use.has(name)).map(|(_, file)| file));
         // A manifest can name any path. Only the table's own files are ours to delete.
         files.retain(|file| is_in_a_data_folder(&main.root, file) && !in_use.has(file.name()));
-        delete_all(&files).await
+        delete_all(&files).await.map_err(files_stay)
     }
+}
+
+fn files_stay(cause: Error) -> Error {
+    error!(
+        Committed,
+        "the change is made, but its files stay: {cause}; CALL sys.remove_orphan_files deletes them later"
+    )
 }
 
 /// Whether the file is in one of the folders that hold files which manifests name.

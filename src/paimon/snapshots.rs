@@ -1,0 +1,171 @@
+//! The snapshots of one branch, as a listing of their folder finds them.
+//!
+//! A writer that stalls can create its snapshot's file after the table was dropped or rolled back. Such a
+//! snapshot is *void*. Its writer deletes it again, and until then the listing leaves it out, so that nobody
+//! reads it or builds on it.
+
+use std::sync::Arc;
+
+use super::notice::Notice;
+use super::snapshot::Snapshot;
+use super::table::{EARLIEST_HINT, LATEST_HINT, Table, parse_snapshot, with_id};
+use crate::cache::Weigh;
+use crate::error::{Result, bail};
+use crate::storage::{Listed, if_found, if_readable};
+use crate::tasks::{concurrently, on_heap};
+
+/// The id in a hint file, unless that holds something else.
+struct Hint(Option<i64>);
+
+impl Hint {
+    fn parse(bytes: &[u8]) -> Self {
+        Self(str::from_utf8(bytes).ok().and_then(|text| text.parse().ok()))
+    }
+}
+
+impl Weigh for Hint {
+    fn weight(&self) -> usize {
+        size_of::<Self>()
+    }
+}
+
+/// The snapshot files that one listing found.
+#[derive(Debug)]
+pub(crate) struct Snapshots {
+    table: Table,
+    files: Vec<(i64, Listed)>,
+    /// What the `LATEST` hint names.
+    hint: Option<i64>,
+    /// The files of void snapshots that lie above the newest one.
+    pub void: Vec<Listed>,
+    pub notices: Vec<Notice>,
+}
+
+impl Snapshots {
+    pub(super) async fn list(table: &Table) -> Result<Self> {
+        let listing = table.branch_root.child("snapshot")?.list().await?;
+        let hint = match listing.files.iter().find(|listed| listed.file.name() == LATEST_HINT) {
+            Some(hint) => if_readable(table.read_listed(hint, |bytes| Ok(Hint::parse(bytes))).await)?,
+            None => None,
+        };
+        let mut listed = Self {
+            table: table.clone(),
+            hint: hint.and_then(|hint| hint.0),
+            void: Vec::new(),
+            notices: listing.files.iter().filter_map(|listed| Notice::parse(&listed.file)).collect(),
+            files: listing.numbered("snapshot-", ""),
+        };
+        while on_heap(|| listed.is_newest_void()).await? {
+            listed.void.extend(listed.files.pop().map(|(_, file)| file));
+        }
+        Ok(listed)
+    }
+
+    async fn is_newest_void(&self) -> Result<bool> {
+        // A writer moves the hint only after it has proved its snapshot.
+        let Some(id) = self.ids().next_back().filter(|id| Some(*id) != self.hint) else { return Ok(false) };
+        let Some(snapshot) = if_readable(self.get(id).await)? else { return Ok(false) };
+        let Some(schema_time) = snapshot.schema_time_millis else { return Ok(false) };
+        let schema = async {
+            let Some(schemas) = self.table.find_schemas().await? else { return Ok(false) };
+            Ok(if_found(schemas.get(snapshot.schema_id).await)?.is_some_and(|found| found.time_millis == schema_time))
+        };
+        if if_readable(schema.await)? == Some(false) {
+            return Ok(true);
+        }
+        // There is no hint during a rollback, which leaves the newest snapshot in force until it deletes it.
+        match &snapshot.parent_identity {
+            Some(parent) if self.hint.is_some() => self.was_rolled_back(id - 1, parent).await,
+            _ => Ok(false),
+        }
+    }
+
+    /// Returns whether a rollback has removed the snapshot with this id and identity. Expiry removes the oldest
+    /// snapshots first and says so in the `EARLIEST` hint, which tells the two apart.
+    pub(crate) async fn was_rolled_back(&self, id: i64, identity: &str) -> Result<bool> {
+        let Some(found) = if_readable(self.table.find_snapshot(id).await)? else { return Ok(false) };
+        let is_suspect = match (found, self.ids().rfind(|older| *older < id)) {
+            (Some(found), _) => found.identity() != identity,
+            (None, Some(older)) => self.table.snapshot_file(older)?.head().await?.is_some(),
+            (None, None) => false,
+        };
+        if !is_suspect {
+            return Ok(false);
+        }
+        let earliest = self.table.hint_file(EARLIEST_HINT)?.read_if_exists().await?;
+        Ok(earliest.and_then(|bytes| Hint::parse(&bytes).0).is_none_or(|earliest| earliest <= id))
+    }
+
+    /// By rising id.
+    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = i64> + ExactSizeIterator + Clone + Send + '_ {
+        self.files.iter().map(|(id, _)| *id)
+    }
+
+    /// The hint is written after its snapshot, so one that names the very next snapshot shows that to be lost.
+    pub(crate) fn lost_newest(&self) -> Option<i64> {
+        self.hint.filter(|id| *id > 0 && self.ids().next_back().is_none_or(|newest| newest == id - 1))
+    }
+
+    pub(super) fn check_hint(&self) -> Result<()> {
+        let Some(id) = self.lost_newest() else { return Ok(()) };
+        let (file, hint) = (self.table.snapshot_file(id)?, self.table.hint_file(LATEST_HINT)?);
+        bail!(
+            NotFound,
+            "file {file} is missing, though {hint} names it as the newest snapshot; restore it, or delete that hint to go on without its commit"
+        )
+    }
+
+    pub(super) async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
+        let Some(id) = self.ids().next_back() else { return Ok(None) };
+        self.get(id).await.map(Some)
+    }
+
+    pub(crate) async fn get(&self, id: i64) -> Result<Arc<Snapshot>> {
+        match (self.files.binary_search_by_key(&id, |(listed, _)| *listed), self.files.first().zip(self.files.last())) {
+            (Ok(index), _) => {
+                self.table
+                    .read_listed(&self.files[index].1, |bytes| {
+                        with_id(parse_snapshot(bytes)?, |snapshot| snapshot.id, id)
+                    })
+                    .await
+            }
+            (_, Some(((first, _), (last, _)))) if (first..last).contains(&&id) => {
+                bail!(
+                    NotFound,
+                    "file {} is missing, though table {} has snapshots before and after it; restore the file",
+                    self.table.snapshot_file(id)?,
+                    self.table.name
+                )
+            }
+            (_, Some(((first, _), (last, _)))) => {
+                bail!(NotFound, "table {} has no snapshot {id}; it keeps snapshots {first} to {last}", self.table.name)
+            }
+            (_, None) => {
+                bail!(NotFound, "table {} has no snapshot {id}; nothing was ever written to it", self.table.name)
+            }
+        }
+    }
+
+    /// Leaves out snapshots that expire meanwhile.
+    pub(crate) async fn all(&self) -> Result<Vec<Arc<Snapshot>>> {
+        Ok(concurrently(self.ids().map(|id| async move { if_found(self.get(id).await) }))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    /// The newest snapshot that was committed at or before the instant.
+    pub(crate) async fn as_of(&self, time_millis: i64) -> Result<Option<Arc<Snapshot>>> {
+        let (mut candidates, mut found) = (&self.files[..], None);
+        while let Some((id, _)) = candidates.get(candidates.len() / 2) {
+            let snapshot = self.get(*id).await?;
+            if snapshot.time_millis <= time_millis {
+                (candidates, found) = (&candidates[candidates.len() / 2 + 1..], Some(snapshot));
+            } else {
+                candidates = &candidates[..candidates.len() / 2];
+            }
+        }
+        Ok(found)
+    }
+}

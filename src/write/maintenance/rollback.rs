@@ -1,0 +1,135 @@
+//! Takes a branch back to one of its snapshots or tags.
+
+use std::sync::Arc;
+
+use super::liveness::{FileSet, Purpose};
+use super::removal::wait_for_deletions;
+use crate::error::{Result, bail, error};
+use crate::paimon::notice::{Deletion, Notice};
+use crate::paimon::snapshot::Snapshot;
+use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Table};
+use crate::publish::catch_up;
+use crate::view::{TableState, Version};
+use crate::write::WriteContext;
+use crate::write::stored_rows::check_values_fit;
+
+pub(crate) struct RolledBack {
+    pub previous_snapshot_id: i64,
+    pub current_snapshot_id: i64,
+    pub deleted_tags: Vec<String>,
+}
+
+/// Drops every snapshot and tag after the version.
+pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &WriteContext) -> Result<RolledBack> {
+    let past = TableState::at(table, version).await?;
+    let target = past.snapshot.clone().ok_or_else(|| error!(NotFound, "it has no snapshot"))?;
+    // The columns stay as they are now.
+    let state = TableState { schema: Arc::clone(&past.schemas.latest), ..past.clone() };
+    check_values_fit(&state, &past.schema, context).await.map_err(|error| error.context("nothing was rolled back"))?;
+    match catch_up(table, context.pool()).await {
+        // A rollback is the way out of a damaged snapshot.
+        Err(error) if !error.is_unreadable() => {
+            return Err(error
+                .context("nothing was rolled back, because the table's Iceberg metadata could not be updated first"));
+        }
+        _ => {}
+    }
+    let notice = Notice::post(&table.branch_root, Deletion::RollbackTo(target.id)).await?;
+    let outcome = roll_back(table, version, &target, &notice).await;
+    notice.withdraw().await;
+    let (rolled_back, files) = outcome?;
+    files.delete_unused(Purpose::Delete, context).await.map(|()| rolled_back)
+}
+
+/// Also returns the files of what it removed.
+async fn roll_back(
+    table: &Table,
+    version: &Version,
+    target: &Snapshot,
+    notice: &Notice,
+) -> Result<(RolledBack, FileSet)> {
+    let is_in_the_way = |deletion| match deletion {
+        Deletion::ExpiryThrough(last) => last >= target.id,
+        // The same rollback may have been interrupted.
+        Deletion::RollbackTo(other) => other != target.id,
+    };
+    wait_for_deletions(table, is_in_the_way).await?;
+    let is_still_there = async || {
+        let found = TableState::at(table, version).await?.snapshot;
+        if found.is_none_or(|found| found.identity() != target.identity()) {
+            bail!(Conflict, "snapshot {} was replaced while this statement ran; nothing was rolled back", target.id);
+        }
+        Result::<_>::Ok(())
+    };
+    is_still_there().await?;
+    let listed = table.snapshots().await?;
+    let doomed: Vec<_> = listed.ids().filter(|id| *id > target.id).collect();
+    let mut tags = table.tags().await?;
+    tags.retain(|_, tag| tag.id > target.id);
+    let files = FileSet::of_doomed(table, &listed, &doomed, tags.into_values().collect()).await?;
+
+    // Only a tag may still hold the target. Whoever deletes that looks at the snapshots afterwards.
+    let file = table.snapshot_file(target.id)?;
+    let mut is_restored = false;
+    if file.head().await?.is_none() {
+        is_restored = file.create(target.untagged().to_json()?).await?;
+        if let Err(error) = is_still_there().await {
+            file.delete().await?;
+            return Err(error);
+        }
+    }
+    let delete = async {
+        // Java lists where it has no hint.
+        table.hint_file(LATEST_HINT)?.delete().await?;
+        if is_restored || listed.ids().next() == Some(target.id) {
+            table.write_hint(EARLIEST_HINT, target.id).await?;
+        }
+        let mut deleted_tags = Vec::new();
+        for (name, _) in table.tags().await?.into_iter().filter(|(_, tag)| tag.id > target.id) {
+            table.tag_file(&name)?.delete().await?;
+            deleted_tags.push(name);
+        }
+        delete_later_snapshots(table, target, notice).await?;
+        // A tag that was made meanwhile goes with its snapshot.
+        for (name, tag) in table.tags().await? {
+            if tag.id > target.id && !table.has_snapshot(&tag).await? {
+                table.tag_file(&name)?.delete().await?;
+                deleted_tags.push(name);
+            }
+        }
+        for earlier in listed.notices.iter().filter(|other| other.deletion == notice.deletion) {
+            earlier.withdraw().await;
+        }
+        Result::<_>::Ok(deleted_tags)
+    };
+    let deleted_tags = delete
+        .await
+        .map_err(|cause| error!(InDoubt, "{cause}; the rollback may not be complete: run it again before any write"))?;
+    let previous_snapshot_id = doomed.last().copied().unwrap_or(target.id);
+    Ok((RolledBack { previous_snapshot_id, current_snapshot_id: target.id, deleted_tags }, files))
+}
+
+async fn delete_later_snapshots(table: &Table, target: &Snapshot, notice: &Notice) -> Result<()> {
+    let mut doomed: Vec<_> = table.snapshots().await?.ids().filter(|id| *id > target.id).collect();
+    loop {
+        // The newest snapshot goes last, so readers see no version in between.
+        for id in &doomed {
+            if !notice.covers_another_request() {
+                bail!(Storage, "deleting the snapshots takes too long");
+            }
+            table.snapshot_file(*id)?.delete().await?;
+        }
+        // A writer may have built on a snapshot before it went. One that builds on the target came after, and stays.
+        let listed = table.snapshots().await?;
+        let mut newest = target.clone();
+        while let Some(next) = table.find_snapshot(newest.id + 1).await?
+            && next.parent_identity.as_ref().is_none_or(|parent| *parent == newest.identity())
+        {
+            newest = next;
+        }
+        doomed = listed.ids().filter(|id| *id > newest.id).collect();
+        if doomed.is_empty() {
+            return table.write_hint(LATEST_HINT, newest.id).await;
+        }
+    }
+}
