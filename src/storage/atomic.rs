@@ -82,7 +82,11 @@ impl Location {
             if !file.put_if_absent(Bytes::new()).await? {
                 file.write(Bytes::new()).await?;
             }
-            let overwrote = file.put_if_absent(Bytes::new()).await;
+            let mut overwrote = file.put_if_absent(Bytes::new()).await;
+            // A drop or an orphan removal may have deleted the file in between.
+            if matches!(overwrote, Ok(true)) {
+                overwrote = file.put_if_absent(Bytes::new()).await;
+            }
             if let Err(cause) = file.delete().await {
                 log::debug!("an empty file stays: {cause}");
             }

@@ -144,3 +144,21 @@ async fn an_overtaken_publisher_leaves_no_file() {
     assert_eq!(warehouse.files("default.t", ".avro").len(), 4);
     assert!(rows(&warehouse.session().await, "CALL sys.verify('t')").await[0].starts_with("ok "));
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_table_is_dropped_whole_while_two_writers_loop() {
+    let warehouse = Warehouse::with(&[]);
+    let [first, second, dropper] = [warehouse.session().await, warehouse.session().await, warehouse.session().await];
+    for round in 0..8 {
+        run(&dropper, "CREATE TABLE t (k INT, p INT) PARTITIONED BY (p)").await;
+        assert_eq!(rows(&dropper, "SELECT count(*) FROM t").await, ["0"]);
+        let write = async |session: PaimonSession| {
+            while try_rows(&session, "INSERT INTO t SELECT value, value FROM range(4)").await.is_ok() {}
+        };
+        let writers = [first.clone(), second.clone()].map(|session| tokio::spawn(write(session)));
+        tokio::time::sleep(std::time::Duration::from_millis(60 + 13 * round)).await;
+        run(&dropper, "DROP TABLE t").await;
+        futures::future::try_join_all(writers).await.unwrap();
+        assert!(rows(&dropper, "SHOW TABLES FROM paimon.default").await.is_empty());
+    }
+}

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::folders::files_under;
-use crate::support::{Warehouse, rows, run, text, try_rows};
+use crate::support::{Warehouse, assert_error, assert_mentions, rows, run, text, try_rows};
 
 /// Where `has_checksum` accepts a file and a place in it, a query must also never return other rows.
 async fn flip(warehouse: &Warehouse, folder: &str, sql: &str, has_checksum: fn(&str, &[u8], usize) -> bool) {
@@ -75,7 +75,42 @@ async fn own_table() -> Warehouse {
 #[tokio::test]
 async fn in_a_table_of_ours() {
     let sql = "SELECT * FROM t WHERE k < 40";
-    flip(&own_table().await, "default.t", sql, |_, bytes, at| is_in_an_avro_block(bytes, at)).await;
+    let has_checksum = |path: &str, bytes: &[u8], at| path.ends_with(".parquet") || is_in_an_avro_block(bytes, at);
+    flip(&own_table().await, "default.t", sql, has_checksum).await;
+}
+
+#[tokio::test]
+async fn no_byte_of_a_data_file_or_a_hash_index_changes_rows_unnoticed() {
+    let warehouse = Warehouse::with(&[]);
+    let script = "CREATE TABLE t (k INT PRIMARY KEY, n BIGINT) WITH ('file.compression' = 'none');
+        INSERT INTO t SELECT value, value * 7919 FROM range(20)";
+    run(&warehouse.session().await, script).await;
+    let (query, verify) = ("SELECT * FROM t WHERE n > 9", "CALL sys.verify(table => 't', deep => true)");
+    let expected = rows(&warehouse.session().await, query).await;
+    for (part, step) in [(".parquet", 7), ("/index/", 5)] {
+        let file = warehouse.files("default.t", part).remove(0);
+        let intact = fs::read(&file).unwrap();
+        // With another name, the checksums are some other writer's entry in a file that is whole.
+        let name = b"datafusion-paimon.crc32";
+        let name = intact.windows(name.len()).position(|window| window == name).map_or(0..0, |at| at..at + name.len());
+        for at in (4..intact.len()).step_by(step).filter(|at| !name.contains(at)) {
+            let mut bytes = intact.clone();
+            bytes[at] ^= 1 << (at % 8);
+            fs::write(&file, bytes).unwrap();
+            let session = warehouse.session().await;
+            match try_rows(&session, query).await {
+                Ok(found) => assert_eq!(found, expected, "byte {at} of {file:?}"),
+                Err(error) => assert_error(&error, ErrorKind::Damaged, &[text(&file)]),
+            }
+            assert_mentions(&format!("byte {at}: {:?}", rows(&session, verify).await), &["damaged", text(&file)]);
+            if part == "/index/" {
+                let refusal = try_rows(&session, "INSERT INTO t VALUES (1, 1)").await.unwrap_err();
+                assert_error(&refusal, ErrorKind::Damaged, &[text(&file)]);
+            }
+        }
+        fs::write(&file, intact).unwrap();
+    }
+    assert!(rows(&warehouse.session().await, verify).await[0].starts_with("ok"));
 }
 
 #[tokio::test]

@@ -1,11 +1,13 @@
 //! What SQL files cannot show, with a module for each topic. One binary, because each links DataFusion again.
 
 mod avro;
+mod faulty_store;
 mod folders;
 mod published;
 mod recorder;
 mod support;
 
+mod busy_store;
 mod cache;
 mod cancellation;
 mod cleanup;
@@ -23,6 +25,7 @@ mod ingest;
 mod model;
 mod names;
 mod parallelism;
+mod pauses;
 mod providers;
 mod pruning;
 mod publish_command;

@@ -1,14 +1,19 @@
 //! The read-only Iceberg REST catalog. `tests/peers` has outside clients ask it too.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use datafusion_paimon::{ErrorKind, PaimonCatalog, PaimonSession, RestServer, Result, ServeOptions};
+use datafusion_paimon::{ErrorKind, OpenOptions, PaimonCatalog, PaimonSession, RestServer, Result, ServeOptions};
+use object_store::memory::InMemory;
 use serde_json::{Value as Json, json};
 
+use crate::faulty_store::{Fault, FaultyStore, WAREHOUSE, process};
 use crate::folders::files_under;
 use crate::support::{Warehouse, assert_error, assert_mentions, java_rows, rows, run, text, try_rows};
 
@@ -192,4 +197,50 @@ async fn files_outlive_their_version_by_an_hour() {
     commit(4).await;
     assert_eq!((Path::new(&first).exists(), Path::new(&second).exists()), (false, true));
     assert_eq!(rows(&session, "SELECT * FROM ice.default.t").await, ["4"]);
+}
+
+#[tokio::test]
+async fn a_table_that_is_dropped_while_it_loads_is_not_found() {
+    let start = Arc::new(InMemory::new());
+    run(&process(Arc::clone(&start) as _).await, "CREATE TABLE t (k INT); INSERT INTO t VALUES (1)").await;
+    let mut statuses = BTreeSet::new();
+    for request in 0.. {
+        let (store, folder) = (FaultyStore::over(start.fork()), tempfile::tempdir().unwrap());
+        let options = OpenOptions::new().with_object_store(Arc::new(store.clone()));
+        let catalog = PaimonCatalog::open_with(WAREHOUSE, options).await.unwrap();
+        let options = ServeOptions::new().with_metadata_dir(text(folder.path()));
+        let server = RestServer::bind(catalog, "127.0.0.1:0".parse().unwrap(), options).await.unwrap();
+        let mut answer = Box::pin(get(server.address(), "/v1/namespaces/default/tables/t"));
+        tokio::spawn(server.run());
+        store.arm(Fault::Pause, request);
+        tokio::select! {
+            (status, body) = &mut answer => {
+                assert_eq!(status, 200, "{body}");
+                break;
+            }
+            () = store.hung.notified() => {}
+        }
+        run(&process(Arc::clone(&store.files) as _).await, "DROP TABLE t").await;
+        store.resume().await;
+        statuses.insert(answer.await.0);
+    }
+    statuses.remove(&200);
+    assert_eq!(statuses, [404].into());
+}
+
+#[tokio::test]
+async fn idle_connections_cannot_use_up_the_file_descriptors() {
+    let warehouse = Warehouse::with(&["spark.history"]);
+    let mut command = Command::new("sh");
+    command.args(["-c", "ulimit -n 64 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_datafusion-paimon"), "serve"]);
+    command.args(["--warehouse", warehouse.root(), "--listen", "127.0.0.1:0"]);
+    let mut server = command.stdout(Stdio::piped()).spawn().unwrap();
+    let (mut output, mut greeting) = (BufReader::new(server.stdout.take().unwrap()), String::new());
+    output.read_line(&mut greeting).unwrap();
+    let address: SocketAddr = greeting.trim().rsplit('/').next().unwrap().parse().unwrap();
+    let _idle: Vec<_> = (0..80).map(|_| TcpStream::connect(address).unwrap()).collect();
+    let answer = tokio::time::timeout(Duration::from_secs(120), get(address, "/v1/config")).await;
+    server.kill().unwrap();
+    server.wait().unwrap();
+    assert_eq!(answer.unwrap().0, 200);
 }

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use datafusion::arrow::array::AsArray;
-use datafusion_paimon::{PaimonCatalog, PaimonSession};
+use datafusion_paimon::{ErrorKind, PaimonCatalog, PaimonSession};
 
 use crate::folders;
 use crate::published::{FORMAT_3, PUBLISH, Published};
-use crate::support::{Warehouse, assert_mentions, rows, run, samples, text};
+use crate::support::{Warehouse, assert_error, assert_mentions, rows, run, samples, text, try_rows};
 
 /// Each finding's status, file and advice.
 async fn findings(session: &PaimonSession, table: &str) -> Vec<[String; 3]> {
@@ -41,6 +41,10 @@ async fn the_tables_of_other_writers_are_sound() {
     let (session, catalog) = (samples().await, PaimonCatalog::open(text(&folders::samples())).await.unwrap());
     for (database, table) in catalog.list_tables().await.unwrap() {
         assert_sound(&session, &format!("{database}.{table}")).await;
+        match try_rows(&session, &format!("CALL sys.verify(table => '{database}.{table}', deep => true)")).await {
+            Ok(deep) => assert!(matches!(&deep[..], [only] if only.starts_with("ok")), "{table}: {deep:?}"),
+            Err(error) => assert_error(&error, ErrorKind::Unsupported, &["only Parquet"]),
+        }
     }
 }
 

@@ -97,3 +97,34 @@ async fn many_partitions_are_written_through_a_pool_smaller_than_the_rows() {
         assert_eq!(found, [if key.is_empty() { "20000 100 0" } else { "10000 100 10000" }]);
     }
 }
+
+#[tokio::test]
+async fn a_branch_keeps_the_commit_id() {
+    let (warehouse, table) = table_after("CREATE TABLE t (a INT); CALL sys.create_branch('t', 'b')").await;
+    let context = plain(table.with_commit_id("job", 1).branch("b").await.unwrap());
+    for count in ["1", "0"] {
+        assert_eq!(execute(&context, "INSERT INTO t VALUES (1)").await.unwrap(), [count]);
+    }
+    assert_eq!(rows(&warehouse.session().await, "SELECT * FROM \"t$branch_b\"").await, ["1"]);
+}
+
+#[tokio::test]
+async fn a_plain_context_stores_the_values_that_a_session_does() {
+    let (warehouse, table) = table_after("CREATE TABLE t (n INT, at TIMESTAMP(0))").await;
+    let (context, session) = (plain(table), warehouse.session().await);
+    let insert = "INSERT INTO t VALUES (2147483647, '2027-03-15 18:00:00.250')";
+    execute(&context, insert).await.unwrap();
+    run(&session, insert).await;
+    assert_eq!(rows(&session, "SELECT at FROM t").await, ["2027-03-15T18:00:00"; 2]);
+    let overflow = execute(&context, "INSERT INTO t SELECT n + n, at FROM t").await.unwrap_err();
+    assert_mentions(&overflow.to_string(), &["verflow"]);
+}
+
+#[tokio::test]
+async fn a_plain_context_reads_the_hidden_rows_that_it_overwrites() {
+    let script =
+        "INSERT INTO t VALUES (1, 1); INSERT INTO t VALUES (2, 2); CALL sys.rollback_to('t', snapshot_id => 3)";
+    let (warehouse, table) = table_after(&format!("{KEYED}; {script}")).await;
+    execute(&plain(table), "INSERT OVERWRITE t SELECT * FROM t").await.unwrap();
+    assert_eq!(rows(&warehouse.session().await, "SELECT * FROM t").await, ["1 1", "2 2"]);
+}

@@ -54,3 +54,16 @@ async fn a_parquet_file_keeps_its_types_and_loses_no_fraction() {
     );
     assert_mentions(&std::fs::read_to_string(rejects).unwrap(), &["00:00:00.000100"]);
 }
+
+#[tokio::test]
+async fn the_geo_key_of_a_geoparquet_file_makes_its_shapes_geometry() {
+    let lake = Lake::new("").await;
+    let file = format!("{}/t.parquet", lake.warehouse.root());
+    let geo =
+        r#"{"version":"1.0.0","primary_column":"g","columns":{"g":{"encoding":"WKB","geometry_types":["Point"]}}}"#;
+    let query = "SELECT decode('0101000000000000000000f03f0000000000000040', 'hex') AS g";
+    run(&lake.session, &format!("COPY ({query}) TO '{file}' OPTIONS ('format.metadata::geo' '{geo}')")).await;
+    lake.try_input(Input::file(&file), plain).await.unwrap();
+    assert_mentions(&lake.definition("t").await, &["g GEOMETRY"]);
+    assert_eq!(lake.rows("(SELECT ST_AsText(g) FROM t)").await, ["POINT(1 2)"]);
+}

@@ -7,10 +7,14 @@ use std::time::Duration;
 use super::Lake;
 use crate::support::{assert_mentions, rows};
 
-fn start(lake: &Lake, arguments: &[&str]) -> Child {
+fn command(lake: &Lake, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_datafusion-paimon"));
     command.args(["ingest", "--warehouse", lake.warehouse.root(), "--table", "t"]).args(arguments);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+    command
+}
+
+fn start(lake: &Lake, arguments: &[&str]) -> Child {
+    command(lake, arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
 }
 
 async fn wait_for_rows(lake: &Lake, child: &mut Child, count: usize) {
@@ -69,4 +73,16 @@ async fn a_word_among_numbers_gets_a_warning() {
     .unwrap();
     assert!(said.starts_with("Warning: column \"n\" becomes STRING") && said.lines().count() == 1, "{said}");
     assert_mentions(&lake.definition("\"in\"").await, &["n STRING, code STRING, x DOUBLE"]);
+}
+
+#[tokio::test]
+async fn an_empty_overwrite_counts_its_commit_and_tells_the_way_back() {
+    let lake = Lake::new("CREATE TABLE t (k INT); INSERT INTO t VALUES (1)").await;
+    let output = command(&lake, &[&lake.file("in.csv", "k\n"), "--data-mode", "overwrite"]).output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), "default.t: 0 records in 1 commit\n");
+    let way_back = "CALL sys.rollback_to(table => 'default.t', snapshot_id => 1)";
+    assert_mentions(&String::from_utf8(output.stderr).unwrap(), &["is now empty", way_back]);
+    assert!(lake.rows("t").await.is_empty());
+    rows(&lake.session, way_back).await;
+    assert_eq!(lake.rows("t").await, ["1"]);
 }

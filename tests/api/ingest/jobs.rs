@@ -1,9 +1,9 @@
 //! A named job loses and repeats nothing.
 
-use datafusion_paimon::ingest::{DataMode, IngestOptions, SchemaMode};
+use datafusion_paimon::ingest::{DataMode, IngestOptions, Input, SchemaMode};
 
 use super::{Lake, events};
-use crate::support::run;
+use crate::support::{assert_mentions, run};
 
 fn job(options: &mut IngestOptions) {
     (options.job, options.commit_rows) = (Some("nightly".into()), 2);
@@ -38,7 +38,9 @@ async fn another_input_under_the_same_name_is_refused() {
     let lake = Lake::new("").await;
     lake.ingest("in.csv", "k\n1\n2\n3\n", job).await;
     for other in ["k\n1\n9\n3\n4\n", "k\n1\n2\n"] {
-        lake.refuse("in.csv", other, job, &["job nightly", "first 3 records", "new job name"]).await;
+        let refusal = lake.try_input(Input::file(lake.file("in.csv", other)), job).await.unwrap_err().to_string();
+        assert_mentions(&refusal, &["job nightly", "first 3 records", "new job name", "nothing was committed"]);
+        assert!(!refusal.contains("through line"), "{refusal}");
     }
     assert_eq!(lake.rows("t").await, ["1", "2", "3"]);
 }

@@ -162,3 +162,24 @@ async fn a_stream_keeps_what_precedes_its_bad_record() {
     assert_mentions(&error.to_string(), &["pipe.csv, line 4", "everything through pipe.csv, line 3"]);
     assert_eq!(lake.rows("t").await, ["1", "2"]);
 }
+
+#[tokio::test]
+async fn a_quote_opens_a_csv_value_after_a_space_too() {
+    let lake = Lake::new("").await;
+    lake.ingest("in.csv", "k, way, city\n1, \"up, down\", Oslo\n2, \"up\", Oslo\n", plain).await;
+    assert_eq!(lake.rows("(SELECT k, '<' || way || '>' FROM t)").await, ["1 <up, down>", "2 <up>"]);
+}
+
+#[tokio::test]
+async fn a_json_file_may_be_one_array_of_objects() {
+    for content in
+        [r#"[{"k":1,"s":"],"},{"k":2}]"#, "\u{feff}[\r\n  {\n\"k\": 1, \"s\": \"],\"\n  },\n  {\"k\": 2}\n]\n"]
+    {
+        let lake = Lake::new("").await;
+        lake.ingest("in.json", content, plain).await;
+        assert_eq!(lake.rows("t").await, ["1 ],", "2 NULL"]);
+    }
+    let lake = Lake::new("").await;
+    lake.refuse("in.json", "[{\"k\":1},\n{\"k\":2}", plain, &["line 2", "never closed"]).await;
+    lake.refuse("in.json", "[{\"k\":1}\n{\"k\":2}]", plain, &["line 2", "comma"]).await;
+}

@@ -1,182 +1,314 @@
-//! The steps that change rows.
+//! The statements that change rows.
+
+use std::rc::Rc;
 
 use rand::Rng;
+use rand::seq::IndexedRandom;
 
-use super::Run;
-use super::table::{Engine, Row};
-use crate::support::try_rows;
+use super::design::{DEFAULT, Design, Engine, Order};
+use super::statement::{Generator, Kind, Plan, Statement, Target};
+use super::world::{Branch, Column, ORDER, PLAIN, Row, Schema, TOTAL, World};
 
 /// Few keys, so that statements meet each other's rows.
-const KEYS: i64 = 10;
+pub const KEYS: i64 = 8;
 const PARTITIONS: i64 = 3;
 
 pub struct Condition {
     pub sql: String,
-    pub holds: Test,
+    /// The value column that it names, if any.
+    column: Option<String>,
+    test: Test,
 }
 
-type Test = Box<dyn Fn(&Row) -> bool>;
+/// Takes a row, and its value in the condition's column.
+type Test = Box<dyn Fn(&Row, Option<i64>) -> bool>;
 
-impl Run {
-    pub(super) fn condition(&mut self) -> Condition {
-        let (k, p) = (self.random.random_range(0..KEYS), self.random.random_range(0..PARTITIONS));
-        let column = self.columns[self.random.random_range(0..self.columns.len())].clone();
-        let (id, name, limit) = (column.id, column.name, self.random.random_range(0..50));
-        let (sql, holds): (_, Test) = match self.random.random_range(0..6) {
-            0 => (format!("k = {k}"), Box::new(move |row| row.k == k)),
-            1 => (format!("k >= {k} AND p = {p}"), Box::new(move |row| row.k >= k && row.p == p)),
-            2 => (format!("k % 3 = {p}"), Box::new(move |row| row.k % 3 == p)),
-            3 => (format!("{name} IS NULL"), Box::new(move |row| !row.values.contains_key(&id))),
-            4 => (format!("{name} < {limit}"), Box::new(move |row| row.values.get(&id).is_some_and(|v| *v < limit))),
-            _ => (
-                format!("k IN (SELECT column1 FROM (VALUES ({k}), ({p})))"),
-                Box::new(move |row| row.k == k || row.k == p),
-            ),
+impl Condition {
+    pub fn matches(&self, branch: &Branch) -> Option<Vec<Row>> {
+        let id = match &self.column {
+            Some(name) => Some(branch.schema.id_of(name)?),
+            None => None,
         };
-        Condition { sql, holds }
+        Some(branch.rows.iter().filter(|row| (self.test)(row, id.and_then(|id| row.get(id)))).cloned().collect())
+    }
+}
+
+#[derive(Default)]
+struct Delta {
+    removed: Vec<Row>,
+    /// Rows that take the place of removed ones, as they are.
+    updated: Vec<Row>,
+    /// Records for the merge engine, with their kinds.
+    inserted: Vec<(&'static str, Row)>,
+    count: Option<usize>,
+}
+
+impl Delta {
+    fn inserting(rows: Vec<Row>) -> Self {
+        Self { count: Some(rows.len()), inserted: rows.into_iter().map(|row| ("+I", row)).collect(), ..Self::default() }
     }
 
-    fn new_rows(&mut self) -> Vec<Row> {
-        let (random, is_sequenced) = (&mut self.random, self.design.engine == Engine::Sequenced);
-        let count = random.random_range(1..10);
+    fn overwriting(design: &Design, branch: &Branch, rows: Vec<Row>) -> Self {
+        let is_replaced = |old: &&Row| !design.is_partitioned || rows.iter().any(|new| new.p == old.p);
+        Self { removed: branch.rows.iter().filter(is_replaced).cloned().collect(), ..Self::inserting(rows) }
+    }
+
+    /// A row that someone else has changed since it was read cannot be replaced.
+    fn commit(&self, design: &Design, branch: &mut Branch) -> Option<()> {
+        for row in &self.removed {
+            branch.rows.remove(branch.rows.iter().position(|stored| stored == row)?);
+        }
+        branch.rows.extend(self.updated.iter().cloned());
+        self.inserted.iter().for_each(|(kind, row)| design.merge(branch.schema.rules, &mut branch.rows, kind, row));
+        Some(())
+    }
+}
+
+/// Returns the row as a table of the schema `now` takes it from a statement that was written for `then`.
+fn bind(design: &Design, row: &Row, then: &Schema, now: &Schema) -> Option<Row> {
+    let mut bound = Row { values: [].into(), ..*row };
+    for column in &then.columns {
+        bound.set(now.id_of(&column.name)?, row.get(column.id));
+    }
+    if design.has_default {
+        bound.values.entry(PLAIN).or_insert(DEFAULT);
+    }
+    Some(bound)
+}
+
+impl Generator {
+    pub fn condition(&mut self, schema: &Schema) -> Condition {
+        let (k, p) = (self.random.random_range(0..KEYS), self.random.random_range(0..PARTITIONS));
+        let column = schema.columns.choose(&mut self.random).unwrap().name.clone();
+        let limit = self.random.random_range(0..30);
+        let (sql, test): (_, Test) = match self.random.random_range(0..7) {
+            0 => (format!("k = {k}"), Box::new(move |row, _| row.k == k)),
+            1 => (format!("k >= {k} AND p = {p}"), Box::new(move |row, _| row.k >= k && row.p == p)),
+            2 => (format!("k % 3 = {p}"), Box::new(move |row, _| row.k % 3 == p)),
+            3 => (format!("{column} IS NULL"), Box::new(|_, value| value.is_none())),
+            4 => (format!("{column} < {limit}"), Box::new(move |_, value| value.is_some_and(|value| value < limit))),
+            5 => (format!("{column} >= {limit}"), Box::new(move |_, value| value >= Some(limit))),
+            _ => (
+                format!("k IN (SELECT column1 FROM (VALUES ({k}), ({p})))"),
+                Box::new(move |row, _| row.k == k || row.k == p),
+            ),
+        };
+        Condition { column: sql.starts_with(&column).then_some(column), sql, test }
+    }
+
+    pub fn change(&mut self, target: &Target) -> Statement {
+        let (design, rules) = (Rc::clone(&self.design), target.branch.schema.rules);
+        match self.random.random_range(0..20) {
+            0..3 if design.can_update() => self.update(target),
+            3..6 if design.can_delete(rules) => self.delete(target),
+            6 | 7 => self.merge(target),
+            8 if design.can_overwrite() => self.overwrite(target),
+            9 | 10 => self.copy(target),
+            11 => self.drop_rows(target),
+            _ => self.insert(target),
+        }
+    }
+
+    fn delta(
+        &self,
+        target: &Target,
+        sql: String,
+        read: impl Fn(&Design, &Branch) -> Option<Delta> + 'static,
+    ) -> Statement {
+        let (design, name) = (Rc::clone(&self.design), target.name.to_owned());
+        let plan = move |world: &World| {
+            let delta = read(&design, world.get(&name)?)?;
+            let (design, name) = (Rc::clone(&design), name.clone());
+            Some(Plan {
+                count: delta.count,
+                commit: Box::new(move |world| delta.commit(&design, world.get_mut(&name)?)),
+            })
+        };
+        Statement { sql, kind: Kind::Rows, plan: Box::new(plan) }
+    }
+
+    fn new_rows(&mut self, schema: &Schema) -> Vec<Row> {
+        let (random, design, step) = (&mut self.random, &self.design, self.step);
+        // Some files hold nothing but NULL in a column.
+        let density: Vec<f64> = schema.columns.iter().map(|_| *[0.0, 0.7, 0.7, 1.0].choose(random).unwrap()).collect();
+        let count = random.random_range(1..9);
         let mut row = || {
-            let values = self.columns.iter().filter_map(|column| match column.id {
-                0 if is_sequenced => Some((0, random.random_range(0..4))),
-                id => random.random_bool(0.7).then(|| (id, random.random_range(0..50))),
+            let (k, p) = (random.random_range(0..KEYS), random.random_range(0..PARTITIONS));
+            let values = schema.columns.iter().zip(&density).filter_map(|(column, density)| {
+                let is_present = random.random_bool(*density);
+                let value = match (column.id, design.order) {
+                    (ORDER, Order::Rising) => Some(step),
+                    (ORDER, Order::Late | Order::Group) => Some(random.random_range(0..4)),
+                    (TOTAL, _) => (is_present || design.is_total_required).then(|| random.random_range(1..9)),
+                    _ => is_present.then(|| random.random_range(0..30)),
+                };
+                Some((column.id, value?))
             });
-            Row { values: values.collect(), k: random.random_range(0..KEYS), p: random.random_range(0..PARTITIONS) }
+            Row { k, p, values: values.collect() }
         };
         (0..count).map(|_| row()).collect()
     }
 
-    fn values(&self, rows: &[Row]) -> String {
-        let rows: Vec<_> = rows.iter().map(|row| format!("({})", row.cells(&self.columns).join(", "))).collect();
-        format!("VALUES {}", rows.join(", "))
+    /// Lists what an insert has for each column. `values` has one for each but the row kind.
+    fn tuple(&self, values: Vec<String>, kind: &str) -> String {
+        values.into_iter().chain(self.design.has_row_kinds.then(|| kind.to_owned())).collect::<Vec<_>>().join(", ")
     }
 
-    async fn change(&mut self, sql: String, count: usize) {
-        let reported = self.execute(sql).await;
-        if reported != [count.to_string()] {
-            self.fail(format!("it reported {reported:?} rows, and not {count}"));
-        }
-        self.contents.is_compacted &= count == 0;
+    fn names(schema: &Schema) -> Vec<String> {
+        ["k", "p"].into_iter().chain(schema.columns.iter().map(|column| column.name.as_str())).map(Into::into).collect()
     }
 
-    async fn refused(&mut self, sql: String) {
-        self.script.push(format!("-- refused: {sql}"));
-        match try_rows(&self.session, &sql).await {
-            Err(error) if error.to_string().contains("merge engine") => {}
-            other => self.fail(format!("it gave {other:?}")),
-        }
+    fn values<'a>(&self, schema: &Schema, rows: impl Iterator<Item = (&'a str, &'a Row)>) -> String {
+        let rows = rows.map(|(kind, row)| format!("({})", self.tuple(schema.cells(row), &format!("'{kind}'"))));
+        format!("VALUES {}", rows.collect::<Vec<_>>().join(", "))
     }
 
-    /// Whether a late row revives a deleted key depends on compaction, which the model does not follow.
-    fn is_sequenced(&self) -> bool {
-        self.design.engine == Engine::Sequenced
+    fn insert_head(&self, verb: &str, target: &Target) -> String {
+        format!("INSERT {verb} \"{}\" ({})", target.name, self.tuple(Self::names(&target.branch.schema), "op"))
     }
 
-    fn can_update(&self) -> bool {
-        ![Engine::FirstRow, Engine::Aggregation].contains(&self.design.engine)
+    pub fn insert(&mut self, target: &Target) -> Statement {
+        let schema = target.branch.schema.clone();
+        let kinds = if self.design.takes_retractions(schema.rules) { &["+I", "+U", "-U", "-D"][..] } else { &["+I"] };
+        let rows = self.new_rows(&schema);
+        let rows: Vec<_> = rows.into_iter().map(|row| (*kinds.choose(&mut self.random).unwrap(), row)).collect();
+        let values = self.values(&schema, rows.iter().map(|(kind, row)| (*kind, row)));
+        self.delta(target, format!("{} {values}", self.insert_head("INTO", target)), move |design, branch| {
+            let inserted = rows.iter().map(|(kind, row)| Some((*kind, bind(design, row, &schema, &branch.schema)?)));
+            let count = Some(rows.len()).filter(|_| kinds.len() == 1);
+            Some(Delta { inserted: inserted.collect::<Option<_>>()?, count, ..Delta::default() })
+        })
     }
 
-    pub(super) async fn insert(&mut self) {
-        let rows = self.new_rows();
-        self.change(format!("INSERT INTO t {}", self.values(&rows)), rows.len()).await;
-        rows.into_iter().for_each(|row| self.design.insert(&mut self.contents.rows, row));
-    }
-
-    pub(super) async fn overwrite(&mut self) {
-        let mut rows = self.new_rows();
+    fn overwrite(&mut self, target: &Target) -> Statement {
+        let schema = target.branch.schema.clone();
+        let mut rows = self.new_rows(&schema);
         rows.truncate(3);
-        let sql = format!("INSERT OVERWRITE t {}", self.values(&rows));
-        if self.design.is_cross_partition && self.design.engine != Engine::Deduplicate {
-            return self.refused(sql).await;
-        }
-        self.change(sql, rows.len()).await;
-        self.contents.rows.retain(|old| self.design.is_partitioned && rows.iter().all(|new| new.p != old.p));
-        rows.into_iter().for_each(|row| self.design.insert(&mut self.contents.rows, row));
+        let values = self.values(&schema, rows.iter().map(|row| ("+I", row)));
+        self.delta(target, format!("{} {values}", self.insert_head("OVERWRITE", target)), move |design, branch| {
+            let rows = rows.iter().map(|row| bind(design, row, &schema, &branch.schema)).collect::<Option<_>>()?;
+            Some(Delta::overwriting(design, branch, rows))
+        })
     }
 
-    pub(super) async fn update(&mut self) {
-        let (condition, column) = (self.condition(), self.columns[self.columns.len() - 1].clone());
-        let can_move = self.design.engine == Engine::Append
-            || (self.design.is_cross_partition && self.design.engine == Engine::Deduplicate);
-        let moves = can_move && self.random.random_bool(0.5);
-        let movement = if moves { format!(", p = (p + 1) % {PARTITIONS}") } else { String::new() };
-        let sql = format!("UPDATE t SET {0} = {0} + 1{movement} WHERE {1}", column.name, condition.sql);
-        if !self.can_update() {
-            return self.refused(sql).await;
+    /// Inserts or overwrites with the table's own rows.
+    fn copy(&mut self, target: &Target) -> Statement {
+        let (schema, step) = (target.branch.schema.clone(), self.step);
+        let overwrites = self.design.can_overwrite() && self.random.random_bool(0.6);
+        let (condition, is_filtered) = (self.condition(&schema), !overwrites || self.random.random_bool(0.3));
+        let shift = i64::from(!overwrites);
+        let mut selected = Self::names(&schema);
+        selected[0] = format!("(k + {shift}) % {KEYS}");
+        if self.design.order == Order::Rising {
+            selected[2 + ORDER] = step.to_string();
         }
-        let mut count = 0;
-        for row in self.contents.rows.iter_mut().filter(|row| (condition.holds)(row)) {
-            row.values.entry(column.id).and_modify(|value| *value += 1);
-            row.p = (row.p + i64::from(moves)) % PARTITIONS;
-            count += 1;
-        }
-        self.change(sql, count).await;
+        let sql = format!(
+            "{} SELECT {} FROM \"{}\"{}",
+            self.insert_head(if overwrites { "OVERWRITE" } else { "INTO" }, target),
+            self.tuple(selected, "'+I'"),
+            target.name,
+            if is_filtered { format!(" WHERE {}", condition.sql) } else { String::new() }
+        );
+        self.delta(target, sql, move |design, branch| {
+            let named = schema.columns.iter().map(|column| branch.schema.id_of(&column.name));
+            let named: Vec<_> = named.collect::<Option<_>>()?;
+            let mut rows = if is_filtered { condition.matches(branch)? } else { branch.rows.clone() };
+            for row in &mut rows {
+                row.k = (row.k + shift) % KEYS;
+                row.values.retain(|id, _| named.contains(id));
+                row.values.extend((design.order == Order::Rising).then_some((ORDER, step)));
+            }
+            Some(if overwrites { Delta::overwriting(design, branch, rows) } else { Delta::inserting(rows) })
+        })
     }
 
-    pub(super) async fn delete(&mut self) {
-        let condition = self.condition();
-        let sql = format!("DELETE FROM t WHERE {}", condition.sql);
-        if self.is_sequenced() {
-            self.insert().await;
-        } else if self.design.can_delete {
-            let count = self.contents.rows.extract_if(.., |row| (condition.holds)(row)).count();
-            self.change(sql, count).await;
-        } else {
-            self.refused(sql).await;
-        }
+    /// A column that no option gives a meaning.
+    fn free_column(&mut self, schema: &Schema) -> Column {
+        schema.columns[PLAIN..].choose(&mut self.random).unwrap().clone()
+    }
+
+    fn update(&mut self, target: &Target) -> Statement {
+        let schema = &target.branch.schema;
+        let (condition, column) = (self.condition(schema), self.free_column(schema).name);
+        let can_move = self.design.engine == Engine::Append || self.design.is_cross_partition;
+        let (moves, clears) = (can_move && self.random.random_bool(0.5), self.random.random_bool(0.3));
+        let sql = format!(
+            "UPDATE \"{}\" SET {column} = {}{} WHERE {}",
+            target.name,
+            if clears { "NULL".to_owned() } else { format!("{column} + 1") },
+            if moves { format!(", p = (p + 1) % {PARTITIONS}") } else { String::new() },
+            condition.sql
+        );
+        self.delta(target, sql, move |_, branch| {
+            let (removed, id) = (condition.matches(branch)?, branch.schema.id_of(&column)?);
+            let mut updated = removed.clone();
+            for row in &mut updated {
+                row.set(id, row.get(id).filter(|_| !clears).map(|value| value + 1));
+                row.p = (row.p + i64::from(moves)) % PARTITIONS;
+            }
+            Some(Delta { count: Some(removed.len()), removed, updated, ..Delta::default() })
+        })
+    }
+
+    fn delete(&mut self, target: &Target) -> Statement {
+        let condition = self.condition(&target.branch.schema);
+        self.delta(target, format!("DELETE FROM \"{}\" WHERE {}", target.name, condition.sql), move |_, branch| {
+            let removed = condition.matches(branch)?;
+            Some(Delta { count: Some(removed.len()), removed, ..Delta::default() })
+        })
     }
 
     /// Removes whole files, which every engine allows.
-    pub(super) async fn drop_rows(&mut self) {
-        if self.design.is_partitioned {
-            let p = self.random.random_range(0..PARTITIONS);
-            let count = self.contents.rows.extract_if(.., |row| row.p == p).count();
-            self.change(format!("DELETE FROM t WHERE p = {p}"), count).await;
-        } else {
-            self.execute("TRUNCATE TABLE t".to_owned()).await;
-            (self.contents.rows, self.contents.versions) = Default::default();
-        }
+    fn drop_rows(&mut self, target: &Target) -> Statement {
+        let partition = self.design.is_partitioned.then(|| self.random.random_range(0..PARTITIONS));
+        let sql = match partition {
+            Some(p) => format!("DELETE FROM \"{}\" WHERE p = {p}", target.name),
+            None => format!("TRUNCATE TABLE \"{}\"", target.name),
+        };
+        self.delta(target, sql, move |_, branch| {
+            let removed: Vec<_> =
+                branch.rows.iter().filter(|row| partition.is_none_or(|p| p == row.p)).cloned().collect();
+            Some(Delta { count: partition.map(|_| removed.len()), removed, ..Delta::default() })
+        })
     }
 
-    pub(super) async fn merge(&mut self) {
+    fn merge(&mut self, target: &Target) -> Statement {
+        let schema = target.branch.schema.clone();
         let mut source: Vec<Row> = Vec::new();
-        for row in self.new_rows() {
+        for row in self.new_rows(&schema) {
             if !source.iter().any(|known| self.design.same_key(known, &row)) {
                 source.push(row);
             }
         }
-        let deletes = self.design.can_delete && !self.is_sequenced();
-        let (updates, column) = (self.can_update(), self.columns[self.columns.len() - 1].clone());
-        let (mut rows, mut count) = (Vec::new(), 0);
-        for old in &self.contents.rows {
-            match source.iter().find(|new| self.design.same_key(old, new)) {
-                Some(new) if deletes && new.k % 2 == 0 => count += 1,
-                Some(new) if updates => {
-                    let mut row = old.clone();
-                    row.values.insert(column.id, new.k + 50);
-                    rows.push(row);
-                    count += 1;
-                }
-                _ => rows.push(old.clone()),
-            }
-        }
-        for new in source.iter().filter(|new| !self.contents.rows.iter().any(|old| self.design.same_key(old, new))) {
-            rows.push(new.clone());
-            count += 1;
-        }
-        let inserted: Vec<_> = (1..=self.columns.len() + 2).map(|index| format!("s.column{index}")).collect();
+        let (deletes, updates) = (self.design.can_delete(schema.rules), self.design.can_update());
+        let column = self.free_column(&schema).name;
+        let inserted = (1..=schema.columns.len() + 2).map(|index| format!("s.column{index}")).collect();
         let sql = format!(
-            "MERGE INTO t USING ({}) s ON t.k = s.column1{}{}{} WHEN NOT MATCHED THEN INSERT VALUES ({})",
-            self.values(&source),
+            "MERGE INTO \"{}\" t USING ({}) s ON t.k = s.column1{}{}{} WHEN NOT MATCHED THEN INSERT ({}) VALUES ({})",
+            target.name,
+            self.values(&schema, source.iter().map(|row| ("+I", row))),
             if self.design.is_cross_partition { "" } else { " AND t.p = s.column2" },
             if deletes { " WHEN MATCHED AND s.column1 % 2 = 0 THEN DELETE" } else { "" },
-            if updates { format!(" WHEN MATCHED THEN UPDATE SET {} = s.column1 + 50", column.name) } else { "".into() },
-            inserted.join(", ")
+            if updates { format!(" WHEN MATCHED THEN UPDATE SET {column} = s.column1 + 50") } else { String::new() },
+            self.tuple(Self::names(&schema), "op"),
+            self.tuple(inserted, "'+I'")
         );
-        self.change(sql, count).await;
-        self.contents.rows = rows;
+        self.delta(target, sql, move |design, branch| {
+            let unmatched = source.iter().filter(|new| !branch.rows.iter().any(|old| design.same_key(old, new)));
+            let unmatched = unmatched.map(|row| bind(design, row, &schema, &branch.schema));
+            let mut delta = Delta::inserting(unmatched.collect::<Option<_>>()?);
+            for old in branch.rows.iter().filter(|old| source.iter().any(|new| design.same_key(old, new))) {
+                let is_deleted = deletes && old.k % 2 == 0;
+                if is_deleted || updates {
+                    delta.removed.push(old.clone());
+                }
+                if updates && !is_deleted {
+                    let mut row = old.clone();
+                    row.set(branch.schema.id_of(&column)?, Some(old.k + 50));
+                    delta.updated.push(row);
+                }
+            }
+            Some(Delta { count: Some(delta.inserted.len() + delta.removed.len()), ..delta })
+        })
     }
 }

@@ -1,77 +1,178 @@
-//! The steps that change columns, files and history.
+//! The statements that change columns, options, files and history.
 
 use rand::Rng;
+use rand::seq::{IndexedRandom, IteratorRandom};
 
-use super::Run;
-use super::table::Column;
+use super::design::{Engine, FUNCTIONS};
+use super::statement::{Generator, Kind, Statement, Target};
+use super::world::{Branch, Column, MAIN, PLAIN, TOTAL, Version, World, branch_name};
 
-impl Run {
-    /// The first value column, which options name, is never dropped, and it always has a neighbour.
-    pub(super) async fn alter(&mut self) {
-        let (index, id) = (self.random.random_range(0..self.columns.len()), self.script.len());
-        let name = self.columns[index].name.clone();
-        let change = match self.random.random_range(0..4) {
-            0 => format!("ALTER COLUMN {name} TYPE BIGINT"),
-            1 => {
-                self.columns[index].name = format!("c{id}");
-                format!("RENAME COLUMN {name} TO c{id}")
+fn on_branch(
+    kind: Kind,
+    target: &Target,
+    sql: String,
+    change: impl Fn(&mut Branch) -> Option<()> + Clone + 'static,
+) -> Statement {
+    let name = target.name.to_owned();
+    Statement::new(kind, sql, move |world| change(world.get_mut(&name)?))
+}
+
+fn holds(branch: &Branch, version: &Version) -> bool {
+    branch.history.iter().chain(branch.tags.values()).any(|held| held.identity == version.identity)
+}
+
+impl Generator {
+    pub fn create(&self) -> Statement {
+        let schema = self.design.first_schema();
+        Statement::new(Kind::Create, self.design.create_table(), move |world| {
+            world.insert(MAIN.to_owned(), Branch::empty(schema.clone())).is_none().then_some(())
+        })
+    }
+
+    pub fn drop() -> Statement {
+        Statement::new(Kind::Drop, "DROP TABLE t".to_owned(), |world| (!std::mem::take(world).is_empty()).then_some(()))
+    }
+
+    /// The first three value columns, which options name, are never dropped.
+    pub fn alter_columns(&mut self, target: &Target) -> Statement {
+        let (columns, id) = (&target.branch.schema.columns, self.next_number());
+        let index = self.random.random_range(0..columns.len());
+        let name = columns[index].name.clone();
+        let sql = |change: String| format!("ALTER TABLE \"{}\" {change}", target.name);
+        match self.random.random_range(0..5) {
+            0 => on_branch(Kind::Columns, target, sql(format!("ALTER COLUMN {name} TYPE BIGINT")), |_| Some(())),
+            1 => on_branch(Kind::Columns, target, sql(format!("RENAME COLUMN {name} TO c{id}")), move |branch| {
+                branch.schema.columns.iter_mut().find(|column| column.name == name)?.name = format!("c{id}");
+                Some(())
+            }),
+            2 | 3 if index > PLAIN => {
+                on_branch(Kind::Columns, target, sql(format!("DROP COLUMN {name}")), move |branch| {
+                    branch.schema.columns.extract_if(.., |column| column.name == name).next().map(drop)
+                })
             }
-            2 if index > 0 && self.columns.len() > 2 => format!("DROP COLUMN {}", self.columns.remove(index).name),
             _ => {
                 // The lowest free name, so that the name of a dropped or renamed column comes back.
-                let is_free = |name: &String| self.columns.iter().all(|column| column.name != *name);
+                let is_free = |name: &String| columns.iter().all(|column| column.name != *name);
                 let name = (0..=id).map(|number| format!("c{number}")).find(is_free).unwrap();
-                self.columns.push(Column { id, name: name.clone() });
-                format!("ADD COLUMN {name} INT")
+                on_branch(Kind::Columns, target, sql(format!("ADD COLUMN {name} INT")), move |branch| {
+                    branch.schema.columns.push(Column { id, name: name.clone() });
+                    Some(())
+                })
             }
+        }
+    }
+
+    pub fn alter_options(&mut self, target: &Target) -> Statement {
+        let (design, random) = (&self.design, &mut self.random);
+        let sql = |key: &str, value: &str| format!("ALTER TABLE \"{}\" SET ('{key}' = '{value}')", target.name);
+        let (key, values) = match random.random_range(0..8) {
+            0 | 1 if design.engine != Engine::Append => {
+                return on_branch(Kind::Options, target, sql("ignore-delete", "true"), |branch| {
+                    branch.schema.rules.ignores_deletes = true;
+                    Some(())
+                });
+            }
+            2 | 3 if design.engine == Engine::Aggregation && !design.has_row_kinds => {
+                let (function, name) = (*FUNCTIONS.choose(random).unwrap(), &target.branch.schema.columns[TOTAL].name);
+                let sql = sql(&format!("fields.{name}.aggregate-function"), function);
+                return on_branch(Kind::Options, target, sql, move |branch| {
+                    branch.schema.rules.function = function;
+                    Some(())
+                });
+            }
+            0..5 if design.has_fixed_buckets => ("bucket", ["1", "3"]),
+            0..5 => ("dynamic-bucket.target-row-num", ["1", "100"]),
+            5 => ("write-only", ["true", "false"]),
+            6 => ("num-sorted-run.compaction-trigger", ["2", "9"]),
+            _ => ("metadata.stats-mode", ["none", "full"]),
         };
-        self.execute(format!("ALTER TABLE t {change}")).await;
+        on_branch(Kind::Options, target, sql(key, values.choose(random).unwrap()), |_| Some(()))
     }
 
-    pub(super) async fn compact(&mut self) {
-        if self.random.random_bool(0.3) {
-            self.execute("CALL sys.compact(table => 't', compact_strategy => 'minor')".to_owned()).await;
-        } else {
-            self.execute("CALL sys.compact('t')".to_owned()).await;
-            self.contents.versions.clear();
-            self.contents.is_compacted = true;
+    pub fn compact(&mut self, target: &Target) -> Statement {
+        if self.random.random_bool(0.7) {
+            return Self::compact_fully(target);
         }
+        let sql = format!("CALL sys.compact(table => '{}', compact_strategy => 'minor')", target.name);
+        on_branch(Kind::Upkeep, target, sql, |_| Some(()))
     }
 
-    /// Expiry leaves no file behind.
-    pub(super) async fn expire(&mut self) {
-        let most = self.random.random_range(1..4);
-        self.execute(format!("CALL sys.expire_snapshots(table => 't', retain_max => {most})")).await;
-        let now = chrono::Utc::now().format("%F %T%.3f");
-        let orphans = self.execute(format!("CALL sys.remove_orphan_files('t', '{now}')")).await;
-        if !orphans.is_empty() {
-            self.fail(format!("it found {orphans:?}"));
-        }
+    pub fn compact_fully(target: &Target) -> Statement {
+        on_branch(Kind::FullCompaction, target, format!("CALL sys.compact('{}')", target.name), |_| Some(()))
     }
 
-    pub(super) async fn tag(&mut self) {
-        if self.random.random_bool(0.3)
-            && let Some((name, _)) = self.tags.pop_first()
-        {
-            self.execute(format!("CALL sys.delete_tag('t', '{name}')")).await;
-        } else {
-            let snapshot = self.snapshots[self.random.random_range(0..self.snapshots.len())].clone();
-            let name = format!("tag{}", self.script.len());
-            self.execute(format!("CALL sys.create_tag('t', '{name}', {})", snapshot.id)).await;
-            self.tags.insert(name, snapshot);
-        }
+    pub fn expire(&mut self, target: &Target) -> Statement {
+        let most = *[1, 1, 2, 3].choose(&mut self.random).unwrap();
+        let sql = format!("CALL sys.expire_snapshots(table => '{}', retain_max => {most})", target.name);
+        Statement::new(Kind::Expiry, sql, |_| Some(()))
     }
 
-    pub(super) async fn roll_back(&mut self) {
-        let snapshot = &self.snapshots[self.random.random_range(0..self.snapshots.len())];
-        let (argument, target) = match self.tags.first_key_value().filter(|_| self.random.random_bool(0.5)) {
-            Some((name, tag)) => (format!("tag => '{name}'"), tag.clone()),
-            None => (format!("snapshot_id => {}", snapshot.id), snapshot.clone()),
+    pub fn remove_orphans() -> Statement {
+        Statement::new(Kind::Upkeep, "CALL sys.remove_orphan_files('t', now())".to_owned(), |_| Some(()))
+    }
+
+    fn version(&mut self, branch: &Branch, hides_rows: bool) -> Option<Version> {
+        branch.history.iter().filter(|version| version.hides_rows == hides_rows).choose(&mut self.random).cloned()
+    }
+
+    pub fn tag(&mut self, target: &Target) -> Option<Statement> {
+        let (version, name) = (self.version(target.branch, false)?, format!("tag{}", self.next_number()));
+        let sql = format!("CALL sys.create_tag('{}', '{name}', {})", target.name, version.id);
+        Some(on_branch(Kind::Tag, target, sql, move |branch| {
+            holds(branch, &version).then(|| drop(branch.tags.insert(name.clone(), version.clone())))
+        }))
+    }
+
+    pub fn delete_tag(&mut self, target: &Target) -> Option<Statement> {
+        let (branch, name) = (target.name.to_owned(), target.branch.tags.keys().choose(&mut self.random)?.clone());
+        Some(Statement::new(Kind::Upkeep, format!("CALL sys.delete_tag('{branch}', '{name}')"), move |world| {
+            world.get_mut(&branch).map(|branch| branch.tags.remove(&name));
+            Some(())
+        }))
+    }
+
+    pub fn roll_back(&mut self, target: &Target, hides_rows: bool) -> Option<Statement> {
+        let tag = target.branch.tags.iter().choose(&mut self.random);
+        let (argument, version) = match tag.filter(|_| !hides_rows && self.random.random_bool(0.5)) {
+            Some((name, version)) => (format!("tag => '{name}'"), version.clone()),
+            None => self.version(target.branch, hides_rows).map(|to| (format!("snapshot_id => {}", to.id), to))?,
         };
-        self.execute(format!("CALL sys.rollback_to(table => 't', {argument})")).await;
-        self.tags.retain(|_, tag| tag.id <= target.id);
-        self.snapshots.retain(|snapshot| snapshot.id < target.id);
-        self.contents = target.contents.clone();
-        self.snapshots.push(target);
+        let sql = format!("CALL sys.rollback_to(table => '{}', {argument})", target.name);
+        Some(on_branch(Kind::Rollback, target, sql, move |branch| {
+            branch.tags.retain(|_, tag| tag.id <= version.id);
+            branch.history.retain(|other| other.id < version.id);
+            branch.history.push(version.clone());
+            branch.rows = version.rows.clone();
+            Some(())
+        }))
+    }
+
+    pub fn branch(&mut self, world: &World) -> Option<Statement> {
+        if world.len() > 2 || (world.len() > 1 && self.random.random_bool(0.3)) {
+            let table = world.keys().skip(1).choose(&mut self.random)?.clone();
+            let sql = format!("CALL sys.delete_branch('t', '{}')", table.strip_prefix(&branch_name(""))?);
+            return Some(Statement::new(Kind::Branch, sql, move |world| {
+                world.remove(&table);
+                Some(())
+            }));
+        }
+        let name = format!("b{}", self.next_number());
+        if self.random.random_bool(0.1) {
+            return Some(Statement::new(
+                Kind::EmptyBranch,
+                format!("CALL sys.create_branch('t', '{name}')"),
+                move |world| {
+                    world.insert(branch_name(&name), Branch::empty(world.get(MAIN)?.schema.clone()));
+                    Some(())
+                },
+            ));
+        }
+        let tag = world[MAIN].tags.keys().choose(&mut self.random)?.clone();
+        Some(Statement::new(Kind::Branch, format!("CALL sys.create_branch('t', '{name}', '{tag}')"), move |world| {
+            let start = world.get(MAIN)?.tags.get(&tag)?.clone();
+            let (schema, rows, history) = (start.schema.clone(), start.rows.clone(), vec![start.clone()]);
+            world.insert(branch_name(&name), Branch { schema, rows, history, tags: [(tag.clone(), start)].into() });
+            Some(())
+        }))
     }
 }

@@ -1,167 +1,128 @@
-//! Random statements on random tables. After each, SQL and the published view must agree with a model.
+//! Random statements on random tables, some with a second writer paused between two of its storage requests.
+//! After each step, all that the table retains must agree with a model.
 //!
-//! `MODEL_SEEDS=500` runs more seeds, and `MODEL_SEEDS=17..18` runs one. A failure prints its statements.
+//! `MODEL_SEEDS=500` runs more seeds, and `MODEL_SEEDS=17..18` runs one. `MODEL_MINUTES=60` starts no seed after
+//! that time. A failure prints its statements, and `--nocapture` shows how much was tried.
 
 mod changes;
+mod checks;
+mod design;
 mod maintenance;
-mod table;
+mod queries;
+mod statement;
+mod steps;
+mod world;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use datafusion_paimon::PaimonSession;
-use futures::StreamExt;
+use object_store::memory::InMemory;
+use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use self::table::{Column, Design, Row};
-use crate::support::{Warehouse, try_rows};
+use self::design::Design;
+use self::statement::Generator;
+use self::world::{Row, World};
+use crate::faulty_store::process;
 
-const SEEDS: &str = "16";
+const SEEDS: &str = "21";
 const STEPS: usize = 16;
 
-#[derive(Clone, Default)]
-struct Contents {
-    rows: Vec<Row>,
-    /// Every row since the last full compaction, of which Iceberg readers see some.
-    versions: Vec<Row>,
-    is_compacted: bool,
-}
-
-#[derive(Clone)]
-struct Snapshot {
-    id: i64,
-    columns: Vec<Column>,
-    contents: Contents,
+#[derive(Debug, Default)]
+struct Tally {
+    sequences: usize,
+    statements: usize,
+    pauses: usize,
+    /// Statements that were refused, or lost a race.
+    errors: usize,
+    /// Reads of a snapshot.
+    versions: usize,
 }
 
 struct Run {
-    random: StdRng,
-    design: Design,
-    warehouse: Warehouse,
+    design: Rc<Design>,
+    generator: Generator,
+    files: Arc<InMemory>,
+    /// It lives as long as the run, so that its caches have to keep up.
     session: PaimonSession,
     script: Vec<String>,
-    columns: Vec<Column>,
-    contents: Contents,
-    /// The last snapshot of each statement, while it is retained.
-    snapshots: Vec<Snapshot>,
-    tags: BTreeMap<String, Snapshot>,
+    world: World,
+    /// The rows that each snapshot showed when it was new, by its identity.
+    snapshots: HashMap<String, Vec<String>>,
+    rows_ever: HashSet<Row>,
+    may_lag: bool,
+    tally: Tally,
 }
 
 impl Run {
-    async fn start(seed: u64) -> Self {
-        let (mut random, warehouse) = (StdRng::seed_from_u64(seed), Warehouse::with(&[]));
+    async fn through(seed: u64) -> Tally {
+        let (mut random, files) = (StdRng::seed_from_u64(seed), Arc::new(InMemory::new()));
+        let design = Rc::new(Design::new(seed, &mut random));
         let mut run = Self {
-            design: Design::new(seed, &mut random),
-            random,
-            session: warehouse.session_with_ice().await,
-            warehouse,
+            generator: Generator::new(Rc::clone(&design), random),
+            design,
+            session: process(Arc::clone(&files) as _).await,
+            files,
             script: vec![format!("-- seed {seed}")],
-            columns: (0..2).map(|id| Column { id, name: format!("c{id}") }).collect(),
-            contents: Contents::default(),
-            snapshots: Vec::new(),
-            tags: BTreeMap::new(),
+            world: World::new(),
+            snapshots: HashMap::new(),
+            rows_ever: HashSet::new(),
+            may_lag: false,
+            tally: Tally::default(),
         };
-        run.execute(run.design.create_table()).await;
-        run
+        for _ in 0..STEPS {
+            let step = run.generator.step(&run.world);
+            let paths = Box::pin(run.execute(&step)).await;
+            let is_fresh = run.generator.random.random_bool(0.7);
+            let reader = if is_fresh { process(Arc::clone(&run.files) as _).await } else { run.session.clone() };
+            Box::pin(run.check(&reader, &step, paths)).await;
+            Box::pin(run.check_queries(&reader)).await;
+            Box::pin(run.check_for_orphans(&reader)).await;
+        }
+        run.tally
     }
 
     fn fail(&self, what: String) -> ! {
         panic!("{};\n{what}", self.script.join(";\n"))
     }
-
-    async fn query(&self, sql: &str) -> Vec<String> {
-        try_rows(&self.session, sql).await.unwrap_or_else(|error| self.fail(format!("{sql}: {error}")))
-    }
-
-    async fn execute(&mut self, sql: String) -> Vec<String> {
-        self.script.push(sql.clone());
-        self.query(&sql).await
-    }
-
-    async fn step(&mut self) {
-        match self.random.random_range(0..if self.snapshots.is_empty() { 1 } else { 24 }) {
-            0..8 => self.insert().await,
-            8..10 => self.update().await,
-            10..13 => self.delete().await,
-            13..15 => self.merge().await,
-            15 => self.overwrite().await,
-            16 => self.drop_rows().await,
-            17..19 => self.alter().await,
-            19 => self.compact().await,
-            20 => self.expire().await,
-            21 => self.roll_back().await,
-            _ => self.tag().await,
-        }
-        self.contents.versions.extend(self.contents.rows.clone());
-        let ids = self.query("SELECT snapshot_id FROM \"t$snapshots\"").await;
-        let ids: Vec<i64> = ids.iter().map(|id| id.parse().unwrap()).collect();
-        self.snapshots.retain(|snapshot| ids.contains(&snapshot.id));
-        if let Some(&id) = ids.iter().max().filter(|id| self.snapshots.last().is_none_or(|last| last.id < **id)) {
-            self.snapshots.push(Snapshot { id, columns: self.columns.clone(), contents: self.contents.clone() });
-        }
-    }
-
-    async fn check(&mut self) {
-        if self.random.random_bool(0.2) {
-            self.script.push("-- a new session".to_owned());
-            self.session = self.warehouse.session_with_ice().await;
-        }
-        self.compare("t", &self.columns, &self.contents, |_| true).await;
-        if self.random.random_bool(0.3) {
-            let condition = self.condition();
-            self.compare(&format!("t WHERE {}", condition.sql), &self.columns, &self.contents, condition.holds).await;
-        }
-        let snapshots = self.snapshots.iter().map(|snapshot| (snapshot.id.to_string(), snapshot));
-        let past: Vec<_> = self.tags.iter().map(|(name, tag)| (format!("'{name}'"), tag)).chain(snapshots).collect();
-        if let Some((version, snapshot)) = past.get(self.random.random_range(0..=2 * past.len())) {
-            self.compare(&format!("t VERSION AS OF {version}"), &snapshot.columns, &snapshot.contents, |_| true).await;
-        }
-    }
-
-    async fn compare(&self, from: &str, columns: &[Column], contents: &Contents, keep: impl Fn(&Row) -> bool) {
-        let lines = |rows: &[Row]| {
-            let mut lines: Vec<_> =
-                rows.iter().filter(|row| keep(row)).map(|row| row.cells(columns).join(" ")).collect();
-            lines.sort();
-            lines
-        };
-        let (expected, found) = (lines(&contents.rows), self.query(&format!("SELECT * FROM {from}")).await);
-        if found != expected {
-            self.fail(format!("{from}\n   found {found:?}\nexpected {expected:?}"));
-        }
-        let published = self.query(&format!("SELECT * FROM ice.default.{from}")).await;
-        let is_right = if self.design.publishes_every_commit || contents.is_compacted {
-            published == expected
-        } else {
-            let (versions, mut keys) = (lines(&contents.versions), HashSet::new());
-            published
-                .iter()
-                .all(|row| versions.contains(row) && keys.insert(row.split(' ').take(2).collect::<Vec<_>>()))
-        };
-        if !is_right {
-            self.fail(format!("ice.default.{from}\n found {published:?}\nPaimon {expected:?}"));
-        }
-    }
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn random_statements_agree_with_the_model() {
+#[test]
+fn random_statements_agree_with_the_model() {
     let seeds = std::env::var("MODEL_SEEDS").unwrap_or(SEEDS.to_owned());
     let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
-    let run = async |seed| {
-        let mut run = Run::start(seed).await;
-        for _ in 0..STEPS {
-            Box::pin(run.step()).await;
-            Box::pin(run.check()).await;
+    let seeds = Mutex::new(first.parse::<u64>().unwrap()..end.parse().unwrap());
+    let minutes = std::env::var("MODEL_MINUTES").ok().map(|minutes| minutes.parse::<u64>().unwrap());
+    let deadline = minutes.map(|minutes| Instant::now() + Duration::from_secs(60 * minutes));
+    let next_seed = || seeds.lock().next().filter(|_| deadline.is_none_or(|deadline| Instant::now() < deadline));
+    let (total, failed) = (Mutex::new(Tally::default()), Mutex::new(Vec::new()));
+    let work = || {
+        while let Some(seed) = next_seed() {
+            // With one thread, a seed makes its requests in nearly the same order each time.
+            let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let Ok(tally) = std::panic::catch_unwind(|| runtime().block_on(Run::through(seed))) else {
+                failed.lock().push(seed);
+                continue;
+            };
+            let mut total = total.lock();
+            total.sequences += 1;
+            total.statements += tally.statements;
+            total.pauses += tally.pauses;
+            total.errors += tally.errors;
+            total.versions += tally.versions;
         }
     };
-    let failed: Vec<u64> = futures::stream::iter(first.parse().unwrap()..end.parse().unwrap())
-        .map(async |seed| {
-            futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(run(seed))).await.err().map(|_| seed)
-        })
-        .buffer_unordered(3)
-        .filter_map(std::future::ready)
-        .collect()
-        .await;
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            std::thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, work).unwrap();
+        }
+    });
+    let (total, failed) = (total.into_inner(), failed.into_inner());
+    println!("passed: {total:?}");
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+    assert!(total.errors * 4 < total.statements, "too many statements were refused for the rest to prove much");
 }

@@ -1,20 +1,16 @@
 //! Every request of every kind of change goes wrong in turn, in each of five ways.
 
-mod store;
-
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion_paimon::{Error, ErrorKind, OpenOptions, PaimonCatalog, PaimonSession};
+use datafusion_paimon::{Error, ErrorKind, PaimonCatalog, PaimonSession};
 use futures::TryStreamExt;
 use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use self::store::{Fault, FaultyStore};
-use crate::support::{rows, run, session, try_rows};
+use crate::faulty_store::{self, Fault, FaultyStore};
+use crate::support::{rows, run, try_rows};
 
-const WAREHOUSE: &str = "memory://bucket/lake";
 const OPTIONS: &str = "'metadata.iceberg.storage' = 'hadoop-catalog', 'metadata.iceberg.format-version' = '3',
     'metadata.iceberg.visibility' = 'latest', 'metadata.iceberg.previous-versions-max' = '1'";
 const APPEND: &str = "'deletion-vectors.enabled' = 'true'";
@@ -23,11 +19,10 @@ const KEYED: &str = "'primary-key' = 'k'";
 const KEYED_VECTORS: &str = "'primary-key' = 'k', 'bucket' = '1', 'deletion-vectors.enabled' = 'true'";
 const BEFORE: [&str; 3] = ["1 10", "2 20", "4 40"];
 
-/// A new process, which has cached nothing. Its table `target` is `t` under a commit id.
+/// A new process whose table `target` is `t` under a commit id.
 async fn process(store: Arc<dyn ObjectStore>) -> PaimonSession {
-    let session = session(WAREHOUSE, OpenOptions::new().with_object_store(Arc::clone(&store))).await;
+    let session = faulty_store::process(store).await;
     let context = session.context();
-    context.register_object_store(ObjectStoreUrl::parse("memory://bucket").unwrap().as_ref(), store);
     let catalog = context.catalog("paimon").unwrap();
     if let Ok(table) = catalog.downcast_ref::<PaimonCatalog>().unwrap().table("default", "t").await {
         context.register_table("target", Arc::new(table.with_commit_id("job", 1))).unwrap();
@@ -113,7 +108,6 @@ impl Sweep<'_> {
 
     async fn check(&self, store: &FaultyStore, outcome: Result<(), ErrorKind>, place: &str) {
         let next = process(Arc::clone(&store.files) as _).await;
-        run(&next, &format!("CREATE CATALOG ice WITH ('type' = 'iceberg', 'warehouse' = '{WAREHOUSE}/iceberg')")).await;
         let query =
             async |sql: &str| try_rows(&next, sql).await.unwrap_or_else(|error| panic!("{place}: {sql}: {error}"));
         let allowed = match outcome {
