@@ -8,6 +8,8 @@ import tables
 from measure import Bench, check_agreement, note
 from sides import Run, literal, open_paimon, open_plain, open_rust
 
+NO_CHECKSUMS = {"parquet.page.write-checksum.enabled": "false"}
+
 
 def load(bench: Bench, writer: str) -> None:
     """Every side reads the same files, and writes zstd at level 1."""
@@ -24,7 +26,7 @@ def load(bench: Bench, writer: str) -> None:
         def insert(side: str, options: dict[str, str]) -> Run:
             tables.copy_table(source / "default.db" / "lineitem", tables.emptied(scratch) / "default.db" / "lineitem")
             ours.sql(*open_paimon(scratch), tables.create_table("loaded", columns, options), fresh=True)
-            worker, opening = (ours, open_paimon) if side == "ours" else (rust, open_rust)
+            worker, opening = (rust, open_rust) if side == "rust" else (ours, open_paimon)
             worker.sql(*opening(scratch), fresh=True)
             return checked(worker.sql("INSERT INTO loaded SELECT * FROM lineitem"), side, open_paimon(scratch))
 
@@ -36,7 +38,9 @@ def load(bench: Bench, writer: str) -> None:
         for kind, options in {"append": {}, "keyed": tables.KEYED}.items():
             sides: dict[str, Callable[[], Run]] = {"limit": copy} if kind == "append" else {}
             sides |= {side: partial(insert, side, options) for side in ["ours", "rust"][: 1 + bench.has_peers]}
+            sides["no checksums"] = partial(insert, "no checksums", options | NO_CHECKSUMS)
             times = bench.medians(f"loading {kind}", sides, compare=False)
+            bench.goal(f"Loading, {kind}", "time / without checksums", times["ours"] / times["no checksums"], 1.05)
             for other, name, most in [("limit", "`COPY`", 1.15), ("rust", "paimon-rust", 1 / 1.5)]:
                 if other in times:
                     bench.goal(f"Loading, {kind}", f"time / {name}", times["ours"] / times[other], most)

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Schema, SchemaRef};
 use object_store::buffered::BufWriter;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, GzipLevel, Type as Physical, ZstdLevel};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -45,6 +45,7 @@ pub(crate) struct FileFormat {
     declared: SchemaDescPtr,
     properties: Arc<WriterProperties>,
     row_group_bytes: usize,
+    has_checksums: bool,
 }
 
 impl FileFormat {
@@ -91,6 +92,7 @@ impl FileFormat {
                 .or(options.bytes("parquet.block.size")?)
                 .unwrap_or(128 << 20)
                 .min(row_group_limit),
+            has_checksums: options.flag("parquet.page.write-checksum.enabled", true)?,
         })
     }
 }
@@ -184,18 +186,28 @@ impl FileWriter {
         )
         .await?;
         // Growing step by step would hold the row group three times.
-        let bytes: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
-        // A chunk gives up its pages only to a file, so they go through one in memory.
+        let bytes = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size() as usize).sum::<usize>();
+        self.file.inner_mut().reserve_exact(bytes + bytes / 256 + FOOTER_BYTES);
+        if self.format.has_checksums {
+            self.append_with_checksums(chunks, bytes)?;
+        } else {
+            append(&mut self.file, chunks)?;
+        }
+        if self.file.inner().len() >= UPLOAD_BYTES {
+            let bytes = std::mem::take(self.file.inner_mut());
+            self.send(bytes).await?;
+        }
+        Ok(())
+    }
+
+    /// A chunk gives up its pages only to a file, so they go through one in memory.
+    fn append_with_checksums(&mut self, chunks: Vec<ArrowColumnChunk>, bytes: usize) -> Result<()> {
         let (schema, properties) = (self.format.written.root_schema_ptr(), Arc::clone(&self.format.properties));
-        let mut plain =
-            SerializedFileWriter::new(Vec::with_capacity(bytes as usize + MAGIC_BYTES), schema, properties)?;
+        let mut plain = SerializedFileWriter::new(Vec::with_capacity(bytes + MAGIC_BYTES), schema, properties)?;
         let closes: Vec<_> = chunks.iter().map(|chunk| chunk.close().clone()).collect();
-        let mut group = plain.next_row_group()?;
-        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-        let placed = group.close()?;
+        let placed = append(&mut plain, chunks)?;
         plain.flush().map_err(|cause| self.location.io_failure("write", &cause))?;
 
-        self.file.inner_mut().reserve_exact(bytes as usize + bytes as usize / 256 + FOOTER_BYTES);
         let mut group = self.file.next_row_group()?;
         for (mut close, chunk) in closes.into_iter().zip(placed.columns()) {
             let (start, length) = chunk.byte_range();
@@ -203,13 +215,7 @@ impl FileWriter {
             self.checksums.push(crc32fast::hash(&pages));
             group.append_column(&pages, close)?;
         }
-        group.close()?;
-        drop(plain);
-        if self.file.inner().len() >= UPLOAD_BYTES {
-            let bytes = std::mem::take(self.file.inner_mut());
-            self.send(bytes).await?;
-        }
-        Ok(())
+        Ok(group.close().map(drop)?)
     }
 
     async fn send(&mut self, bytes: Vec<u8>) -> Result<()> {
@@ -224,13 +230,17 @@ impl FileWriter {
     pub(crate) async fn finish(mut self) -> Result<WrittenFile> {
         self.end_row_group().await?;
         let chunks_end = self.file.bytes_written();
-        self.file.append_key_value_metadata(footer_entry(&self.checksums));
+        if self.format.has_checksums {
+            self.file.append_key_value_metadata(footer_entry(&self.checksums));
+        }
         let footer = self.file.finish()?;
         let mut tail = std::mem::take(self.file.inner_mut());
         if self.format.written != self.format.declared {
             declare_int96(&mut tail, &footer, &self.format.declared)?;
         }
-        seal(&mut tail[chunks_end - self.uploaded..], &self.checksums)?;
+        if self.format.has_checksums {
+            seal(&mut tail[chunks_end - self.uploaded..], &self.checksums)?;
+        }
         let size = (self.uploaded + tail.len()) as u64;
         if let Some(mut upload) = self.upload.take() {
             upload.put(tail.into()).await.map_err(|cause| self.location.failure("write", cause))?;
@@ -269,6 +279,12 @@ impl FileWriter {
         );
         Ok(Bounds { min: Bounds::of(mins.iter()).min, max: Bounds::of(maxes.iter()).max, nulls })
     }
+}
+
+fn append(file: &mut SerializedFileWriter<Vec<u8>>, chunks: Vec<ArrowColumnChunk>) -> Result<Arc<RowGroupMetaData>> {
+    let mut group = file.next_row_group()?;
+    chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+    Ok(group.close()?)
 }
 
 async fn run<T: Send + 'static>(jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>, rows: usize) -> Result<Vec<T>> {
