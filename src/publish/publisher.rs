@@ -270,9 +270,9 @@ impl Publisher<'_> {
             }
         }
 
-        let has_touched_versions = changed || !rolled_back.is_empty();
+        let follows_a_rollback = !rolled_back.is_empty();
         let cleanup = Cleanup { folder: &folder, reader };
-        if !rolled_back.is_empty() {
+        if follows_a_rollback {
             // Readers walk up from the hint, so it must not name a version that is about to go.
             folder.hint_file()?.write(version.to_string()).await?;
         }
@@ -294,8 +294,8 @@ impl Publisher<'_> {
                 .await?;
         }
         let hidden_files = metadata.current_snapshot().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES)) as u64;
-        // After a rollback or a drop, what has just been written or deleted is out of date.
-        let is_outdated = has_touched_versions && !self.table.has_snapshot(snapshot).await?;
+        // A deleted version may have been published anew meanwhile, and a written one may have been rolled back.
+        let is_outdated = follows_a_rollback || (changed && !self.table.has_snapshot(snapshot).await?);
         Ok(if replaces || is_outdated {
             Attempt::Replaced
         } else {

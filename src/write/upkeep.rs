@@ -6,7 +6,7 @@ use super::commit::CommitId;
 use super::compaction::{self, Trigger};
 use super::context::WriteContext;
 use super::maintenance::{Retention, expire_snapshots};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::paimon::options::Options;
 use crate::paimon::table::Table;
 use crate::publish::publish_commit;
@@ -28,6 +28,9 @@ pub(super) async fn after_commit(
     publish(table, context).await?;
     match compacted {
         Err(cause) if schema.is_keyed() && schema.options.hides_level_zero().unwrap_or(true) => {
+            // A conflict's own advice is to run the statement again.
+            let cause =
+                if cause.kind() == ErrorKind::Conflict { cause.without_advice().to_owned() } else { cause.to_string() };
             let name = &table.name;
             return Err(error!(
                 Committed,

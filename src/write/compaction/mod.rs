@@ -93,7 +93,8 @@ pub(super) async fn run(
             // A file is missing when another compaction has replaced it and it has expired.
             Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {
                 let newer = latest_of_same_table(&state).await?;
-                if (newer.snapshot == state.snapshot && newer.schema == state.schema) || !retries.wait().await {
+                let is_unchanged = newer.snapshot == state.snapshot && newer.schema == state.schema;
+                if (is_unchanged && error.kind() == ErrorKind::NotFound) || !retries.wait().await {
                     return Err(error);
                 }
                 state = latest_of_same_table(&state).await?;

@@ -121,6 +121,12 @@ impl Run {
         self.script.push("-- resumed".to_owned());
         let outcome = self.outcome(step, paused, result);
 
+        if self.design.hides_level_zero && [Outcome::Committed, Outcome::InDoubt].contains(&outcome) {
+            // As the error advises. A branch may be gone by now, and a failure shows in the rows.
+            for name in self.world.keys() {
+                let _ = try_rows(&self.session, &format!("CALL sys.compact('{name}')")).await;
+            }
+        }
         let mut paths = Vec::new();
         if [Outcome::Refused, Outcome::InDoubt].contains(&outcome) {
             paths.extend(self.path(step, &outcomes, None));
