@@ -176,6 +176,9 @@ impl<P: LineParser> Decoder for Elements<P> {
                 (Place::Outside, b'[') => Place::BeforeFirst,
                 (Place::BeforeFirst | Place::AfterElement, b']') => Place::Outside,
                 (Place::AfterElement, b',') => Place::BeforeNext,
+                (Place::BeforeNext, b']') => {
+                    bail!(Invalid, "line {}: a comma follows the array's last element; remove it", self.line)
+                }
                 (Place::BeforeFirst | Place::BeforeNext, _) => {
                     let mut values = serde_json::Deserializer::from_slice(&bytes[start..]).into_iter::<IgnoredAny>();
                     let value = values.next().transpose();
@@ -186,7 +189,7 @@ impl<P: LineParser> Decoder for Elements<P> {
                             let line = self.line + cause.line() as u64 - 1;
                             bail!(
                                 Invalid,
-                                "line {line}: it is not JSON ({})",
+                                "line {line}: it is not JSON ({}), which has no NaN, comments or trailing commas; correct it",
                                 what.split(" at line ").next().unwrap_or_default()
                             )
                         }

@@ -182,4 +182,6 @@ async fn a_json_file_may_be_one_array_of_objects() {
     let lake = Lake::new("").await;
     lake.refuse("in.json", "[{\"k\":1},\n{\"k\":2}", plain, &["line 2", "never closed"]).await;
     lake.refuse("in.json", "[{\"k\":1}\n{\"k\":2}]", plain, &["line 2", "comma"]).await;
+    lake.refuse("in.json", "[{\"k\":1},\n]", plain, &["line 2", "a comma follows"]).await;
+    lake.refuse("in.json", "[\n{\"k\":NaN}]", plain, &["line 2", "no NaN"]).await;
 }
