@@ -192,7 +192,7 @@ impl Generator {
     }
 
     /// Inserts or overwrites with the table's own rows.
-    fn copy(&mut self, target: &Target) -> Statement {
+    pub fn copy(&mut self, target: &Target) -> Statement {
         let (schema, step) = (target.branch.schema.clone(), self.step);
         let overwrites = self.design.can_overwrite() && self.random.random_bool(0.6);
         let (condition, is_filtered) = (self.condition(&schema), !overwrites || self.random.random_bool(0.3));

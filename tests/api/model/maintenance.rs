@@ -123,12 +123,14 @@ impl Generator {
         }))
     }
 
-    pub fn delete_tag(&mut self, target: &Target) -> Option<Statement> {
-        let (branch, name) = (target.name.to_owned(), target.branch.tags.keys().choose(&mut self.random)?.clone());
-        Some(Statement::new(Kind::Upkeep, format!("CALL sys.delete_tag('{branch}', '{name}')"), move |world| {
-            world.get_mut(&branch).map(|branch| branch.tags.remove(&name));
+    pub fn delete_tag(target: &Target, name: &str) -> Statement {
+        let (branch, name) = (target.name.to_owned(), name.to_owned());
+        Statement::new(Kind::Upkeep, format!("CALL sys.delete_tag('{branch}', '{name}')"), move |world| {
+            if let Some(branch) = world.get_mut(&branch) {
+                branch.tags.remove(&name);
+            }
             Some(())
-        }))
+        })
     }
 
     pub fn roll_back(&mut self, target: &Target, hides_rows: bool) -> Option<Statement> {

@@ -70,6 +70,12 @@ pub struct Target<'a> {
     pub branch: &'a Branch,
 }
 
+impl<'a> Target<'a> {
+    pub fn main(world: &'a World) -> Self {
+        Self { name: MAIN, branch: &world[MAIN] }
+    }
+}
+
 impl Generator {
     pub fn new(design: Rc<Design>, random: StdRng) -> Self {
         Self { random, design, step: 0, last_number: 9 }
@@ -101,7 +107,7 @@ impl Generator {
                 30..33 => Some(self.expire(&target)),
                 33 => Some(Self::remove_orphans()),
                 34..37 => self.tag(&target),
-                37 => self.delete_tag(&target),
+                37 => target.branch.tags.keys().choose(&mut self.random).map(|tag| Self::delete_tag(&target, tag)),
                 38 | 39 => self.roll_back(&target, false),
                 40..43 => self.branch(world),
                 _ => Some(Self::drop()),

@@ -49,16 +49,21 @@ impl Generator {
         if self.step < 4 {
             return Step { paused: None, script: vec![self.insert(&target)] };
         }
-        if self.random.random_bool(0.15)
-            && let Some(script) = self.write_on_hidden_rows(world, &target)
-        {
+        let scene = match self.random.random_range(0..10) {
+            0 | 1 => self.write_on_hidden_rows(world, &target),
+            2 => self.fork(world),
+            3 => Some(vec![self.change(&target), Self::compact_fully(&target), self.expire(&target)]),
+            _ => None,
+        };
+        if let Some(script) = scene {
             return Step { paused: None, script };
         }
-        let paused = self.random.random_bool(0.6).then(|| self.statement(world));
+        let paused = self.random.random_bool(0.75).then(|| self.statement(world));
         let (mut step, mut world) = (Step { paused, script: Vec::new() }, world.clone());
         let mut length = if self.random.random_bool(0.6) { 1 } else { self.random.random_range(2..5) };
         while step.script.len() < length {
-            let next = self.statement(&world);
+            let is_hostile = step.paused.is_some() && step.script.is_empty() && self.random.random_bool(0.3);
+            let next = if is_hostile { self.hostile(&world) } else { self.statement(&world) };
             if !Self::fits(&step, &next) {
                 continue;
             }
@@ -88,8 +93,33 @@ impl Generator {
     fn write_on_hidden_rows(&mut self, world: &World, target: &Target) -> Option<Vec<Statement>> {
         let rollback = self.roll_back(target, true)?;
         let world = after(world, &rollback);
-        let change = self.change(&Target { name: target.name, branch: &world[target.name] });
+        let target = &Target { name: target.name, branch: &world[target.name] };
+        let change = if self.random.random_bool(0.5) { self.copy(target) } else { self.change(target) };
         Some(vec![rollback, change, Self::compact_fully(target)])
+    }
+
+    /// Makes a branch that shares files with main, and leaves no tag to protect them.
+    fn fork(&mut self, world: &World) -> Option<Vec<Statement>> {
+        let mut script = vec![self.tag(&Target::main(world))?];
+        let mut world = after(world, &script[0]);
+        script.push(self.branch(&world)?);
+        world = after(&world, &script[1]);
+        for (name, branch) in &world {
+            script.extend(branch.tags.keys().map(|tag| Self::delete_tag(&Target { name, branch }, tag)));
+        }
+        Some(script)
+    }
+
+    /// A statement that takes away what a paused one may build on.
+    fn hostile(&mut self, world: &World) -> Statement {
+        let target = self.target(world);
+        match self.random.random_range(0..6) {
+            0 => Self::drop(),
+            1 | 2 => self.roll_back(&target, false).unwrap_or_else(Self::drop),
+            3 => Self::remove_orphans(),
+            4 => self.expire(&target),
+            _ => self.copy(&target),
+        }
     }
 }
 
