@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from audience import Audience
+from edges import check_merged_rows, check_page_checksums
 from harness import JavaError, JavaProcess, Tally, is_selected, parse_arguments
 from histories import History
 from reader_duckdb import DuckDB
@@ -31,7 +32,7 @@ class Checks:
 
     def by_name(self) -> dict[str, Callable[[], None]]:
         return (
-            {"flink_streaming": self.streaming}
+            {"flink_streaming": self.streaming, "edges": self.edges}
             | {kind.name: partial(self.taking_turns, kind) for kind in KINDS}
             | {kind.name: partial(self.follow, kind.name, kind, self.paimon, History.in_bulk) for kind in BULK_KINDS}
             | {f"paimon_{version}": partial(self.old_reader, version) for version in OLD_VERSIONS}
@@ -48,6 +49,11 @@ class Checks:
                 check_streaming(shell, self.audience.tally)
             except ShellError as error:
                 self.audience.tally.record("flink_streaming", str(error))
+
+    def edges(self) -> None:
+        with self.shell() as shell:
+            check_merged_rows(shell, self.paimon, self.audience.tally)
+            check_page_checksums(shell, self.audience.tally)
 
     def taking_turns(self, kind: Kind) -> None:
         self.follow(kind.name, kind, self.paimon, History.short if kind.is_variation else History.whole)
