@@ -226,9 +226,11 @@ impl Run {
     }
 
     fn path(&self, step: &Step, outcomes: &[Outcome], placed: Option<Placed>) -> Option<Vec<World>> {
+        // A commit that a drop wipes out before its writer has proved it counts as refused, though it was seen.
+        let checks_counts = step.paused.is_none() || !step.has(&[Kind::Drop, Kind::Branch]);
         let plan_on = |world: &World, statement: &Statement, outcome: &Outcome| {
             (statement.plan)(world).filter(|plan| match (plan.count, outcome) {
-                (Some(count), Outcome::Done(reported)) => *reported == [count.to_string()],
+                (Some(count), Outcome::Done(reported)) if checks_counts => *reported == [count.to_string()],
                 _ => true,
             })
         };
