@@ -6,17 +6,14 @@ use datafusion_paimon::PaimonSession;
 use rand::seq::IteratorRandom;
 
 use super::Run;
+use super::design::Engine;
 use super::statement::Kind;
 use super::steps::Step;
 use super::world::{Branch, MAIN, Schema, Version, World, branch_name};
 use crate::support::try_rows;
 
-/// The rows and the tag names of each branch.
-type Summary = BTreeMap<String, (Vec<String>, Vec<String>)>;
-
-fn summary(world: &World) -> Summary {
-    world.iter().map(|(name, branch)| (name.clone(), (branch.lines(), branch.tags.keys().cloned().collect()))).collect()
-}
+/// The rows of each branch, and the names of its tags, columns and rules.
+type Summary = BTreeMap<String, (Vec<String>, BTreeSet<String>)>;
 
 impl Run {
     pub(super) async fn query(&self, reader: &PaimonSession, sql: &str) -> Vec<String> {
@@ -35,6 +32,16 @@ impl Run {
         }
     }
 
+    fn summary(&self, world: &World) -> Summary {
+        let names = |Branch { schema, tags, .. }: &Branch| {
+            let columns = schema.columns.iter().map(|column| column.name.clone());
+            let function = (self.design.engine == Engine::Aggregation).then_some(schema.rules.function);
+            let rules = function.into_iter().chain(schema.rules.ignores_deletes.then_some("true")).map(String::from);
+            tags.keys().cloned().chain(columns).chain(rules).collect()
+        };
+        world.iter().map(|(name, branch)| (name.clone(), (branch.lines(), names(branch)))).collect()
+    }
+
     async fn observe(&self, reader: &PaimonSession) -> Summary {
         let mut found = Summary::new();
         if self.query(reader, "SHOW TABLES FROM paimon.default").await.is_empty() {
@@ -43,8 +50,14 @@ impl Run {
         let branches = self.query(reader, "SELECT branch_name FROM \"t$branches\"").await;
         for name in branches.iter().map(|name| branch_name(name)).chain([MAIN.to_owned()]) {
             let rows = self.rows_of(reader, &format!("\"{name}\"")).await;
-            let tags = self.query(reader, &format!("SELECT tag_name FROM \"{name}$tags\"")).await;
-            found.insert(name, (rows, tags));
+            let sql = format!(
+                "SELECT tag_name FROM \"{name}$tags\" UNION ALL
+                 SELECT value FROM \"{name}$options\" WHERE key = 'ignore-delete' OR key LIKE '%aggregate-function'"
+            );
+            let mut names = BTreeSet::from_iter(self.query(reader, &sql).await);
+            let table = reader.context().table_provider(format!("\"{name}\"")).await.unwrap().schema();
+            names.extend(table.fields().iter().map(|field| field.name().clone()).filter(|name| name.starts_with('c')));
+            found.insert(name, (rows, names));
         }
         found
     }
@@ -52,7 +65,7 @@ impl Run {
     /// Finds out which way the step went, and makes its end the model's state.
     pub(super) async fn check(&mut self, reader: &PaimonSession, step: &Step, paths: Vec<Vec<World>>) {
         let found = self.observe(reader).await;
-        let ends: Vec<_> = paths.iter().map(|path| summary(path.last().unwrap())).collect();
+        let ends: Vec<_> = paths.iter().map(|path| self.summary(path.last().unwrap())).collect();
         let Some(taken) = ends.iter().position(|end| *end == found) else {
             let ends: BTreeSet<_> = ends.iter().map(|end| format!("\nexpected {end:?}")).collect();
             self.fail(format!(

@@ -161,7 +161,7 @@ impl Generator {
         let name = format!("b{}", self.next_number());
         if self.random.random_bool(0.1) {
             return Some(Statement::new(
-                Kind::EmptyBranch,
+                Kind::Branch,
                 format!("CALL sys.create_branch('t', '{name}')"),
                 move |world| {
                     world.insert(branch_name(&name), Branch::empty(world.get(MAIN)?.schema.clone()));

@@ -22,8 +22,6 @@ pub enum Kind {
     Tag,
     Rollback,
     Branch,
-    /// It copies the newest schema.
-    EmptyBranch,
     Drop,
     Create,
 }

@@ -79,8 +79,7 @@ impl Generator {
     }
 
     fn fits(step: &Step, next: &Statement) -> bool {
-        // Rows alone would not show in which order two of these came.
-        let alters = [Kind::Columns, Kind::Options, Kind::EmptyBranch];
+        let alters = [Kind::Columns, Kind::Options];
         match next.kind {
             _ if next.names_a_snapshot() => step.script.is_empty(),
             _ if alters.contains(&next.kind) => !step.has(&alters),
