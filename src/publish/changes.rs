@@ -83,12 +83,10 @@ impl Comparison<'_> {
         });
         let mut found = self.reader.find(self.head, wanted.as_deref()).await?;
 
-        let lowest = self.settings.lowest_published_level(&self.state.schema)?;
+        let levels = self.settings.published_levels(&self.state.schema)?;
         let is_published = |file: &ViewFile| found.data.contains_key(&file.data.location.to_string());
-        let shows_one_run = self.shows_one_run()?;
         let is_shown = |file: &ViewFile, bucket: &Bucket| match delta {
-            // Where the number of levels was lowered, several runs can lie at or above the highest.
-            _ if level(file) >= lowest => !shows_one_run || is_in_the_oldest_run(&view, bucket, file),
+            _ if levels.reach(file) => levels.show(file, &view.files[bucket.files.clone()]),
             Some(_) if !self.is_rebuilding => !is_added(file) && is_published(file),
             _ => needs_no_merge(&view, bucket),
         };
@@ -117,12 +115,6 @@ impl Comparison<'_> {
         Ok(changes)
     }
 
-    /// Returns whether the table's sorted runs would need a merge that Iceberg's readers cannot make.
-    fn shows_one_run(&self) -> Result<bool> {
-        let schema = &self.state.schema;
-        Ok(schema.is_keyed() && !self.settings.shows_latest && !schema.options.levels_are_merged()?)
-    }
-
     fn readable(&self, mut entries: Entries) -> Result<Entries> {
         let is_readable = Levels::Readable.test(&self.state.schema)?;
         entries.retain(|entry| is_readable(entry));
@@ -138,8 +130,8 @@ impl Comparison<'_> {
 
         // A commit can change its neighbours' vectors, or whether they need a merge.
         let may_overlap = self.state.schema.is_keyed() && !self.state.schema.options.hides_level_zero()?;
-        let lowest = self.settings.lowest_published_level(&self.state.schema)?;
-        let may_add_a_run = self.shows_one_run()? && added.iter().any(|entry| entry.level >= lowest);
+        let levels = self.settings.published_levels(&self.state.schema)?;
+        let may_add_a_run = levels.is_one_run && added.iter().any(|entry| entry.level >= levels.lowest);
         let has_neighbours = may_overlap && (self.settings.shows_latest || self.is_rebuilding || may_add_a_run);
         let mut buckets = revised.clone();
         buckets.extend(added.iter().chain(&removed).filter(|_| has_neighbours).map(|entry| BucketId::of(entry)));
@@ -244,17 +236,10 @@ fn files_of(view: &View) -> impl Iterator<Item = (&ViewFile, &Bucket)> {
     view.buckets.iter().flat_map(|bucket| view.files[bucket.files.clone()].iter().map(move |file| (file, bucket)))
 }
 
-fn level(file: &ViewFile) -> i32 {
-    file.entry().map_or(0, |entry| entry.level)
-}
-
-fn is_in_the_oldest_run(view: &View, bucket: &Bucket, file: &ViewFile) -> bool {
-    view.files[bucket.files.clone()].iter().all(|other| level(other) <= level(file))
-}
-
 /// Java's rule for what a publication without a base may take from below the highest level.
 fn needs_no_merge(view: &View, bucket: &Bucket) -> bool {
     let files = &view.files[bucket.files.clone()];
+    let level = |file: &ViewFile| file.entry().map_or(0, |entry| entry.level);
     bucket.overlaps.is_empty()
         && (files.len() == 1 || files.iter().all(|file| level(file) > 0 && level(file) == level(&files[0])))
 }

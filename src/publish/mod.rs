@@ -17,6 +17,7 @@ mod entries;
 mod external;
 mod head;
 mod history;
+mod levels;
 mod manifests;
 mod name_mapping;
 mod publisher;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::levels::PublishedLevels;
 use crate::avro::Codec;
 use crate::error::{Result, Suggestion, bail, error};
 use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
@@ -261,13 +262,12 @@ impl Settings {
         Ok(self)
     }
 
-    /// The files of this level and above are always published.
-    pub(crate) fn lowest_published_level(&self, schema: &TableSchema) -> Result<i32> {
-        match schema.options.levels_are_merged()? {
-            _ if self.shows_latest || !schema.is_keyed() => Ok(0),
-            true => Ok(1),
-            false => schema.options.top_level(),
-        }
+    pub(crate) fn published_levels(&self, schema: &TableSchema) -> Result<PublishedLevels> {
+        Ok(match schema.options.levels_are_merged()? {
+            _ if self.shows_latest || !schema.is_keyed() => PublishedLevels { lowest: 0, is_one_run: false },
+            true => PublishedLevels { lowest: 1, is_one_run: false },
+            false => PublishedLevels { lowest: schema.options.top_level()?, is_one_run: true },
+        })
     }
 
     pub(crate) fn folder(&self, table: &Location) -> Result<MetadataFolder> {

@@ -110,17 +110,16 @@ async fn differences(
     let (name, store, cache, snapshot) = (&table.name, &table.root, &table.cache, metadata.current_snapshot());
     let published = Published { name, metadata, snapshot, fields, store, cache }.view().await?;
     let mut published: HashMap<_, _> = published.files.iter().map(|file| (&file.data.location, &file.data)).collect();
-    let (lowest, mut differences) =
-        (Settings::of_metadata(&state.schema, metadata)?.lowest_published_level(&state.schema)?, Vec::new());
+    let levels = Settings::of_metadata(&state.schema, metadata)?.published_levels(&state.schema)?;
 
-    let mut shown = Vec::new();
-    for file in &state.view(Levels::Readable).await?.files {
-        match file.entry() {
-            Some(entry) if published.contains_key(&file.data.location) => shown.push(Arc::clone(entry)),
-            Some(entry) if entry.level >= lowest => {
-                differences.push((file.data.location.clone(), "the Iceberg metadata lacks it".to_owned()))
+    let (readable, mut shown, mut differences) = (state.view(Levels::Readable).await?, Vec::new(), Vec::new());
+    for bucket in readable.buckets.iter().map(|bucket| &readable.files[bucket.files.clone()]) {
+        for file in bucket {
+            if published.contains_key(&file.data.location) {
+                shown.extend(file.entry().cloned());
+            } else if levels.show(file, bucket) {
+                differences.push((file.data.location.clone(), "the Iceberg metadata lacks it".to_owned()));
             }
-            _ => {}
         }
     }
     let view = state.view_of_entries(shown).await?;

@@ -142,7 +142,7 @@ async fn a_store_that_ignores_the_condition_of_a_put_refuses_writes() {
     let (session, before) =
         (session(warehouse.root(), store.options()).await, warehouse.files("spark.keyed_overlapping", ""));
     for sql in ["DELETE FROM spark.keyed_overlapping", "CALL sys.create_tag('spark.keyed_overlapping', 't')"] {
-        (0..2).for_each(|_| store.interfere("/.probe-", Interference::Overwrite));
+        (0..3).for_each(|_| store.interfere("/.probe-", Interference::Overwrite));
         assert_error(&try_rows(&session, sql).await.unwrap_err(), ErrorKind::Unsupported, &["conditional put"]);
     }
     assert_eq!(warehouse.files("spark.keyed_overlapping", ""), before);

@@ -148,3 +148,18 @@ async fn the_advice_gets_past_lost_files_of_the_table() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_run_that_is_not_published_after_the_levels_were_lowered_is_no_fault() {
+    let warehouse = Warehouse::with(&[]);
+    let session = warehouse.session().await;
+    let script = format!(
+        "CREATE TABLE t (k INT PRIMARY KEY) WITH ({PUBLISH}, 'compaction.size-ratio' = '-99',
+            'compaction.max-size-amplification-percent' = '99999');
+         INSERT INTO t VALUES (1); CALL sys.compact('t');
+         ALTER TABLE t SET ('num-sorted-run.compaction-trigger' = '2'); INSERT INTO t VALUES (1); INSERT INTO t VALUES (1)"
+    );
+    run(&session, &script).await;
+    assert_eq!(rows(&session, "SELECT level FROM \"t$files\"").await, ["4", "5"]);
+    assert_sound(&session, "t").await;
+}
