@@ -1,4 +1,5 @@
-//! Bounding boxes in the plane.
+//! Defines bounding boxes in the plane, taken from shapes or from Parquet's statistics. Scans prune row groups by
+//! them, and `publish` records them as bounds.
 
 use geo_types::{Coord, Geometry};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -13,7 +14,7 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
-    /// Meets nothing, and adds nothing to a union.
+    /// The box that meets nothing, and adds nothing to a union.
     pub(crate) const EMPTY: Self = Self {
         min: Coord { x: f64::INFINITY, y: f64::INFINITY },
         max: Coord { x: f64::NEG_INFINITY, y: f64::NEG_INFINITY },
@@ -39,17 +40,19 @@ impl Extent {
         }
     }
 
-    /// What Parquet's statistics say of a geometry column. `None` if they are missing, hold NaN or wrap around.
+    /// Returns the box in the Parquet statistics of a geometry column, or `None` if they are missing, hold NaN or
+    /// wrap around.
     pub(crate) fn of_chunk(chunk: &ColumnChunkMetaData) -> Option<Self> {
         let Some(stored) = chunk.geo_statistics().and_then(|statistics| statistics.bounding_box()) else {
             let nulls = chunk.statistics()?.null_count_opt()?;
             return (i64::try_from(nulls) == Ok(chunk.num_values())).then_some(Self::EMPTY);
         };
-        let (min, max) = ((stored.get_xmin(), stored.get_ymin()), (stored.get_xmax(), stored.get_ymax()));
-        Some(Self { min: min.into(), max: max.into() }).filter(Self::is_finite)
+        let min = Coord { x: stored.get_xmin(), y: stored.get_ymin() };
+        let max = Coord { x: stored.get_xmax(), y: stored.get_ymax() };
+        Some(Self { min, max }).filter(Self::is_finite)
     }
 
-    /// False for the empty box too.
+    /// Returns whether all sides are finite and in order, which is false for the empty box too.
     pub(crate) fn is_finite(&self) -> bool {
         let is_range = |low: f64, high: f64| low.is_finite() && high.is_finite() && low <= high;
         is_range(self.min.x, self.max.x) && is_range(self.min.y, self.max.y)
@@ -67,10 +70,10 @@ impl Extent {
         self.min / 2.0 + self.max / 2.0
     }
 
-    /// Whether no axis shows the boxes to be more than `reach` apart. Rounding errs towards yes.
-    pub(crate) fn is_near(&self, other: &Self, reach: f64) -> bool {
+    /// Returns whether no axis shows the boxes to be more than `max_distance` apart. Rounding errs towards yes.
+    pub(crate) fn is_near(&self, other: &Self, max_distance: f64) -> bool {
         let gaps = [self.min - other.max, other.min - self.max];
-        gaps.iter().all(|gap| gap.x.max(gap.y) <= reach * (1.0 + 1e-9))
+        gaps.iter().all(|gap| gap.x.max(gap.y) <= max_distance * (1.0 + 1e-9))
     }
 }
 

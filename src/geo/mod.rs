@@ -1,5 +1,7 @@
-//! Geometry and geography values, which are OGC well-known binary (WKB).
+//! Handles geometry and geography values, which are OGC well-known binary (WKB). `write` and `ingest` check them
+//! here, `scan` and `publish` use their bounding boxes, and `sql` registers the `ST_*` functions.
 
+mod coordinate_system;
 mod curve;
 mod extent;
 #[cfg(feature = "spatial")]
@@ -9,17 +11,16 @@ mod geoparquet;
 mod planar;
 #[cfg(feature = "spatial")]
 mod sphere;
-mod system;
 mod text;
+mod validate;
 mod values;
-mod walk;
 
+pub(crate) use coordinate_system::{CoordinateSystem, check_assignable};
 pub(crate) use curve::Curve;
 pub(crate) use extent::Extent;
 pub(crate) use geoparquet::spatial_columns;
-pub(crate) use system::{System, check_assignable};
 pub(crate) use text::from_wkt;
 pub use text::to_wkt;
+pub(crate) use validate::check_wkb;
 pub(crate) use values::decode;
 pub use values::{field, from_geometries, to_geometries};
-pub(crate) use walk::check_wkb;

@@ -1,4 +1,4 @@
-//! Relations and distances between shapes in the plane.
+//! Computes relations and distances between shapes in the plane with the `geo` crate, for the `ST_*` functions.
 
 use geo::coordinate_position::{CoordPos, CoordinatePosition};
 use geo::{CoordsIter, Distance, Euclidean, Intersects, Length, Relate};
@@ -56,19 +56,20 @@ impl Shape {
         Ok(())
     }
 
-    /// Of its lines. A polygon has a perimeter instead.
+    /// Returns the total length of the shape's lines. A polygon has a perimeter instead.
     pub(super) fn length(&self) -> f64 {
         let length = |part: &Geometry| if let Geometry::LineString(line) = part { Euclidean.length(line) } else { 0.0 };
         self.parts.iter().fold(0.0, |sum, part| sum + length(part))
     }
 
-    /// `None` if either is empty.
+    /// Returns the shortest distance between the shapes, or `None` if either is empty.
     pub(super) fn distance(&self, other: &Self) -> Option<f64> {
         self.pairs(other).map(|(left, right)| Euclidean.distance(left, right)).reduce(f64::min)
     }
 
-    pub(super) fn is_within_distance(&self, other: &Self, reach: f64) -> bool {
-        self.extent.is_near(&other.extent, reach) && self.distance(other).is_some_and(|distance| distance <= reach)
+    pub(super) fn is_within_distance(&self, other: &Self, max_distance: f64) -> bool {
+        self.extent.is_near(&other.extent, max_distance)
+            && self.distance(other).is_some_and(|distance| distance <= max_distance)
     }
 
     pub(super) fn pairs<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a Geometry, &'a Geometry)> {
@@ -80,14 +81,14 @@ impl Shape {
             let are_empty = self.parts.is_empty() && other.parts.is_empty();
             return Ok(relation == Relation::Disjoint || (relation == Relation::Equals && are_empty));
         }
-        let matrix = || Result::<_>::Ok(self.whole()?.relate(&other.whole()?));
+        let matrix = || Result::<_>::Ok(self.to_geometry()?.relate(&other.to_geometry()?));
         Ok(match relation {
             Relation::Intersects => true,
             Relation::Disjoint => false,
-            Relation::Contains => self.holds(other)? == CoordPos::Inside,
-            Relation::Within => other.holds(self)? == CoordPos::Inside,
-            Relation::Covers => self.holds(other)? != CoordPos::Outside,
-            Relation::CoveredBy => other.holds(self)? != CoordPos::Outside,
+            Relation::Contains => self.position_of(other)? == CoordPos::Inside,
+            Relation::Within => other.position_of(self)? == CoordPos::Inside,
+            Relation::Covers => self.position_of(other)? != CoordPos::Outside,
+            Relation::CoveredBy => other.position_of(self)? != CoordPos::Outside,
             Relation::Equals => matrix()?.is_equal_topo(),
             Relation::Touches => matrix()?.is_touches(),
             Relation::Crosses => matrix()?.is_crosses(),
@@ -95,12 +96,13 @@ impl Shape {
         })
     }
 
-    /// Outside if any of `inner` is, and on the boundary if all of it is.
-    fn holds(&self, inner: &Self) -> Result<CoordPos> {
+    /// Returns where `inner` lies in this shape: outside if any of it is, and on the boundary if all of it is.
+    fn position_of(&self, inner: &Self) -> Result<CoordPos> {
         if let ([Geometry::Polygon(area)], [Geometry::Point(point)]) = (&self.parts[..], &inner.parts[..]) {
             return Ok(area.coordinate_position(&point.0));
         }
-        let (whole, mut position) = (self.whole()?, CoordPos::OnBoundary);
+        let whole = self.to_geometry()?;
+        let mut position = CoordPos::OnBoundary;
         for matrix in inner.parts.iter().map(|part| whole.relate(part)) {
             if !matrix.is_covers() {
                 return Ok(CoordPos::Outside);
@@ -111,18 +113,20 @@ impl Shape {
         Ok(position)
     }
 
-    /// The parts as one value whose interior and boundary `geo` gets right.
-    fn whole(&self) -> Result<Geometry> {
-        fn all<T: TryFrom<Geometry>>(parts: &[Geometry]) -> Option<Vec<T>> {
+    /// Returns the parts as one value whose interior and boundary `geo` gets right.
+    fn to_geometry(&self) -> Result<Geometry> {
+        fn all_of_type<T: TryFrom<Geometry>>(parts: &[Geometry]) -> Option<Vec<T>> {
             parts.iter().map(|part| part.clone().try_into().ok()).collect()
         }
         if let [only] = &self.parts[..] {
             Ok(only.clone())
-        } else if let Some(points) = all(&self.parts) {
+        } else if let Some(points) = all_of_type(&self.parts) {
             Ok(MultiPoint(points).into())
-        } else if let Some(lines) = all(&self.parts) {
+        } else if let Some(lines) = all_of_type(&self.parts) {
             Ok(MultiLineString(lines).into())
-        } else if let Some(polygons) = all(&self.parts).filter(|_| !self.is_collection) {
+        } else if !self.is_collection
+            && let Some(polygons) = all_of_type(&self.parts)
+        {
             Ok(MultiPolygon(polygons).into())
         } else {
             bail!(

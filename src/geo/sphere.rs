@@ -1,9 +1,9 @@
-//! Distances between geographies, in metres.
+//! Computes distances between geographies, in metres, for `ST_Distance` and `ST_DWithin`.
 
 use geo::{CoordsIter, Distance, Geodesic, Intersects, MapCoords};
 use geo_types::{Coord, Geometry, LineString, Polygon};
 
-use super::System;
+use super::CoordinateSystem;
 use super::planar::Shape;
 use crate::error::{Result, bail};
 
@@ -20,8 +20,8 @@ pub(super) enum Surface {
 }
 
 impl Surface {
-    /// `None` for a geometry.
-    pub(super) fn of(system: &System) -> Result<Option<Self>> {
+    /// Returns the surface of a geography's coordinate system, or `None` for a geometry.
+    pub(super) fn of(system: &CoordinateSystem) -> Result<Option<Self>> {
         let Some(edges) = &system.edges else { return Ok(None) };
         if system.crs.is_some() && !system.srid().is_some_and(|srid| KNOWN_SRIDS.contains(&srid)) {
             bail!(Unsupported, "the ellipsoid of {system} is not known, so distances on it cannot be measured");
@@ -29,16 +29,17 @@ impl Surface {
         Ok(Some(if edges == "spherical" { Self::Sphere } else { Self::Ellipsoid }))
     }
 
-    /// `None` if either shape is empty.
+    /// Returns the shortest distance between the shapes, or `None` if either is empty.
     pub(super) fn distance(self, left: &Shape, right: &Shape) -> Result<Option<f64>> {
-        left.extent.check_latitudes().and(right.extent.check_latitudes())?;
-        left.pairs(right).try_fold(None, |least: Option<f64>, pair| {
+        left.extent.check_latitudes()?;
+        right.extent.check_latitudes()?;
+        left.pairs(right).try_fold(None, |nearest: Option<f64>, pair| {
             let metres = match (self, pair) {
                 (Self::Sphere, (left, right)) => RADIUS_METRES * angle_between(left, right)?,
                 (Self::Ellipsoid, (Geometry::Point(left), Geometry::Point(right))) => Geodesic.distance(*left, *right),
                 (Self::Ellipsoid, _) => bail!(Unsupported, "lines and polygons are measured only with spherical edges"),
             };
-            Ok(Some(least.map_or(metres, |least| least.min(metres))))
+            Ok(Some(nearest.map_or(metres, |nearest| nearest.min(metres))))
         })
     }
 }
@@ -47,7 +48,8 @@ impl Surface {
 type Vector = [f64; 3];
 
 fn vector(at: Coord) -> Vector {
-    let (longitude, latitude) = (at.x.to_radians(), at.y.to_radians());
+    let longitude = at.x.to_radians();
+    let latitude = at.y.to_radians();
     [latitude.cos() * longitude.cos(), latitude.cos() * longitude.sin(), latitude.sin()]
 }
 
@@ -80,7 +82,8 @@ struct Arc {
 
 impl Arc {
     fn new(start: Coord, end: Coord) -> Result<Self> {
-        let (start, end) = (vector(start), vector(end));
+        let start = vector(start);
+        let end = vector(end);
         if length(add(start, end)) < 1e-12 {
             bail!(Invalid, "an edge joins opposite points of the globe, so its course is not defined");
         }
@@ -98,16 +101,17 @@ impl Arc {
 
     fn angle_to_arc(&self, other: &Self) -> f64 {
         let to_ends = [(self, other.start), (self, other.end), (other, self.start), (other, self.end)];
-        let least = to_ends.into_iter().map(|(arc, end)| arc.angle_to(end)).fold(f64::INFINITY, f64::min);
-        let (before, after) = (dot(self.normal, other.start), dot(self.normal, other.end));
+        let nearest = to_ends.into_iter().map(|(arc, end)| arc.angle_to(end)).fold(f64::INFINITY, f64::min);
+        let before = dot(self.normal, other.start);
+        let after = dot(self.normal, other.end);
         if before * after >= 0.0 {
-            return least;
+            return nearest;
         }
         // Where the other arc passes this one's great circle. If they cross, it is there.
         let passing = add(other.start.map(|part| part * after.abs()), other.end.map(|part| part * before.abs()));
         match self.angle_to(passing) {
             gap if gap < 1e-14 => 0.0,
-            gap => least.min(gap),
+            gap => nearest.min(gap),
         }
     }
 }
@@ -121,6 +125,7 @@ fn arcs(part: &Geometry) -> Result<Vec<Arc>> {
     }
 }
 
+/// Returns the smallest angle between two shapes, seen from the sphere's centre, in radians.
 fn angle_between(left: &Geometry, right: &Geometry) -> Result<f64> {
     if let (Geometry::Point(left), Geometry::Point(right)) = (left, right) {
         return Ok(angle(vector(left.0), vector(right.0)));
@@ -132,11 +137,13 @@ fn angle_between(left: &Geometry, right: &Geometry) -> Result<f64> {
             return Ok(0.0);
         }
     }
-    let (left, right) = (arcs(left)?, arcs(right)?);
+    let left = arcs(left)?;
+    let right = arcs(right)?;
     Ok(left.iter().flat_map(|one| right.iter().map(|other| one.angle_to_arc(other))).fold(f64::INFINITY, f64::min))
 }
 
-/// A polygon is the smaller side of its ring. Seen from the sphere's centre, its edges are straight.
+/// Returns whether the point is in the polygon, which is the smaller side of its ring. Seen from the sphere's centre,
+/// its edges are straight.
 fn encloses(area: &Polygon, point: Vector) -> Result<bool> {
     let middle = area.exterior().coords_iter().skip(1).map(vector).fold([0.0; 3], add);
     if area.coords_iter().any(|at| dot(vector(at), middle) <= 1e-9) {

@@ -1,4 +1,5 @@
-//! Well-known text (WKT).
+//! Converts between WKB and well-known text (WKT) with the `wkt` crate, for the `ST_*` functions, `ingest` and the
+//! public API.
 
 use std::fmt::Write;
 
@@ -11,22 +12,22 @@ use wkt::to_wkt::{write_geometry, write_linestring, write_point, write_polygon};
 use super::values::parse;
 use crate::error::{Result, error};
 
-type Written = std::result::Result<(), wkt::error::Error>;
+type WriteResult = std::result::Result<(), wkt::error::Error>;
 
 /// One WKB value as well-known text, such as `POINT Z(1 2 3)`.
 pub fn to_wkt(wkb: &[u8]) -> Result<String> {
     let mut text = String::new();
-    write(&mut text, &parse(wkb)?).map_err(|cause| error!(Invalid, "cannot print a shape: {cause}"))?;
+    write(&mut text, &parse(wkb)?).map_err(|cause| error!(Invalid, source: cause, "cannot print a shape: {cause}"))?;
     Ok(text)
 }
 
-/// The `wkt` crate panics on an empty part of a multi-shape, so parts are joined here.
-fn write(out: &mut String, shape: &impl GeometryTrait<T = f64>) -> Written {
+/// Writes the shape as WKT. The `wkt` crate panics on an empty part of a multi-shape, so parts are joined here.
+fn write(out: &mut String, shape: &impl GeometryTrait<T = f64>) -> WriteResult {
     let (name, parts) = match shape.as_type() {
-        GeometryType::MultiPoint(all) => ("MULTIPOINT", bodies(all.points(), write_point)?),
-        GeometryType::MultiLineString(all) => ("MULTILINESTRING", bodies(all.line_strings(), write_linestring)?),
-        GeometryType::MultiPolygon(all) => ("MULTIPOLYGON", bodies(all.polygons(), write_polygon)?),
-        GeometryType::GeometryCollection(all) => ("GEOMETRYCOLLECTION", texts(all.geometries(), write)?),
+        GeometryType::MultiPoint(all) => ("MULTIPOINT", part_bodies(all.points(), write_point)?),
+        GeometryType::MultiLineString(all) => ("MULTILINESTRING", part_bodies(all.line_strings(), write_linestring)?),
+        GeometryType::MultiPolygon(all) => ("MULTIPOLYGON", part_bodies(all.polygons(), write_polygon)?),
+        GeometryType::GeometryCollection(all) => ("GEOMETRYCOLLECTION", part_texts(all.geometries(), write)?),
         _ => return write_geometry(out, shape),
     };
     let dimensions = match shape.dim() {
@@ -35,15 +36,17 @@ fn write(out: &mut String, shape: &impl GeometryTrait<T = f64>) -> Written {
         Dimensions::Xyzm => " ZM",
         _ => "",
     };
-    match parts.is_empty() {
-        true => Ok(write!(out, "{name}{dimensions} EMPTY")?),
-        false => Ok(write!(out, "{name}{dimensions}({})", parts.join(","))?),
+    if parts.is_empty() {
+        write!(out, "{name}{dimensions} EMPTY")?;
+    } else {
+        write!(out, "{name}{dimensions}({})", parts.join(","))?;
     }
+    Ok(())
 }
 
-fn texts<T>(
+fn part_texts<T>(
     parts: impl Iterator<Item = T>,
-    write: impl Fn(&mut String, &T) -> Written,
+    write: impl Fn(&mut String, &T) -> WriteResult,
 ) -> std::result::Result<Vec<String>, wkt::error::Error> {
     let text = |part| {
         let mut text = String::new();
@@ -52,17 +55,18 @@ fn texts<T>(
     parts.map(text).collect()
 }
 
-/// The parts' texts without their type names.
-fn bodies<T>(
+/// Returns the parts' texts without their type names.
+fn part_bodies<T>(
     parts: impl Iterator<Item = T>,
-    write: impl Fn(&mut String, &T) -> Written,
+    write: impl Fn(&mut String, &T) -> WriteResult,
 ) -> std::result::Result<Vec<String>, wkt::error::Error> {
     let body = |text: String| text.find('(').map_or("EMPTY", |start| &text[start..]).to_owned();
-    Ok(texts(parts, write)?.into_iter().map(body).collect())
+    Ok(part_texts(parts, write)?.into_iter().map(body).collect())
 }
 
+/// Parses well-known text, and returns it as WKB.
 pub(crate) fn from_wkt(text: &str) -> Result<Vec<u8>> {
-    const MAX_BRACKETS: i32 = 35;
+    const MAX_BRACKET_DEPTH: i32 = 35;
     let invalid = |cause: &dyn std::fmt::Display| {
         error!(Invalid, "'{}' is not valid WKT: {cause}", text.chars().take(60).collect::<String>())
     };
@@ -70,7 +74,7 @@ pub(crate) fn from_wkt(text: &str) -> Result<Vec<u8>> {
     let mut depth = 0;
     for (at, byte) in text.trim_end().bytes().enumerate() {
         depth += i32::from(byte == b'(') - i32::from(byte == b')');
-        if depth > MAX_BRACKETS {
+        if depth > MAX_BRACKET_DEPTH {
             return Err(invalid(&"it nests too deep"));
         } else if byte == b')' && depth <= 0 && at + 1 < text.trim_end().len() {
             return Err(invalid(&"text follows the end of the shape"));

@@ -1,4 +1,4 @@
-//! Between WKB columns and `geo_types` values.
+//! Converts between WKB columns and `geo_types` values, for the public API and the rest of `geo`.
 
 use std::borrow::Borrow;
 
@@ -10,7 +10,7 @@ use geo_traits::{GeometryCollectionTrait, GeometryTrait, GeometryType, MultiPoin
 use geo_types::{Geometry, GeometryCollection, LineString, MultiPoint};
 use wkb::reader::{Wkb, read_wkb};
 
-use super::{System, check_wkb};
+use super::{CoordinateSystem, check_wkb};
 use crate::error::{Result, bail, error};
 
 /// Reads a GEOMETRY or GEOGRAPHY column, with `None` for NULL.
@@ -36,10 +36,10 @@ pub fn from_geometries(shapes: impl IntoIterator<Item = Option<impl Borrow<Geome
 /// The nullable Arrow field of a GEOMETRY column in a coordinate system such as `OGC:CRS84`.
 /// With an edge algorithm such as `spherical`, it is that of a GEOGRAPHY column.
 pub fn field(name: &str, crs: &str, edges: Option<&str>) -> Field {
-    System { crs: Some(crs.to_owned()), edges: edges.map(str::to_owned) }.field(name)
+    CoordinateSystem { crs: Some(crs.to_owned()), edges: edges.map(str::to_owned) }.field(name)
 }
 
-/// The `wkb` crate writes a rectangle wrongly.
+/// Returns the shape in types that WKB has, because the `wkb` crate writes a rectangle wrongly.
 fn without_rectangles(shape: &Geometry) -> Geometry {
     match shape {
         Geometry::Rect(rect) => rect.to_polygon().into(),
@@ -55,16 +55,17 @@ fn without_rectangles(shape: &Geometry) -> Geometry {
 pub(super) fn encode(shape: &impl GeometryTrait<T = f64>) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(wkb::writer::geometry_wkb_size(shape));
     wkb::writer::write_geometry(&mut bytes, shape, &Default::default())
-        .map_err(|cause| error!(Invalid, "cannot write a shape as WKB: {cause}"))?;
+        .map_err(|cause| error!(Invalid, source: cause, "cannot write a shape as WKB: {cause}"))?;
     Ok(bytes)
 }
 
-/// The `wkb` crate trusts counts and recurses without a limit, so the bytes are checked first.
+/// Parses WKB in place. The `wkb` crate trusts counts and recurses without a limit, so the bytes are checked first.
 pub(super) fn parse(bytes: &[u8]) -> Result<Wkb<'_>> {
     check_wkb(bytes).map_err(|cause| error!(Invalid, "a value is not valid WKB: {cause}"))?;
-    read_wkb(bytes).map_err(|cause| error!(Invalid, "a value is not valid WKB: {cause}"))
+    read_wkb(bytes).map_err(|cause| error!(Invalid, source: cause, "a value is not valid WKB: {cause}"))
 }
 
+/// Decodes one WKB value, and drops its Z and M.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Geometry> {
     parse(bytes).map(|shape| to_geometry(&shape))
 }

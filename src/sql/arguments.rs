@@ -1,4 +1,4 @@
-//! The arguments of a procedure, by position or by name.
+//! Evaluates the arguments of a `CALL`, which are given by position or by name, and converts them for `procedures`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArra
 use datafusion::common::{DFSchema, ResolvedTableReference, ScalarValue, TableReference};
 use datafusion::sql::sqlparser::ast::Expr;
 
-use super::statement::Statement;
+use super::statement::StatementContext;
 use super::time_travel::instant_millis;
 use crate::error::{Result, Suggestion, bail, error};
 use crate::paimon::arrow_types::{arrow_schema, other_than_utc};
@@ -20,7 +20,7 @@ use crate::write::compaction::PartitionTest;
 /// A parameter's name, and its other names.
 pub(super) type Parameter = &'static [&'static str];
 
-/// NULL and empty text stand for an argument that is left out, as in Flink.
+/// The evaluated arguments of a call. NULL and empty text stand for an argument that is left out, as in Flink.
 pub(super) struct Arguments {
     values: HashMap<&'static str, ScalarValue>,
     time_zone: Option<String>,
@@ -52,6 +52,7 @@ impl Arguments {
         })
     }
 
+    /// Returns the argument as milliseconds since 1970.
     pub(super) fn instant(&self, name: &str) -> Result<Option<i64>> {
         let parse = |value| {
             instant_millis(value, self.time_zone.as_deref()).ok_or_else(|| {
@@ -61,6 +62,7 @@ impl Arguments {
         self.values.get(name).map(parse).transpose()
     }
 
+    /// Returns an integer argument as a snapshot id, and any other as a tag.
     pub(super) fn version(&self, name: &str) -> Option<Version> {
         self.values.get(name).map(|value| {
             if let ScalarValue::Int64(Some(id)) = value {
@@ -72,7 +74,8 @@ impl Arguments {
     }
 }
 
-impl Statement<'_> {
+impl StatementContext<'_> {
+    /// Matches the given arguments to `table` and the procedure's other parameters, and evaluates them.
     pub(super) async fn arguments(
         &self,
         procedure: &str,
@@ -83,9 +86,10 @@ impl Statement<'_> {
         let names: Vec<_> = parameters.iter().map(|names| names[0]).collect();
         let mut values = HashMap::new();
         for (position, (name, expr)) in given.into_iter().enumerate() {
-            let known = name.as_ref().map_or(parameters.get(position), |name| {
-                parameters.iter().find(|names| names.contains(&name.as_str()))
-            });
+            let known = match &name {
+                Some(name) => parameters.iter().find(|names| names.contains(&name.as_str())),
+                None => parameters.get(position),
+            };
             let Some(known) = known else {
                 let name = name.unwrap_or_else(|| format!("number {}", position + 1));
                 bail!(
@@ -95,25 +99,26 @@ impl Statement<'_> {
                     Suggestion::among(&name, &names)
                 );
             };
-            let value = self.constant(expr).await?;
-            if !value.is_null() && value.try_as_str() != Some(Some("")) && values.insert(known[0], value).is_some() {
+            let value = self.evaluate_constant(expr).await?;
+            let is_left_out = value.is_null() || value.try_as_str() == Some(Some(""));
+            if !is_left_out && values.insert(known[0], value).is_some() {
                 bail!(Invalid, "argument {} of sys.{procedure} is given twice", known[0]);
             }
         }
         Ok(Arguments { values, time_zone: self.state.config_options().execution.time_zone.clone() })
     }
 
-    /// `'db.table'`. As in Java the text is taken as it is, and only then as SQL would read it.
+    /// Resolves an argument such as `'db.table'`. As in Java the text is taken as it is, and only then as SQL would
+    /// read it.
     pub(super) async fn table_argument(&self, catalog: Option<&String>, text: &str) -> Result<ResolvedTableReference> {
         let defaults = &self.state.config_options().catalog;
         let resolve = |reference: TableReference| {
             reference.resolve(catalog.unwrap_or(&defaults.default_catalog), &defaults.default_schema)
         };
-        let literal =
-            resolve(text.split_once('.').map_or_else(
-                || TableReference::bare(text),
-                |(database, table)| TableReference::partial(database, table),
-            ));
+        let literal = resolve(match text.split_once('.') {
+            Some((database, table)) => TableReference::partial(database, table),
+            None => TableReference::bare(text),
+        });
         let parsed = resolve(TableReference::parse_str(text));
         Ok(if self.find_stored_table(&literal).await?.is_some() || parsed.table.contains('.') {
             literal
@@ -122,8 +127,9 @@ impl Statement<'_> {
         })
     }
 
-    /// `partitions` is `'a=1,b=2;a=3'`, and `condition` is SQL over the partition columns.
-    pub(super) fn partition_test(
+    /// Returns a test for the partitions that match both arguments. `partitions` is written `'a=1,b=2;a=3'`, and
+    /// `condition` is SQL over the partition columns.
+    pub(super) fn partition_filter(
         &self,
         schema: &TableSchema,
         partitions: Option<String>,
@@ -131,7 +137,7 @@ impl Statement<'_> {
     ) -> Result<PartitionTest> {
         let fields = schema.partition_fields();
         let default_name = schema.options.get("partition.default-name").unwrap_or("__DEFAULT_PARTITION__");
-        let value = |pair: &str| {
+        let parse_pair = |pair: &str| {
             let found = pair.split_once('=').and_then(|(name, text)| {
                 Some((fields.iter().position(|field| field.name == name.trim())?, text.trim()))
             });
@@ -143,38 +149,38 @@ impl Statement<'_> {
                 )
             })?;
             let text = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).unwrap_or(text);
-            let text: ArrayRef = Arc::new(StringArray::from(vec![Some(text).filter(|text| *text != default_name)]));
-            Ok((
-                position,
-                Datum::from_array(
-                    &coerce_in_zone(&text, &fields[position], other_than_utc(self.state.config_options()))?,
-                    0,
-                )?,
-            ))
+            let text = if text == default_name { None } else { Some(text) };
+            let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
+            let value = coerce_in_zone(&text, &fields[position], other_than_utc(self.state.config_options()))?;
+            Ok((position, Datum::from_array(&value, 0)?))
         };
         let alternatives = partitions
             .iter()
             .flat_map(|text| text.split(';'))
-            .map(|pairs| pairs.split(',').map(value).collect())
+            .map(|pairs| pairs.split(',').map(parse_pair).collect())
             .collect::<Result<Vec<Vec<_>>>>()?;
         let columns = arrow_schema(&fields);
         let row = DFSchema::try_from(Arc::clone(&columns))?;
         let condition = condition
             .map(|sql| self.state.create_physical_expr(self.state.create_logical_expr(&sql, &row)?, &row))
             .transpose();
-        let condition =
-            condition.map_err(|cause| error!(Invalid, "where must be a condition on partition columns: {cause}"))?;
+        let condition = condition.map_err(
+            |cause| error!(Invalid, source: cause, "where must be a condition on partition columns: {cause}"),
+        )?;
         Ok(Box::new(move |values| {
             let is_listed = alternatives.is_empty()
                 || alternatives.iter().any(|pairs| pairs.iter().all(|(position, value)| values[*position] == *value));
-            let Some(condition) = condition.as_ref().filter(|_| is_listed) else { return Ok(is_listed) };
+            if !is_listed {
+                return Ok(false);
+            }
+            let Some(condition) = &condition else { return Ok(true) };
             let arrays = fields
                 .iter()
                 .zip(values)
                 .map(|(field, value)| Datum::to_array(field.kind(), std::iter::once(value)))
                 .collect::<Result<_>>()?;
-            let holds = condition.evaluate(&RecordBatch::try_new(Arc::clone(&columns), arrays)?)?.into_array(1)?;
-            Ok(holds.as_boolean_opt().is_some_and(|holds| holds.is_valid(0) && holds.value(0)))
+            let matched = condition.evaluate(&RecordBatch::try_new(Arc::clone(&columns), arrays)?)?.into_array(1)?;
+            Ok(matched.as_boolean_opt().is_some_and(|matched| matched.is_valid(0) && matched.value(0)))
         }))
     }
 }

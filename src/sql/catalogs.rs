@@ -1,4 +1,4 @@
-//! `CREATE CATALOG`, `USE` and `SET`.
+//! Runs `CREATE CATALOG`, `USE` and Flink's `SET`, which change the session and no table. `command` dispatches to it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering;
 
 use datafusion::catalog::CatalogProvider;
 use datafusion::error::Result;
+use futures::future::BoxFuture;
 
-use super::statement::{Answer, Statement};
+use super::statement::{StatementContext, StatementResult};
 use crate::catalog::{DEFAULT_DATABASE, IcebergCatalog, OpenOptions, PaimonCatalog};
 use crate::error::bail;
 use crate::paimon::options::Options;
@@ -16,70 +17,85 @@ use crate::storage::is_store_option;
 /// Options of Java's catalogs that have no effect here: nothing stale is ever served.
 const IGNORED_OPTIONS: [&str; 3] = ["cache-enabled", "property-version", "lock.enabled"];
 
-impl Statement<'_> {
-    pub(super) async fn create_catalog(
-        &self,
-        name: String,
-        if_not_exists: bool,
-        options: BTreeMap<String, String>,
-    ) -> Answer {
-        if self.catalog(&name).is_ok() {
-            if if_not_exists {
-                return self.done();
+pub(super) struct CreateCatalog {
+    pub name: String,
+    pub if_not_exists: bool,
+    pub options: BTreeMap<String, String>,
+}
+
+impl StatementContext<'_> {
+    pub(super) fn create_catalog(&self, command: CreateCatalog) -> BoxFuture<'_, StatementResult> {
+        Box::pin(async move {
+            let CreateCatalog { name, if_not_exists, options } = command;
+            if self.catalog(&name).is_ok() {
+                if if_not_exists {
+                    return self.empty_result();
+                }
+                bail!(AlreadyExists, "catalog \"{name}\" exists already");
             }
-            bail!(AlreadyExists, "catalog \"{name}\" exists already");
-        }
-        let given = Options(options.clone());
-        if given.get("type") == Some("iceberg") && given.choice("catalog-type", &[("hadoop", false), ("rest", true)])? {
-            let catalog = IcebergCatalog::rest(options, Arc::clone(self.state.runtime_env())).await?;
-            self.session.context().register_catalog(name, Arc::new(catalog));
-            return self.done();
-        }
-        let is_known = |key: &str| {
-            ["type", "warehouse", "metastore", "catalog-type"].contains(&key)
-                || IGNORED_OPTIONS.contains(&key)
-                || is_store_option(key)
-        };
-        if let Some(key) = options.keys().find(|key| !is_known(key)) {
-            bail!(
-                Unsupported,
-                "catalog option '{key}' is not supported; the options are 'type', 'warehouse', 'catalog-type', 's3.*' and 'fs.oss.*'"
-            );
-        }
-        let (Some(kind), Some(warehouse)) = (given.get("type"), given.get("warehouse")) else {
-            bail!(
-                Invalid,
-                "a catalog needs a type and a warehouse, as in WITH ('type' = 'paimon', 'warehouse' = '/path')"
-            );
-        };
-        let open = OpenOptions::in_session(self.state.runtime_env(), warehouse, options);
-        let catalog: Arc<dyn CatalogProvider> = match kind {
-            "paimon" => {
-                given.choice("metastore", &[("filesystem", ())])?;
-                Arc::new(PaimonCatalog::open_with(warehouse, open).await?)
+            let given = Options(options.clone());
+            if given.get("type") == Some("iceberg")
+                && given.choice("catalog-type", &[("hadoop", false), ("rest", true)])?
+            {
+                let catalog = IcebergCatalog::rest(options, Arc::clone(self.state.runtime_env())).await?;
+                self.context.register_catalog(name, Arc::new(catalog));
+                return self.empty_result();
             }
-            "iceberg" => Arc::new(IcebergCatalog::hadoop(warehouse, &open).await?),
-            _ => return Err(given.invalid("type", "paimon or iceberg").into()),
-        };
-        self.session.context().register_catalog(name, catalog);
-        self.done()
+            let is_known = |key: &str| {
+                ["type", "warehouse", "metastore", "catalog-type"].contains(&key)
+                    || IGNORED_OPTIONS.contains(&key)
+                    || is_store_option(key)
+            };
+            if let Some(key) = options.keys().find(|key| !is_known(key)) {
+                bail!(
+                    Unsupported,
+                    "catalog option '{key}' is not supported; the options are 'type', 'warehouse', 'catalog-type', 's3.*' and 'fs.oss.*'"
+                );
+            }
+            let (Some(kind), Some(warehouse)) = (given.get("type"), given.get("warehouse")) else {
+                bail!(
+                    Invalid,
+                    "a catalog needs a type and a warehouse, as in WITH ('type' = 'paimon', 'warehouse' = '/path')"
+                );
+            };
+            let open = OpenOptions::in_session(self.state.runtime_env(), warehouse, options);
+            let catalog: Arc<dyn CatalogProvider> = match kind {
+                "paimon" => {
+                    given.choice("metastore", &[("filesystem", ())])?;
+                    Arc::new(PaimonCatalog::open_with(warehouse, open).await?)
+                }
+                "iceberg" => Arc::new(IcebergCatalog::hadoop(warehouse, &open).await?),
+                _ => return Err(given.invalid("type", "paimon or iceberg").into()),
+            };
+            self.context.register_catalog(name, catalog);
+            self.empty_result()
+        })
     }
 
-    pub(super) fn use_catalog(&self, name: &str) -> Answer {
+    /// Makes the catalog the default one, with its `default` database or else its first.
+    pub(super) fn use_catalog(&self, name: &str) -> StatementResult {
         let databases = self.catalog(name)?.schema_names();
         let database = databases.iter().find(|database| *database == DEFAULT_DATABASE).or(databases.first());
-        self.choose(name, database.map_or(DEFAULT_DATABASE, String::as_str), false)
+        self.set_default_database(name, database.map_or(DEFAULT_DATABASE, String::as_str))?;
+        self.has_chosen_database.store(false, Ordering::Relaxed);
+        self.empty_result()
     }
 
-    pub(super) async fn use_database(&self, name: &[String]) -> Answer {
+    /// Runs `USE name`. A single name that is no database may be that of a catalog.
+    pub(super) async fn use_database(&self, name: &[String]) -> StatementResult {
         let (catalog, database) = self.resolve_database(name)?;
         match self.check_database(&catalog, &database).await {
-            Ok(()) => self.choose(&catalog, &database, true),
+            Ok(()) => {
+                self.set_default_database(&catalog, &database)?;
+                self.has_chosen_database.store(true, Ordering::Relaxed);
+                self.empty_result()
+            }
             Err(_) if name.len() == 1 && self.catalog(&database).is_ok() => self.use_catalog(&database),
             Err(error) => Err(error),
         }
     }
 
+    /// Refreshes the catalogs, and fails if the database does not exist.
     pub(super) async fn check_database(&self, catalog: &str, database: &str) -> Result<()> {
         self.refresh_catalogs().await?;
         match self.warehouse(catalog).await? {
@@ -89,18 +105,17 @@ impl Statement<'_> {
         }
     }
 
-    fn choose(&self, catalog: &str, database: &str, is_chosen: bool) -> Answer {
+    fn set_default_database(&self, catalog: &str, database: &str) -> Result<()> {
         self.set("datafusion.catalog.default_catalog", catalog)?;
-        self.set("datafusion.catalog.default_schema", database)?;
-        self.session.has_chosen_database.store(is_chosen, Ordering::Relaxed);
-        self.done()
+        self.set("datafusion.catalog.default_schema", database)
     }
 
     fn set(&self, key: &str, value: &str) -> Result<()> {
-        self.session.context().state_ref().write().config_mut().options_mut().set(key, value)
+        self.context.state_ref().write().config_mut().options_mut().set(key, value)
     }
 
-    pub(super) fn set_quoted(&self, key: &str, value: &str) -> Answer {
+    /// Runs Flink's `SET 'key' = 'value'`.
+    pub(super) fn set_quoted(&self, key: &str, value: &str) -> StatementResult {
         match (key, value.to_ascii_lowercase().as_str()) {
             // Flink scripts start with these, and they describe what happens here anyway.
             ("execution.runtime-mode", "batch") | ("table.dml-sync" | "sql-client.execution.result-mode", _) => {}
@@ -110,6 +125,6 @@ impl Statement<'_> {
                 "setting '{key}' = '{value}' is not supported; statements run in batch mode, and SHOW ALL lists the settings"
             ),
         }
-        self.done()
+        self.empty_result()
     }
 }

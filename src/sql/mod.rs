@@ -1,23 +1,27 @@
-//! The statements that DataFusion lacks.
+//! Runs the SQL statements that DataFusion lacks, behind [`PaimonSession`].
 //!
 //! DataFusion has no hook for statements, so a statement is tokenized here. Ours are parsed into a
 //! [`command::Command`]; all others go to DataFusion's planner, after time travel is resolved.
 
 mod arguments;
+mod ast_clone;
+mod ast_visitor;
 mod catalogs;
 mod command;
 mod ddl;
 mod dml;
-mod embedded;
-mod literals;
+mod fragments;
+mod parser;
+mod plan_walk;
 mod procedures;
 mod query;
+mod required_tables;
 mod session;
 mod show;
 #[cfg(feature = "spatial")]
 mod spatial;
 mod statement;
-mod syntax;
+mod time_literals;
 mod time_travel;
 mod time_zone;
 mod tokens;
@@ -26,5 +30,5 @@ mod variant;
 
 #[cfg(feature = "cluster")]
 pub(crate) use dml::{assign, checked};
-pub(crate) use embedded::Declaration;
+pub(crate) use fragments::Declaration;
 pub use session::PaimonSession;

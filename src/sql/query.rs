@@ -1,40 +1,27 @@
-//! Statements that DataFusion plans.
+//! Plans statements with DataFusion, after resolving time travel, and explains the failures that DataFusion cannot.
+//! `session` sends it every statement that is not ours, and `ddl` and `dml` send it the queries that they build.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use datafusion::common::{ResolvedTableReference, TableReference};
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
-use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement as Parsed};
-use datafusion::sql::sqlparser::ast::{self, Query, VisitMut, VisitorMut};
+use datafusion::sql::parser::{DFParserBuilder, Statement as DFStatement};
+use datafusion::sql::sqlparser::ast::{self, ObjectName, Query};
+use futures::future::BoxFuture;
 
-use super::statement::Statement;
-use super::time_travel::Constant;
+use super::required_tables::required_tables;
+use super::statement::StatementContext;
+use super::time_travel::FixedTableFunction;
 use crate::catalog::{PaimonCatalog, PaimonTable};
 use crate::error::bail;
 use crate::paimon::support::check_readable;
 
-/// Lets `sqlparser`'s visitors into DataFusion's statements.
-struct Tree<'a>(&'a mut Parsed);
-
-impl VisitMut for Tree<'_> {
-    fn visit<V: VisitorMut>(&mut self, visitor: &mut V) -> ControlFlow<V::Break> {
-        match self.0 {
-            Parsed::Statement(statement) => statement.visit(visitor),
-            Parsed::Explain(explain) => Tree(&mut explain.statement).visit(visitor),
-            Parsed::CopyTo(copy) => match &mut copy.source {
-                CopyToSource::Query(query) => query.visit(visitor),
-                CopyToSource::Relation(_) => ControlFlow::Continue(()),
-            },
-            Parsed::CreateExternalTable(_) | Parsed::Reset(_) => ControlFlow::Continue(()),
-        }
-    }
-}
-
-impl Statement<'_> {
-    pub(super) fn parse_with_datafusion(&self) -> Result<Parsed> {
+impl StatementContext<'_> {
+    /// Parses the tokens with DataFusion's parser, and fails unless they are exactly one statement.
+    pub(super) fn parse_with_datafusion(&self) -> Result<DFStatement> {
         let dialect = self.dialect();
         let limit = self.state.config_options().sql_parser.recursion_limit.get();
         let mut statements = DFParserBuilder::new(self.tokens.clone())
@@ -51,7 +38,7 @@ impl Statement<'_> {
 
     pub(super) async fn run_in_datafusion(&self) -> Result<DataFrame> {
         let plan = self.plan(self.parse_with_datafusion()?, &[]).await?;
-        self.session.context().execute_logical_plan(plan).await
+        self.context.execute_logical_plan(plan).await
     }
 
     /// Plans a query in which each of `tables` is a table function without arguments.
@@ -60,49 +47,75 @@ impl Statement<'_> {
         query: Query,
         tables: &[(&str, Arc<dyn TableProvider>)],
     ) -> Result<LogicalPlan> {
-        self.plan(Parsed::Statement(Box::new(ast::Statement::Query(Box::new(query)))), tables).await
+        self.plan(DFStatement::Statement(Box::new(ast::Statement::Query(Box::new(query)))), tables).await
     }
 
-    /// `information_schema` fails as a whole on one table that it cannot open. It opens tables to list
-    /// their columns, and also to list their names through a catalog that wraps ours.
-    async fn prepare_listings(&self, opens_tables: bool) -> Result<()> {
+    /// Refreshes the catalogs, and leaves damaged tables out of their listings, because `information_schema` fails as
+    /// a whole on one table that it cannot open. It opens tables to list their columns, and also to list their names
+    /// through a catalog that wraps ours.
+    async fn prepare_information_schema(&self, listings: &[&TableReference]) -> Result<()> {
+        let opens_tables = listings.iter().any(|listing| ["columns", "views"].contains(&listing.table()));
         self.refresh_catalogs().await?;
         for name in self.state.catalog_list().catalog_names() {
             let is_wrapped = !self.catalog(&name)?.is::<PaimonCatalog>();
-            if let Some(warehouse) = self.warehouse(&name).await?.filter(|_| opens_tables || is_wrapped) {
+            if let Some(warehouse) = self.warehouse(&name).await?
+                && (opens_tables || is_wrapped)
+            {
                 warehouse.unlist_damaged().await?;
             }
         }
         Ok(())
     }
 
-    async fn plan(&self, mut parsed: Parsed, tables: &[(&str, Arc<dyn TableProvider>)]) -> Result<LogicalPlan> {
-        let mut state = self.resolve_time_travel(&mut Tree(&mut parsed)).await?;
-        tables.iter().for_each(|(name, table)| state.register_udtf(name, Arc::new(Constant(Arc::clone(table)))));
-        let references = state.resolve_table_references(&parsed)?;
-        let listings: Vec<_> =
-            references.iter().filter(|reference| reference.schema() == Some("information_schema")).collect();
-        if !listings.is_empty() {
-            self.prepare_listings(listings.iter().any(|listing| ["columns", "views"].contains(&listing.table())))
-                .await?;
-        }
-        let error = match state.statement_to_plan(parsed).await {
-            #[cfg(feature = "spatial")]
-            Ok(plan) => return super::spatial::keep_types(plan, &state).await,
-            #[cfg(not(feature = "spatial"))]
-            Ok(plan) => return Ok(plan),
-            Err(error) => error,
-        };
-        // DataFusion cannot tell why a table is missing, or why a column has no usable type.
-        for name in references.into_iter().map(|reference| self.resolve_reference(reference)) {
-            if error.to_string().contains(&format!("table '{name}' not found")) {
+    fn plan<'f>(
+        &'f self,
+        mut parsed: DFStatement,
+        tables: &'f [(&'f str, Arc<dyn TableProvider>)],
+    ) -> BoxFuture<'f, Result<LogicalPlan>> {
+        Box::pin(async move {
+            let mut state = self.resolve_time_travel(&mut parsed).await?;
+            for (name, table) in tables {
+                state.register_udtf(name, Arc::new(FixedTableFunction(Arc::clone(table))));
+            }
+            let references = state.resolve_table_references(&parsed)?;
+            let listings: Vec<_> =
+                references.iter().filter(|reference| reference.schema() == Some("information_schema")).collect();
+            if !listings.is_empty() {
+                self.prepare_information_schema(&listings).await?;
+            }
+            let required = required_tables(&mut parsed);
+            let error = match state.statement_to_plan(parsed).await {
+                #[cfg(feature = "spatial")]
+                Ok(plan) => return super::spatial::restore_types(plan, &state).await,
+                #[cfg(not(feature = "spatial"))]
+                Ok(plan) => return Ok(plan),
+                Err(error) => error,
+            };
+            self.check_tables(references, required).await?;
+            Err(error)
+        })
+    }
+
+    /// Fails with the reason if a table of a statement that could not be planned is missing or unreadable. DataFusion
+    /// cannot tell why a table is missing, or why a column has no usable type.
+    ///
+    /// `references` has all names but those of common table expressions, and `required` has those that must exist.
+    async fn check_tables(&self, references: Vec<TableReference>, required: Vec<ObjectName>) -> Result<()> {
+        let references: Vec<ResolvedTableReference> =
+            references.into_iter().map(|reference| self.resolve_reference(reference)).collect();
+        for name in required {
+            let Ok(name) = self.resolve(&name) else { continue };
+            if references.contains(&name) && self.find_table(&name).await?.is_none() {
                 self.table(&name).await?;
-            } else if let Some(table) =
-                self.find_table(&name).await?.as_ref().and_then(|table| table.downcast_ref::<PaimonTable>())
+            }
+        }
+        for name in &references {
+            if let Some(provider) = self.find_table(name).await?
+                && let Some(table) = provider.downcast_ref::<PaimonTable>()
             {
                 check_readable(&table.schema).map_err(|error| table.name_in(error))?;
             }
         }
-        Err(error)
+        Ok(())
     }
 }

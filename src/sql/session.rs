@@ -1,4 +1,5 @@
-//! The entry point for SQL.
+//! Defines [`PaimonSession`], the entry point for SQL. It registers our types, functions and rewrites on a context,
+//! and sends each statement either to `command` or to DataFusion.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,9 +11,9 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use futures::future::BoxFuture;
 
 use super::command::Command;
-use super::literals::TimeLiterals;
-use super::statement::Statement;
-use super::type_planner::PaimonTypes;
+use super::statement::StatementContext;
+use super::time_literals::TimeLiteralRewrite;
+use super::type_planner::PaimonTypePlanner;
 use super::variant;
 use crate::catalog::PaimonTableFactory;
 use crate::tasks::on_heap;
@@ -26,7 +27,7 @@ use crate::write::RowsWritten;
 pub struct PaimonSession {
     context: SessionContext,
     /// Set by `USE`, after which `SHOW TABLES` lists one database instead of all.
-    pub(super) has_chosen_database: Arc<AtomicBool>,
+    has_chosen_database: Arc<AtomicBool>,
     progress: Arc<RowsWritten>,
 }
 
@@ -42,11 +43,11 @@ impl PaimonSession {
         state.config_mut().options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         let mut builder =
             SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned());
-        let types = Arc::new(PaimonTypes { fallback: builder.type_planner().take() });
+        let types = Arc::new(PaimonTypePlanner { fallback: builder.type_planner().take() });
         builder.scalar_functions().get_or_insert_default().extend(variant::functions().map(Arc::new));
         #[cfg(feature = "spatial")]
         crate::geo::functions::register(&mut builder);
-        builder.analyzer().get_or_insert_default().add_function_rewrite(Arc::new(TimeLiterals));
+        builder.analyzer().get_or_insert_default().add_function_rewrite(Arc::new(TimeLiteralRewrite));
         *state = builder
             .with_type_planner(types)
             .with_table_factory("PAIMON".to_owned(), Arc::new(PaimonTableFactory))
@@ -73,16 +74,21 @@ impl PaimonSession {
         self.run(sql).await
     }
 
-    /// Boxed, or every crate that awaits a statement would compile all statements again.
+    /// Tokenizes `sql`, and pairs it with a copy of the session's current state.
+    pub(super) fn statement(&self, sql: &str) -> Result<StatementContext<'_>> {
+        StatementContext::new(&self.context, &self.has_chosen_database, sql)
+    }
+
+    /// Returns a boxed future, or every crate that awaits a statement would compile all statements again.
     fn run<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>> {
         Box::pin(async move {
-            let statement = Statement::new(self, sql)?;
-            let answer = match statement.parse(Command::parse)? {
-                Some(command) => on_heap(|| statement.run(command)).await?,
+            let statement = self.statement(sql)?;
+            let result = match statement.parse(Command::parse)? {
+                Some(command) => statement.run(command).await?,
                 None => None,
             };
-            match answer {
-                Some(answer) => Ok(answer),
+            match result {
+                Some(result) => Ok(result),
                 None => on_heap(|| statement.run_in_datafusion()).await,
             }
         })

@@ -1,4 +1,5 @@
-//! `SHOW` and `DESCRIBE`.
+//! Runs `SHOW CATALOGS`, `SHOW DATABASES`, `SHOW TABLES`, `SHOW CREATE TABLE` and `DESCRIBE`. `command` dispatches to
+//! it.
 
 use std::fmt::Write;
 use std::sync::atomic::Ordering;
@@ -6,7 +7,7 @@ use std::sync::atomic::Ordering;
 use datafusion::logical_expr::TableType;
 use datafusion::sql::sqlparser::ast::ObjectName;
 
-use super::statement::{Answer, Statement};
+use super::statement::{StatementContext, StatementResult};
 use crate::catalog::{Cell, PaimonTable};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::types::{Field, Kind, quote};
@@ -20,33 +21,35 @@ fn sorted(mut names: Vec<String>) -> Vec<String> {
     names
 }
 
-impl Statement<'_> {
-    fn names(&self, column: &str, names: Vec<String>) -> Answer {
-        self.answer(
+impl StatementContext<'_> {
+    /// Returns the names, sorted, as a result of one column.
+    fn name_list_result(&self, column: &str, names: Vec<String>) -> StatementResult {
+        self.rows_result(
             &text_columns([column]),
             &sorted(names).into_iter().map(|name| vec![name.into()]).collect::<Vec<_>>(),
         )
     }
 
-    pub(super) fn show_catalogs(&self) -> Answer {
-        self.names("catalog_name", self.state.catalog_list().catalog_names())
+    pub(super) fn show_catalogs(&self) -> StatementResult {
+        self.name_list_result("catalog_name", self.state.catalog_list().catalog_names())
     }
 
-    pub(super) async fn show_databases(&self, catalog: Option<String>) -> Answer {
+    pub(super) async fn show_databases(&self, catalog: Option<String>) -> StatementResult {
         self.refresh_catalogs().await?;
-        self.names(
+        self.name_list_result(
             "database_name",
             self.catalog(catalog.as_ref().unwrap_or(&self.state.config_options().catalog.default_catalog))?
                 .schema_names(),
         )
     }
 
-    pub(super) async fn show_tables(&self, database: Option<Vec<String>>) -> Answer {
-        let current = self
-            .session
-            .has_chosen_database
-            .load(Ordering::Relaxed)
-            .then(|| vec![self.state.config_options().catalog.default_schema.clone()]);
+    /// Lists the tables of the given database, or of the one chosen with `USE`, or else of all catalogs.
+    pub(super) async fn show_tables(&self, database: Option<Vec<String>>) -> StatementResult {
+        let current = if self.has_chosen_database.load(Ordering::Relaxed) {
+            Some(vec![self.state.config_options().catalog.default_schema.clone()])
+        } else {
+            None
+        };
         let mut databases = Vec::new();
         if let Some(name) = database.or(current) {
             let (catalog, database) = self.resolve_database(&name)?;
@@ -80,20 +83,20 @@ impl Statement<'_> {
                 rows.push([catalog, database, &name, kind].map(Cell::from).into());
             }
         }
-        self.answer(&text_columns(["table_catalog", "table_schema", "table_name", "table_type"]), &rows)
+        self.rows_result(&text_columns(["table_catalog", "table_schema", "table_name", "table_type"]), &rows)
     }
 
-    pub(super) async fn show_create_table(&self, name: &ObjectName) -> Answer {
+    pub(super) async fn show_create_table(&self, name: &ObjectName) -> StatementResult {
         let name = self.resolve(name)?;
         let provider = self.table(&name).await?;
         let Some(table) = provider.downcast_ref::<PaimonTable>() else { return Ok(None) };
         let definition =
-            definition(&format!("{}.{}", quote('`', &name.schema), quote('`', &name.table)), &table.schema);
+            create_table_sql(&format!("{}.{}", quote('`', &name.schema), quote('`', &name.table)), &table.schema);
         let row = [&*name.catalog, &name.schema, &name.table, &definition].map(Cell::from);
-        self.answer(&text_columns(["table_catalog", "table_schema", "table_name", "definition"]), &[row.into()])
+        self.rows_result(&text_columns(["table_catalog", "table_schema", "table_name", "definition"]), &[row.into()])
     }
 
-    pub(super) async fn describe(&self, name: &ObjectName) -> Answer {
+    pub(super) async fn describe(&self, name: &ObjectName) -> StatementResult {
         let provider = self.find_table(&self.resolve(name)?).await?;
         let Some(PaimonTable { schema, .. }) = provider.as_ref().and_then(|provider| provider.downcast_ref()) else {
             return Ok(None);
@@ -102,8 +105,8 @@ impl Statement<'_> {
             let roles = [("PRIMARY", &schema.primary_keys), ("PARTITION", &schema.partition_keys)];
             let roles: Vec<_> =
                 roles.iter().filter(|(_, keys)| keys.contains(&field.name)).map(|(role, _)| *role).collect();
-            let (nullable, key) =
-                (if field.data_type.nullable { "YES" } else { "NO" }, (!roles.is_empty()).then(|| roles.join(", ")));
+            let nullable = if field.data_type.nullable { "YES" } else { "NO" };
+            let key = if roles.is_empty() { None } else { Some(roles.join(", ")) };
             vec![
                 field.name.as_str().into(),
                 field.kind().to_string().into(),
@@ -112,15 +115,15 @@ impl Statement<'_> {
                 field.description.as_deref().into(),
             ]
         };
-        self.answer(
+        self.rows_result(
             &text_columns(["column_name", "data_type", "is_nullable", "key", "comment"]),
             &schema.fields.iter().map(row).collect::<Vec<_>>(),
         )
     }
 }
 
-/// The statement that would create the table, in Flink's spelling.
-fn definition(name: &str, schema: &TableSchema) -> String {
+/// Returns the statement that would create the table, in Flink's spelling.
+fn create_table_sql(name: &str, schema: &TableSchema) -> String {
     let names = |names: &[String]| names.iter().map(|name| quote('`', name)).collect::<Vec<_>>().join(", ");
     let mut lines: Vec<_> = schema.fields.iter().map(Field::to_string).collect();
     if schema.is_keyed() {

@@ -1,6 +1,8 @@
-//! One statement's tokens, and the session state that its names are resolved in.
+//! Defines [`StatementContext`], which holds one statement's tokens and the session state that its names are resolved
+//! in. It looks up catalogs and tables and builds results; the other files of `sql` add the handlers to it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use datafusion::catalog::{CatalogProvider, TableProvider};
@@ -8,54 +10,74 @@ use datafusion::common::{ResolvedTableReference, TableReference};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlanBuilder;
-use datafusion::prelude::DataFrame;
-use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_str};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{TokenWithSpan, Tokenizer};
 
-use super::PaimonSession;
-use super::syntax::Syntax;
-use super::time_travel;
-use super::tokens::respell;
+use super::ast_clone::clone_name;
+use super::parser::PaimonParser;
+use super::tokens::{rewrite_foreign_syntax, rewrite_time_travel};
 use crate::catalog::{Cell, IcebergCatalog, PaimonCatalog, PaimonTable, batch, behind};
 use crate::error::{Suggestion, bail, error};
 use crate::paimon::types::Kind;
 use crate::write::WriteContext;
 
-pub(super) struct Statement<'a> {
-    pub session: &'a PaimonSession,
+pub(super) struct StatementContext<'a> {
+    pub context: &'a SessionContext,
+    /// Whether the session has run `USE` on a database.
+    pub has_chosen_database: &'a AtomicBool,
+    /// A copy of the context's state, which this statement may change for itself.
     pub state: SessionState,
     pub tokens: Vec<TokenWithSpan>,
 }
 
-/// `None` leaves the statement to DataFusion, because it is not about Paimon after all.
-pub(super) type Answer = Result<Option<DataFrame>>;
+/// The result of a handler. `None` leaves the statement to DataFusion, because it is not about Paimon after all.
+pub(super) type StatementResult = Result<Option<DataFrame>>;
 
-impl<'a> Statement<'a> {
-    pub(super) fn new(session: &'a PaimonSession, sql: &str) -> Result<Self> {
-        let mut statement = Self { session, state: session.context().state(), tokens: Vec::new() };
+impl<'a> StatementContext<'a> {
+    pub(super) fn new(context: &'a SessionContext, has_chosen_database: &'a AtomicBool, sql: &str) -> Result<Self> {
+        let mut statement = Self { context, has_chosen_database, state: context.state(), tokens: Vec::new() };
         let dialect = statement.dialect();
         let tokens = Tokenizer::new(&*dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
-        statement.tokens = time_travel::as_table_arguments(&*dialect, respell(tokens)?)?;
+        statement.tokens = rewrite_time_travel(&*dialect, rewrite_foreign_syntax(tokens)?)?;
         Ok(statement)
+    }
+
+    /// Returns a context on a new copy of the session's state, without tokens.
+    pub(super) fn with_fresh_state(&self) -> Self {
+        Self {
+            context: self.context,
+            has_chosen_database: self.has_chosen_database,
+            state: self.context.state(),
+            tokens: Vec::new(),
+        }
     }
 
     pub(super) fn dialect(&self) -> Box<dyn Dialect> {
         dialect_from_str(self.state.config_options().sql_parser.dialect).unwrap_or_else(|| Box::new(GenericDialect))
     }
 
-    pub(super) fn normalizes_names(&self) -> bool {
+    fn normalizes_names(&self) -> bool {
         self.state.config_options().sql_parser.enable_ident_normalization
     }
 
-    pub(super) fn parse<T>(&self, parse: impl FnOnce(&mut Syntax) -> Result<T>) -> Result<T> {
-        parse(&mut Syntax::new(&*self.dialect(), self.tokens.clone(), self.normalizes_names()))
+    /// Returns the identifier's text, in lower case if it is unquoted and the session normalizes names.
+    pub(super) fn normalize(&self, name: &Ident) -> String {
+        IdentNormalizer::new(self.normalizes_names()).normalize(name.clone())
     }
 
+    /// Runs `parse` on a new parser over the statement's tokens.
+    pub(super) fn parse<T>(&self, parse: impl FnOnce(&mut PaimonParser) -> Result<T>) -> Result<T> {
+        let normalizer = IdentNormalizer::new(self.normalizes_names());
+        parse(&mut PaimonParser::new(&*self.dialect(), self.tokens.clone(), normalizer))
+    }
+
+    /// Completes a table's name with the session's default catalog and database.
     pub(super) fn resolve(&self, name: &ObjectName) -> Result<ResolvedTableReference> {
-        Ok(self.resolve_reference(object_name_to_table_reference(name.clone(), self.normalizes_names())?))
+        Ok(self.resolve_reference(object_name_to_table_reference(clone_name(name), self.normalizes_names())?))
     }
 
     pub(super) fn resolve_reference(&self, reference: TableReference) -> ResolvedTableReference {
@@ -63,7 +85,7 @@ impl<'a> Statement<'a> {
         reference.resolve(&defaults.default_catalog, &defaults.default_schema)
     }
 
-    /// Completes `database` or `catalog.database`.
+    /// Returns the catalog and the database that `database` or `catalog.database` names.
     pub(super) fn resolve_database(&self, name: &[String]) -> Result<(String, String)> {
         match name {
             [database] => Ok((self.state.config_options().catalog.default_catalog.clone(), database.clone())),
@@ -84,21 +106,22 @@ impl<'a> Statement<'a> {
         Ok(catalogs.catalog(name).ok_or_else(missing)?)
     }
 
-    /// `None` when the catalog is of another kind.
+    /// Returns the Paimon catalog of this name, or `None` when the catalog is of another kind.
     pub(super) async fn warehouse(&self, catalog: &str) -> Result<Option<PaimonCatalog>> {
         Ok(behind(&self.catalog(catalog)?).await)
     }
 
-    /// The same, after refusing a read-only catalog.
-    pub(super) async fn warehouse_to_change(&self, catalog: &str) -> Result<Option<PaimonCatalog>> {
+    /// Does what [`Self::warehouse`] does, after refusing a read-only catalog.
+    pub(super) async fn writable_warehouse(&self, catalog: &str) -> Result<Option<PaimonCatalog>> {
         match behind::<IcebergCatalog>(&self.catalog(catalog)?).await {
             Some(_) => Err(IcebergCatalog::read_only().into()),
             None => self.warehouse(catalog).await,
         }
     }
 
+    /// Returns the table for a change, or fails if it is not a writable Paimon table.
     pub(super) async fn paimon_table(&self, name: &ResolvedTableReference) -> Result<PaimonTable> {
-        self.table_to_change(name).await?.ok_or_else(|| error!(Invalid, "{name} is not a Paimon table").into())
+        self.writable_table(name).await?.ok_or_else(|| error!(Invalid, "{name} is not a Paimon table").into())
     }
 
     pub(super) fn write_context(&self) -> WriteContext {
@@ -112,7 +135,8 @@ impl<'a> Statement<'a> {
         }
     }
 
-    /// Like [`Self::find_table`], but a name that a warehouse lacks is not tried as a pattern of local files.
+    /// Does what [`Self::find_table`] does, but does not try a name that a warehouse lacks as a pattern of local
+    /// files.
     pub(super) async fn find_stored_table(
         &self,
         name: &ResolvedTableReference,
@@ -127,6 +151,7 @@ impl<'a> Statement<'a> {
         }
     }
 
+    /// Returns the table, or an error that says why it is missing.
     pub(super) async fn table(&self, name: &ResolvedTableReference) -> Result<Arc<dyn TableProvider>> {
         match (self.find_table(name).await?, self.warehouse(&name.catalog).await?) {
             (Some(table), _) => Ok(table),
@@ -134,7 +159,7 @@ impl<'a> Statement<'a> {
             (None, None) if &*name.catalog == "datafusion" => {
                 bail!(
                     NotFound,
-                    "table {name} not found; Paimon tables are in the catalog of their warehouse, which the shell's --warehouse or CREATE CATALOG opens"
+                    "table {name} not found; Paimon tables are in the catalog of their warehouse, so open that with CREATE CATALOG, or register it as a PaimonCatalog"
                 )
             }
             (None, None) => bail!(NotFound, "table {name} not found"),
@@ -159,20 +184,17 @@ impl<'a> Statement<'a> {
         Ok(())
     }
 
-    pub(super) fn answer(&self, columns: &[(&str, Kind)], rows: &[Vec<Cell>]) -> Answer {
-        self.session.context().read_batch(batch(columns, rows)?).map(Some)
+    pub(super) fn rows_result(&self, columns: &[(&str, Kind)], rows: &[Vec<Cell>]) -> StatementResult {
+        self.context.read_batch(batch(columns, rows)?).map(Some)
     }
 
-    /// In the form of DataFusion's own `INSERT`.
-    pub(super) fn count(&self, rows: u64) -> Answer {
+    /// Returns a count of rows in the form of DataFusion's own `INSERT`.
+    pub(super) fn count_result(&self, rows: u64) -> StatementResult {
         let count: ArrayRef = Arc::new(UInt64Array::from(vec![rows]));
-        self.session
-            .context()
-            .read_batch(RecordBatch::try_from_iter_with_nullable([("count", count, false)])?)
-            .map(Some)
+        self.context.read_batch(RecordBatch::try_from_iter_with_nullable([("count", count, false)])?).map(Some)
     }
 
-    pub(super) fn done(&self) -> Answer {
+    pub(super) fn empty_result(&self) -> StatementResult {
         Ok(Some(DataFrame::new(self.state.clone(), LogicalPlanBuilder::empty(false).build()?)))
     }
 }

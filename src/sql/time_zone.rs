@@ -1,6 +1,7 @@
 //! Reads a time without an offset in the session's time zone wherever it meets a `TIMESTAMP_LTZ`, as Spark does.
 //!
-//! Such a column's Arrow type is in UTC, so DataFusion alone would read the time in UTC.
+//! Such a column's Arrow type is in UTC, so DataFusion alone would read the time in UTC. The rewrite in
+//! `time_literals` calls this first.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::DFSchema;
@@ -17,6 +18,7 @@ pub(super) fn is_comparison(op: Operator) -> bool {
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
 
+/// Casts the expression's operands that have no zone through `zone`, if they are brought to a `TIMESTAMP_LTZ`.
 pub(super) fn in_session_zone(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Transformed<Expr>> {
     let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
     // The type that the expression's operands are brought to.
@@ -46,18 +48,18 @@ pub(super) fn in_session_zone(expr: Expr, schema: &DFSchema, zone: &str) -> Resu
     let Some(DataType::Timestamp(unit, utc)) = common else { return Ok(Transformed::no(expr)) };
     let convert = if matches!(expr, Expr::TryCast(_)) { try_cast } else { cast };
     expr.map_children(|operand| {
-        let own = type_of(&operand);
-        if !is_wall_clock(&own) {
+        let operand_type = type_of(&operand);
+        if !is_wall_clock(&operand_type) {
             return Ok(Transformed::no(operand));
         }
         // A literal keeps all its digits, for a comparison with a coarser column.
-        let (clock, unit) = match own {
-            DataType::Timestamp(own, _) => (operand, own),
+        let (local_time, unit) = match operand_type {
+            DataType::Timestamp(operand_unit, _) => (operand, operand_unit),
             DataType::Date32 | DataType::Date64 => (convert(operand, DataType::Timestamp(unit, None)), unit),
             _ if has_nanoseconds(&operand) => (operand, TimeUnit::Nanosecond),
             _ => (operand, unit.max(TimeUnit::Microsecond)),
         };
-        let zoned = convert(clock, DataType::Timestamp(unit, Some(zone.into())));
+        let zoned = convert(local_time, DataType::Timestamp(unit, Some(zone.into())));
         Ok(Transformed::yes(cast(zoned, DataType::Timestamp(unit, utc.clone()))))
     })
 }

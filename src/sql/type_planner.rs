@@ -1,4 +1,4 @@
-//! Paimon's type names in casts and typed literals.
+//! Teaches DataFusion's planner Paimon's type names in casts and typed literals. `session` registers it.
 
 use std::sync::Arc;
 
@@ -15,12 +15,12 @@ pub(super) const CAST_TO_LTZ: &str = "timestamp_ltz";
 
 /// Makes a bare `TIMESTAMP` microseconds without a zone, so that every year fits.
 #[derive(Debug)]
-pub(super) struct PaimonTypes {
+pub(super) struct PaimonTypePlanner {
     /// The planner that the context had.
     pub fallback: Option<Arc<dyn TypePlanner>>,
 }
 
-impl TypePlanner for PaimonTypes {
+impl TypePlanner for PaimonTypePlanner {
     fn plan_type_field(&self, sql_type: &DataType) -> Result<Option<FieldRef>> {
         let digits = |precision: &Option<u64>| precision.iter().map(u64::to_string).collect::<Vec<_>>();
         let kind = match sql_type {

@@ -1,4 +1,4 @@
-//! `parse_json` and `variant_to_json`, between VARIANT and JSON text.
+//! Defines `parse_json` and `variant_to_json`, which convert between VARIANT and JSON text. `session` registers them.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::files::convert;
 use crate::paimon::types::{Field, Kind};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Conversion {
+struct VariantFunction {
     name: &'static str,
     result: Field,
     signature: Signature,
@@ -23,7 +23,7 @@ struct Conversion {
 
 pub(super) fn functions() -> [ScalarUDF; 2] {
     [("parse_json", Kind::Variant), ("variant_to_json", Kind::STRING)].map(|(name, kind)| {
-        ScalarUDF::new_from_impl(Conversion {
+        ScalarUDF::new_from_impl(VariantFunction {
             name,
             result: Field::new(0, name, kind.nullable()),
             signature: Signature::any(1, Volatility::Immutable),
@@ -31,7 +31,7 @@ pub(super) fn functions() -> [ScalarUDF; 2] {
     })
 }
 
-impl ScalarUDFImpl for Conversion {
+impl ScalarUDFImpl for VariantFunction {
     fn name(&self) -> &str {
         self.name
     }

@@ -231,7 +231,7 @@ fn a_table_needs_a_warehouse_that_is_a_folder() {
     shell.write("file", "text");
     let create = "CREATE TABLE IF NOT EXISTS t (a INT PRIMARY KEY) WITH ('bucket' = '2')";
     let cases: [(&[&str], _); 3] =
-        [(&["-w", "file"], "is a file"), (&["-w", "file/below"], "is a file"), (&[], "--warehouse")];
+        [(&["-w", "file"], "is a file"), (&["-w", "file/below"], "is a file"), (&[], "CREATE CATALOG")];
     for (flags, words) in cases {
         let output = shell.without_warehouse(&[flags, &["-c", create]].concat()).output().unwrap();
         assert_eq!(output.status.code(), Some(1));

@@ -1,4 +1,5 @@
-//! Makes a function of `geodatafusion` check its arguments' systems, and return WKB.
+//! Wraps a function of `geodatafusion` so that it checks its arguments' coordinate systems and returns WKB.
+//! `register` wraps each one that we do not replace.
 
 use std::sync::Arc;
 
@@ -13,10 +14,10 @@ use geo_traits::{Dimensions, GeometryTrait, GeometryType, PointTrait};
 use geoarrow_array::array::WkbArray;
 use geoarrow_schema::{Dimension, PointType};
 
-use super::arguments::{as_wkb, check_planar, check_typed, common_system, run};
+use super::arguments::{as_wkb, check_not_plain_binary, check_planar, common_system, invoke_guarded};
 use crate::error::{Result, error};
 use crate::files::strict_cast;
-use crate::geo::System;
+use crate::geo::CoordinateSystem;
 use crate::geo::values::parse;
 use crate::paimon::arrow_types::EXTENSION_NAME;
 
@@ -35,14 +36,14 @@ const ACCESSORS: [&str; 11] = [
     "st_startpoint",
 ];
 /// These take only GeoArrow's own points: how many, and with which dimensions.
-const POINT_TAKERS: [(&str, usize, Dimension); 3] =
+const NATIVE_POINT_FUNCTIONS: [(&str, usize, Dimension); 3] =
     [("st_geohash", 1, Dimension::XY), ("st_makebox2d", 2, Dimension::XY), ("st_3dmakebox", 2, Dimension::XYZ)];
 /// Stands in for an empty point, which `geo` does not have.
 const EMPTY_MULTI_POINT: [u8; 9] = [1, 4, 0, 0, 0, 0, 0, 0, 0];
 /// These would take M for Z.
-const HEIGHT_READERS: [&str; 4] = ["st_zmin", "st_zmax", "box3d", "st_box3d"];
+const Z_FUNCTIONS: [&str; 4] = ["st_zmin", "st_zmax", "box3d", "st_box3d"];
 /// These answer an empty shape with an infinity.
-const EXTREMES: [&str; 6] = ["st_xmin", "st_xmax", "st_ymin", "st_ymax", "st_zmin", "st_zmax"];
+const MIN_MAX_FUNCTIONS: [&str; 6] = ["st_xmin", "st_xmax", "st_ymin", "st_ymax", "st_zmin", "st_zmax"];
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Adapter {
@@ -52,7 +53,7 @@ struct Adapter {
 }
 
 pub(super) fn adapt(inner: &Arc<ScalarUDF>) -> ScalarUDF {
-    let (points, signature) = match POINT_TAKERS.into_iter().find(|(name, ..)| *name == inner.name()) {
+    let (points, signature) = match NATIVE_POINT_FUNCTIONS.into_iter().find(|(name, ..)| *name == inner.name()) {
         Some((_, count, dimension)) => {
             (Some(PointType::new(dimension, Arc::default())), Signature::any(count, Volatility::Immutable))
         }
@@ -66,10 +67,14 @@ impl Adapter {
         ACCESSORS.contains(&self.name())
     }
 
+    /// Returns the argument fields in the form that the wrapped function takes.
     fn inner_fields(&self, fields: &[FieldRef]) -> Vec<FieldRef> {
-        let as_binary = |field: &FieldRef| match field.data_type().is_binary() {
-            true => Arc::new(Field::clone(field).with_data_type(DataType::Binary)),
-            false => Arc::clone(field),
+        let as_binary = |field: &FieldRef| {
+            if field.data_type().is_binary() {
+                Arc::new(Field::clone(field).with_data_type(DataType::Binary))
+            } else {
+                Arc::clone(field)
+            }
         };
         match &self.points {
             Some(points) => fields.iter().map(|field| Arc::new(points.to_field(field.name(), true))).collect(),
@@ -77,9 +82,10 @@ impl Adapter {
         }
     }
 
+    /// Checks one WKB value, and returns the bytes to give to the wrapped function.
     fn inner_shape<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8]> {
         let shape = parse(bytes)?;
-        if shape.dim() == Dimensions::Xym && HEIGHT_READERS.contains(&self.name()) {
+        if shape.dim() == Dimensions::Xym && Z_FUNCTIONS.contains(&self.name()) {
             return Err(error!(Invalid, "a shape has M, but no Z"));
         }
         let is_empty_point = matches!(shape.as_type(), GeometryType::Point(point) if point.coord().is_none());
@@ -95,14 +101,14 @@ impl Adapter {
         let shapes = shapes.collect::<Result<BinaryArray>>()?;
         let Some(points) = &self.points else { return Ok(ColumnarValue::Array(Arc::new(shapes))) };
         let points = geoarrow_array::cast::from_wkb(&WkbArray::new(shapes, Arc::default()), points.clone().into());
-        Ok(points.map_err(|cause| error!(Invalid, "it takes points: {cause}"))?.to_array_ref().into())
+        Ok(points.map_err(|cause| error!(Invalid, source: cause, "it takes points: {cause}"))?.to_array_ref().into())
     }
 
     fn call(&self, args: &ScalarFunctionArgs, rows: usize) -> Result<ArrayRef> {
         if !self.is_accessor() || args.return_type().is_binary() || args.return_type().is_nested() {
-            check_typed(&args.arg_fields)?;
+            check_not_plain_binary(&args.arg_fields)?;
         }
-        self.system(&args.arg_fields)?;
+        self.checked_system(&args.arg_fields)?;
         let arg_fields = self.inner_fields(&args.arg_fields);
         let constants: Vec<_> = args
             .args
@@ -126,8 +132,10 @@ impl Adapter {
             let is_empty = BooleanArray::from_unary(xmin.as_primitive::<Float64Type>(), f64::is_infinite);
             result = nullif(&result, &is_empty)?;
         }
-        result = to_result(&result, &return_field, &args.return_field)?;
-        if let Some(numbers) = result.as_primitive_opt::<Float64Type>().filter(|_| EXTREMES.contains(&self.name())) {
+        result = convert_result(&result, &return_field, &args.return_field)?;
+        if MIN_MAX_FUNCTIONS.contains(&self.name())
+            && let Some(numbers) = result.as_primitive_opt::<Float64Type>()
+        {
             result = Arc::new(numbers.unary_opt::<_, Float64Type>(|number| number.is_finite().then_some(number)));
         }
         // Some of the functions overlook a NULL in one of their arguments.
@@ -140,17 +148,23 @@ impl Adapter {
         Ok(result)
     }
 
-    fn system(&self, fields: &[FieldRef]) -> Result<System> {
+    /// Returns the arguments' common coordinate system, and refuses a geography unless the function is an accessor.
+    fn checked_system(&self, fields: &[FieldRef]) -> Result<CoordinateSystem> {
         let system = common_system(fields)?;
-        if self.is_accessor() { Ok(system) } else { check_planar(&system).map(|()| system) }
+        if !self.is_accessor() {
+            check_planar(&system)?;
+        }
+        Ok(system)
     }
 
-    /// Boxes stay as they are, for the functions that take them.
-    fn result_field(&self, field: &Field, system: &System) -> Field {
+    /// Returns the wrapped function's result field with its shapes as WKB. Boxes stay as they are, for the functions
+    /// that take them.
+    fn result_field(&self, field: &Field, system: &CoordinateSystem) -> Field {
         let part = |part: &FieldRef| Arc::new(self.result_field(part, system));
-        match (System::of(field), field.data_type()) {
+        match (CoordinateSystem::of(field), field.data_type()) {
             (Some(own), _) => {
-                let wkb = if own.crs.is_some() && system.crs.is_none() { &own } else { system }.field(field.name());
+                let result_system = if own.crs.is_some() && system.crs.is_none() { &own } else { system };
+                let wkb = result_system.field(field.name());
                 if field.extension_type_name() != Some("geoarrow.box") {
                     return wkb;
                 }
@@ -167,17 +181,18 @@ impl Adapter {
     }
 }
 
-fn to_result(array: &ArrayRef, given: &Field, wanted: &Field) -> Result<ArrayRef> {
+/// Converts the wrapped function's result from the field `given` to the field `wanted`.
+fn convert_result(array: &ArrayRef, given: &Field, wanted: &Field) -> Result<ArrayRef> {
     Ok(match (array.data_type(), wanted.data_type()) {
         (from, to) if from == to => Arc::clone(array),
         (_, DataType::Binary) => Arc::new(as_wkb(array, given)?),
         (DataType::List(from), DataType::List(to)) => {
             let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
-            Arc::new(ListArray::try_new(Arc::clone(to), offsets, to_result(&values, from, to)?, nulls)?)
+            Arc::new(ListArray::try_new(Arc::clone(to), offsets, convert_result(&values, from, to)?, nulls)?)
         }
         (DataType::Struct(from), DataType::Struct(to)) => {
             let parts = array.as_struct().columns().iter().zip(from).zip(to);
-            let parts = parts.map(|((part, from), to)| to_result(part, from, to)).collect::<Result<_>>()?;
+            let parts = parts.map(|((part, from), to)| convert_result(part, from, to)).collect::<Result<_>>()?;
             Arc::new(StructArray::try_new(to.clone(), parts, array.nulls().cloned())?)
         }
         (_, to) => strict_cast(array, to)?,
@@ -206,7 +221,7 @@ impl ScalarUDFImpl for Adapter {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> EngineResult<FieldRef> {
-        let system = self.system(args.arg_fields).map_err(|error| error.context(self.name()))?;
+        let system = self.checked_system(args.arg_fields).map_err(|error| error.context(self.name()))?;
         // The point constructors panic on a NULL SRID. Any other NULL needs no special type.
         let constants: Vec<_> =
             args.scalar_arguments.iter().map(|value| value.filter(|value| !value.is_null())).collect();
@@ -215,6 +230,6 @@ impl ScalarUDFImpl for Adapter {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {
-        run(self.name(), &args, |rows| self.call(&args, rows))
+        invoke_guarded(self.name(), &args, |rows| self.call(&args, rows))
     }
 }

@@ -1,4 +1,4 @@
-//! What the functions share: reading shapes from arguments, and guarding against wrong answers.
+//! Reads shapes from arguments and guards against wrong answers, for all of the `ST_*` functions.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -14,16 +14,16 @@ use geoarrow_array::array::from_arrow_array;
 
 use crate::error::{ErrorKind, Result, bail, error};
 use crate::geo::text::from_wkt;
-use crate::geo::{System, from_geometries};
+use crate::geo::{CoordinateSystem, from_geometries};
 
-/// Any GeoArrow array, binary or WKT as WKB. Bytes that were WKB already are not checked.
+/// Converts any GeoArrow array, binary or WKT to WKB. Bytes that were WKB already are not checked.
 pub(crate) fn as_wkb(array: &ArrayRef, field: &Field) -> Result<BinaryArray> {
     match array.data_type() {
         stored if stored.is_binary() || stored.is_null() => Ok(cast(array, &DataType::Binary)?.as_binary().clone()),
         stored if stored.is_string() => {
             cast(array, &DataType::Utf8)?.as_string::<i32>().iter().map(|text| text.map(from_wkt).transpose()).collect()
         }
-        stored if System::of(field).is_none() => bail!(Invalid, "{stored} is not a shape"),
+        stored if CoordinateSystem::of(field).is_none() => bail!(Invalid, "{stored} is not a shape"),
         DataType::Struct(_) if field.extension_type_name() == Some("geoarrow.box") => {
             let side = |name| array.as_struct().column_by_name(name)?.as_primitive_opt::<Float64Type>();
             let [Some(left), Some(low), Some(right), Some(high)] = ["xmin", "ymin", "xmax", "ymax"].map(side) else {
@@ -34,16 +34,19 @@ pub(crate) fn as_wkb(array: &ArrayRef, field: &Field) -> Result<BinaryArray> {
         }
         _ => {
             let wkb = from_arrow_array(array, field).and_then(|shapes| geoarrow_array::cast::to_wkb::<i32>(&*shapes));
-            Ok(wkb.map_err(|cause| error!(Invalid, "{cause}"))?.into_array_ref().as_binary().clone())
+            Ok(wkb.map_err(|cause| error!(Invalid, source: cause, "{cause}"))?.into_array_ref().as_binary().clone())
         }
     }
 }
 
-pub(super) fn common_system(fields: &[FieldRef]) -> Result<System> {
-    fields.iter().filter_map(|field| System::of(field)).try_fold(System::default(), |all, one| all.common(&one))
+pub(super) fn common_system(fields: &[FieldRef]) -> Result<CoordinateSystem> {
+    fields
+        .iter()
+        .filter_map(|field| CoordinateSystem::of(field))
+        .try_fold(CoordinateSystem::default(), |all, one| all.common(&one))
 }
 
-pub(super) fn check_planar(system: &System) -> Result<()> {
+pub(super) fn check_planar(system: &CoordinateSystem) -> Result<()> {
     if system.is_geography() {
         bail!(
             Invalid,
@@ -53,17 +56,17 @@ pub(super) fn check_planar(system: &System) -> Result<()> {
     Ok(())
 }
 
-/// Plain bytes may be a geography that lost its type on the way, as it does in `max`. This is
-/// checked on execution, because planning restores the type where it can.
-pub(super) fn check_typed(fields: &[FieldRef]) -> Result<()> {
-    if fields.iter().any(|field| field.data_type().is_binary() && System::of(field).is_none()) {
+/// Refuses plain bytes, which may be a geography that lost its type on the way, as it does in `max`. This is checked
+/// on execution, because planning restores the type where it can.
+pub(super) fn check_not_plain_binary(fields: &[FieldRef]) -> Result<()> {
+    if fields.iter().any(|field| field.data_type().is_binary() && CoordinateSystem::of(field).is_none()) {
         bail!(Invalid, "an argument is plain binary; say what it holds with ST_GeomFromWKB or ST_GeogFromWKB");
     }
     Ok(())
 }
 
 /// Runs a function's body on the number of rows that it has to compute, and names it in errors.
-pub(super) fn run(
+pub(super) fn invoke_guarded(
     name: &str,
     args: &ScalarFunctionArgs,
     body: impl FnOnce(usize) -> Result<ArrayRef>,
@@ -73,12 +76,16 @@ pub(super) fn run(
     let result = catch_unwind(AssertUnwindSafe(|| body(if is_constant { 1 } else { args.number_rows })))
         .unwrap_or_else(|_| Err(error!(Invalid, "it cannot handle a value; look for NULL, empty or invalid shapes")))
         // A scan takes other kinds of error for damage to its file.
-        .map_err(|error| if error.kind() == ErrorKind::Engine { error!(Invalid, "{error}") } else { error })
+        .map_err(|cause| match cause.kind() {
+            ErrorKind::Engine => error!(Invalid, source: cause, "{cause}"),
+            _ => cause,
+        })
         .map_err(|error| error.context(name))?;
-    Ok(match is_constant {
-        true => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),
-        false => ColumnarValue::Array(result),
-    })
+    if is_constant {
+        Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?))
+    } else {
+        Ok(ColumnarValue::Array(result))
+    }
 }
 
 pub(super) fn plain_field(name: &str, data_type: DataType) -> FieldRef {

@@ -1,4 +1,5 @@
-//! Functions that make a shape from text, bytes or numbers, turn it back, or state its system.
+//! Defines the functions that make a shape from text, bytes or numbers, turn it back, or state its coordinate system.
+//! They replace any of the same name in `geodatafusion`.
 
 use std::sync::Arc;
 
@@ -12,12 +13,12 @@ use datafusion::logical_expr::{
 use geo_traits::{CoordTrait, Dimensions, GeometryTrait, GeometryType, PointTrait};
 use geo_types::{Geometry, Point, Polygon};
 
-use super::arguments::{as_wkb, check_planar, check_typed, common_system, plain_field, run};
+use super::arguments::{as_wkb, check_not_plain_binary, check_planar, common_system, invoke_guarded, plain_field};
 use crate::error::{Result, bail};
 use crate::files::strict_cast;
 use crate::geo::planar::Shape;
 use crate::geo::values::parse;
-use crate::geo::{System, from_geometries, to_wkt};
+use crate::geo::{CoordinateSystem, from_geometries, to_wkt};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Conversion {
@@ -37,12 +38,12 @@ enum Conversion {
 }
 
 impl Conversion {
-    fn gives_shape(self) -> bool {
+    fn returns_shape(self) -> bool {
         !matches!(self, Self::ToText | Self::ToBinary | Self::Srid | Self::Crs | Self::Length | Self::Ordinate(_))
     }
 
-    /// How many arguments there are before the system's.
-    fn values(self) -> usize {
+    /// Returns how many arguments there are before the optional coordinate system.
+    fn value_argument_count(self) -> usize {
         match self {
             Self::GeographyPoint => 2,
             Self::Envelope => 4,
@@ -52,7 +53,7 @@ impl Conversion {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Convert {
+struct ConversionFunction {
     name: &'static str,
     conversion: Conversion,
     signature: Signature,
@@ -81,20 +82,20 @@ pub(super) fn functions() -> impl Iterator<Item = ScalarUDF> {
     conversions.into_iter().flat_map(|(names, conversion)| {
         let counts = match conversion {
             Conversion::SetSystem => 2..=2,
-            _ if !conversion.gives_shape() => 1..=1,
-            _ => conversion.values()..=conversion.values() + 1,
+            _ if !conversion.returns_shape() => 1..=1,
+            _ => conversion.value_argument_count()..=conversion.value_argument_count() + 1,
         };
         let signature = Signature::one_of(counts.map(TypeSignature::Any).collect(), Volatility::Immutable);
-        names
-            .iter()
-            .map(move |name| ScalarUDF::new_from_impl(Convert { name, conversion, signature: signature.clone() }))
+        names.iter().map(move |name| {
+            ScalarUDF::new_from_impl(ConversionFunction { name, conversion, signature: signature.clone() })
+        })
     })
 }
 
-impl Convert {
-    fn result_system(&self, args: &ReturnFieldArgs) -> Result<System> {
+impl ConversionFunction {
+    fn result_system(&self, args: &ReturnFieldArgs) -> Result<CoordinateSystem> {
         let given = common_system(args.arg_fields)?;
-        let crs = match args.scalar_arguments.get(self.conversion.values()) {
+        let crs = match args.scalar_arguments.get(self.conversion.value_argument_count()) {
             None => given.crs,
             Some(Some(srid)) if srid.data_type().is_integer() && !srid.is_null() => {
                 Some(format!("EPSG:{srid}")).filter(|crs| crs != "EPSG:0")
@@ -109,15 +110,15 @@ impl Convert {
             Conversion::SetSystem => given.edges,
             _ => None,
         };
-        Ok(System { crs, edges })
+        Ok(CoordinateSystem { crs, edges })
     }
 
     fn convert(&self, args: &ScalarFunctionArgs, rows: usize) -> Result<ArrayRef> {
         if matches!(self.conversion, Conversion::GeographyPoint | Conversion::Envelope) {
-            return Ok(Arc::new(from_numbers(&args.args[..self.conversion.values()], rows)?));
+            return Ok(Arc::new(from_numbers(&args.args[..self.conversion.value_argument_count()], rows)?));
         }
         if matches!(self.conversion, Conversion::SetSystem | Conversion::Srid | Conversion::Crs | Conversion::Length) {
-            check_typed(&args.arg_fields)?;
+            check_not_plain_binary(&args.arg_fields)?;
         }
         let shapes = as_wkb(&args.args[0].to_array(rows)?, &args.arg_fields[0])?;
         let system = common_system(&args.arg_fields)?;
@@ -150,7 +151,7 @@ impl Convert {
     }
 }
 
-/// `None` for anything but a point that has this ordinate.
+/// Returns the ordinate with this letter, or `None` for anything but a point that has it.
 fn ordinate(bytes: &[u8], letter: char) -> Result<Option<f64>> {
     let shape = parse(bytes)?;
     let GeometryType::Point(point) = shape.as_type() else { return Ok(None) };
@@ -163,7 +164,7 @@ fn ordinate(bytes: &[u8], letter: char) -> Result<Option<f64>> {
     Ok(letters.find(letter).and_then(|index| point.coord()?.nth(index)))
 }
 
-/// Points from two columns, and boxes from four.
+/// Builds points from two columns, and boxes from four.
 fn from_numbers(columns: &[ColumnarValue], rows: usize) -> Result<BinaryArray> {
     let columns = columns.iter().map(|column| strict_cast(&column.to_array(rows)?, &DataType::Float64));
     let columns = columns.collect::<Result<Vec<_>>>()?;
@@ -181,7 +182,7 @@ fn from_numbers(columns: &[ColumnarValue], rows: usize) -> Result<BinaryArray> {
     from_geometries((0..rows).map(shape))
 }
 
-impl ScalarUDFImpl for Convert {
+impl ScalarUDFImpl for ConversionFunction {
     fn name(&self) -> &str {
         self.name
     }
@@ -203,13 +204,13 @@ impl ScalarUDFImpl for Convert {
         if self.conversion == Conversion::Length {
             check_planar(&common_system(args.arg_fields)?).map_err(|error| error.context(self.name))?;
         }
-        if !self.conversion.gives_shape() {
+        if !self.conversion.returns_shape() {
             return Ok(plain_field(self.name, self.return_type(&[])?));
         }
         Ok(Arc::new(self.result_system(&args).map_err(|error| error.context(self.name))?.field(self.name)))
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {
-        run(self.name, &args, |rows| self.convert(&args, rows))
+        invoke_guarded(self.name, &args, |rows| self.convert(&args, rows))
     }
 }

@@ -1,4 +1,4 @@
-//! `ST_Envelope` and the aggregate `ST_Extent`: the box around shapes, as a polygon.
+//! Defines `ST_Envelope` and the aggregate `ST_Extent`, which return the box around shapes as a polygon.
 //!
 //! `geodatafusion` does not register the first, and its second fails on more than one partition.
 
@@ -15,9 +15,9 @@ use datafusion::logical_expr::{
 };
 use geo_types::{Geometry, Rect};
 
-use super::arguments::{as_wkb, check_planar, check_typed, common_system, run};
+use super::arguments::{as_wkb, check_not_plain_binary, check_planar, common_system, invoke_guarded};
 use crate::error::Result;
-use crate::geo::{Extent, System, decode, from_geometries};
+use crate::geo::{CoordinateSystem, Extent, decode, from_geometries};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Envelope(Signature);
@@ -38,7 +38,7 @@ fn extents(shapes: &BinaryArray) -> impl Iterator<Item = Result<Extent>> {
     shapes.iter().map(|shape| shape.map_or(Ok(Extent::EMPTY), |shape| Ok(Extent::of(&decode(shape)?))))
 }
 
-/// NULL for an empty box.
+/// Returns the boxes as WKB polygons, with NULL for an empty box.
 fn polygons(extents: Vec<Extent>) -> Result<ArrayRef> {
     let polygon = |extent: Extent| extent.is_finite().then(|| Geometry::Rect(Rect::new(extent.min, extent.max)));
     Ok(Arc::new(from_geometries(extents.into_iter().map(polygon))?))
@@ -62,8 +62,8 @@ impl ScalarUDFImpl for Envelope {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {
-        run("st_envelope", &args, |rows| {
-            check_typed(&args.arg_fields)?;
+        invoke_guarded("st_envelope", &args, |rows| {
+            check_not_plain_binary(&args.arg_fields)?;
             polygons(extents(&as_wkb(&args.args[0].to_array(rows)?, &args.arg_fields[0])?).collect::<Result<_>>()?)
         })
     }
@@ -87,32 +87,32 @@ impl AggregateUDFImpl for Envelope {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> EngineResult<Box<dyn Accumulator>> {
-        check_typed(args.expr_fields).map_err(|error| error.context("st_extent"))?;
-        Ok(Box::new(Growing { extent: Extent::EMPTY, input: Arc::clone(&args.expr_fields[0]) }))
+        check_not_plain_binary(args.expr_fields).map_err(|error| error.context("st_extent"))?;
+        Ok(Box::new(ExtentAccumulator { extent: Extent::EMPTY, input: Arc::clone(&args.expr_fields[0]) }))
     }
 }
 
 /// Its state is its result so far, so merging is the same as adding shapes.
 #[derive(Debug)]
-struct Growing {
+struct ExtentAccumulator {
     extent: Extent,
     input: FieldRef,
 }
 
-impl Growing {
+impl ExtentAccumulator {
     fn add(&mut self, shapes: &BinaryArray) -> EngineResult<()> {
         self.extent = extents(shapes).chain([Ok(self.extent)]).collect::<Result<_>>()?;
         Ok(())
     }
 }
 
-impl Accumulator for Growing {
+impl Accumulator for ExtentAccumulator {
     fn update_batch(&mut self, values: &[ArrayRef]) -> EngineResult<()> {
         self.add(&as_wkb(&values[0], &self.input)?)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> EngineResult<()> {
-        self.add(&as_wkb(&states[0], &System::default().field(""))?)
+        self.add(&as_wkb(&states[0], &CoordinateSystem::default().field(""))?)
     }
 
     fn state(&mut self) -> EngineResult<Vec<ScalarValue>> {

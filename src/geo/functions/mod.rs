@@ -1,27 +1,27 @@
-//! The `ST_*` SQL functions.
+//! Registers the `ST_*` SQL functions on a session: our own, and the rest from `geodatafusion`.
 //!
 //! Every shape that they return is WKB, as in a table, so that any of them can be stored or combined.
 
 mod adapter;
 mod arguments;
+mod as_spatial;
 mod compare;
 mod convert;
 mod envelope;
-mod label;
 
 use std::sync::{Arc, LazyLock};
 
 pub(crate) use arguments::as_wkb;
-pub(crate) use compare::reach_of;
+pub(crate) use as_spatial::as_spatial;
+pub(crate) use compare::filter_window;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::prelude::SessionContext;
-pub(crate) use label::label;
 
 use self::envelope::Envelope;
 
 /// Holds `geodatafusion`'s functions, which it hands out only by registering them.
-static LIBRARY: LazyLock<SessionState> = LazyLock::new(|| {
+static GEODATAFUSION_STATE: LazyLock<SessionState> = LazyLock::new(|| {
     let context = SessionContext::new_with_state(SessionStateBuilder::new().build());
     geodatafusion::register(&context);
     context.state()
@@ -31,7 +31,7 @@ pub(crate) fn register(builder: &mut SessionStateBuilder) {
     let own: Vec<ScalarUDF> =
         compare::functions().chain(convert::functions()).chain([Envelope::new().into()]).collect();
     let is_replaced = |name: &str| own.iter().any(|function| function.name() == name);
-    let adapted = LIBRARY
+    let adapted = GEODATAFUSION_STATE
         .scalar_functions()
         .iter()
         .filter(|(name, function)| *name == function.name() && !is_replaced(name))

@@ -1,6 +1,6 @@
-//! Assigning the value of an expression to a column.
+//! Defines the scalar function that converts a value to the type of the column that it is assigned to. `INSERT`,
+//! `UPDATE` and `MERGE` wrap their values in it.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
@@ -12,11 +12,12 @@ use datafusion::logical_expr::{
     Volatility,
 };
 use datafusion::sql::sqlparser::ast::{
-    self, CastKind, ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, Ident, Value, visit_expressions_mut,
+    self, CastKind, ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, Ident, Value,
 };
 
 use crate::paimon::arrow_types::other_than_utc;
 use crate::paimon::types::{Field, Kind};
+use crate::sql::ast_visitor::for_each_expr;
 use crate::write::{check_source, coerce_in_zone, default_value};
 
 /// Converts its argument to one column's type. Unlike a cast, it knows Paimon's precisions, and
@@ -49,7 +50,7 @@ impl ScalarUDFImpl for Assign {
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let values = args.args[0].to_array(args.number_rows)?;
         #[cfg(feature = "spatial")]
-        let values = match crate::geo::System::of(&args.arg_fields[0]) {
+        let values = match crate::geo::CoordinateSystem::of(&args.arg_fields[0]) {
             Some(_) => Arc::new(crate::geo::functions::as_wkb(&values, &args.arg_fields[0])?),
             None => values,
         };
@@ -57,12 +58,13 @@ impl ScalarUDFImpl for Assign {
     }
 }
 
-/// The column that a [`function`] assigns to.
+/// Returns the column that a [`function`] assigns to, or `None` for any other function.
 #[cfg(feature = "cluster")]
 pub(crate) fn target(function: &ScalarUDF) -> Option<&Field> {
     function.inner().downcast_ref::<Assign>().map(|assign| &assign.field)
 }
 
+/// Returns the function that assigns to this column.
 pub(crate) fn function(field: &Field) -> ScalarUDF {
     ScalarUDF::new_from_impl(Assign {
         name: format!("assign_to_field_{}", field.id),
@@ -71,7 +73,8 @@ pub(crate) fn function(field: &Field) -> ScalarUDF {
     })
 }
 
-pub(super) fn logical(value: LogicalExpr, field: &Field) -> LogicalExpr {
+/// Returns a call of [`function`] as a logical expression.
+pub(super) fn logical_call(value: LogicalExpr, field: &Field) -> LogicalExpr {
     function(field).call(vec![value])
 }
 
@@ -82,9 +85,9 @@ pub(super) fn or_default(value: LogicalExpr, field: &Field) -> Result<LogicalExp
     Ok(coalesce(vec![value, LogicalExpr::Literal(default, None)]))
 }
 
-/// A call of [`function`], which has to be registered.
-pub(super) fn call(mut value: Expr, field: &Field) -> Expr {
-    keep_digits(&mut value, field);
+/// Returns a call of [`function`] as a syntax tree. The function has to be registered for that to be planned.
+pub(super) fn sql_call(mut value: Expr, field: &Field) -> Expr {
+    read_numbers_as_decimals(&mut value, field);
     let args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(value))];
     Expr::Function(ast::Function {
         name: Ident::new(function(field).name()).into(),
@@ -102,13 +105,13 @@ pub(super) fn call(mut value: Expr, field: &Field) -> Expr {
     })
 }
 
-/// DataFusion reads `0.1` as a float, which keeps 17 digits at most. On its way to a decimal
-/// column, a number is read as a decimal instead.
-pub(super) fn keep_digits(value: &mut Expr, field: &Field) {
+/// Makes the numbers in a value for a decimal column decimal literals. DataFusion would read `0.1` as a float, which
+/// keeps 17 digits at most.
+pub(super) fn read_numbers_as_decimals(value: &mut Expr, field: &Field) {
     if field.find(&|kind| matches!(kind, Kind::Decimal { .. })).is_none() || field.find(&Kind::is_float).is_some() {
         return;
     }
-    let _ = visit_expressions_mut(value, |expr| {
+    for_each_expr(value, &mut |expr: &mut Expr| {
         if let Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }) = expr
             && digits.parse::<i64>().is_err()
             && !digits.contains(['e', 'E'])
@@ -122,6 +125,5 @@ pub(super) fn keep_digits(value: &mut Expr, field: &Field) {
                 *expr = Expr::Cast { kind: CastKind::Cast, expr: text, data_type, array: false, format: None };
             }
         }
-        ControlFlow::<()>::Continue(())
     });
 }

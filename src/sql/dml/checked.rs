@@ -1,4 +1,5 @@
-//! Makes integer arithmetic fail on an overflow in a statement that stores its result. DataFusion's wraps around.
+//! Makes integer arithmetic fail on an overflow in a statement that stores its result, where DataFusion's wraps
+//! around. `prepare_to_write` adds this analyzer rule to the state of each such statement.
 
 use std::sync::Arc;
 
@@ -6,11 +7,9 @@ use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, Projection, ReturnFieldArgs,
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast, lit,
@@ -19,8 +18,10 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_expr_common::datum::apply;
 
 use crate::error::bail;
+use crate::sql::plan_walk::{rewrite_node_expressions, transform_plan_up};
 
-/// It runs after type coercion, so both sides of an operator have one type. Conditions are left as they are in a query.
+/// The rule runs after type coercion, so both sides of an operator have one type. Conditions are left as they are in
+/// a query.
 #[derive(Debug)]
 pub(super) struct CheckedArithmetic;
 
@@ -30,27 +31,23 @@ impl AnalyzerRule for CheckedArithmetic {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let rewrite = |node: LogicalPlan| {
+        let mut rewrite = |node: LogicalPlan| {
             use LogicalPlan::{Aggregate, Projection, Values, Window};
             if !matches!(node, Projection(_) | Values(_) | Aggregate(_) | Window(_)) {
                 return Ok(Transformed::no(node));
             }
-            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-            let checked = node.map_expressions(|expr| {
-                let name = names.save(&expr);
-                let checked = expr.transform_up(|expr| check(expr, &schema))?;
-                Ok(if checked.transformed { checked.update_data(|expr| name.restore(expr)) } else { checked })
-            })?;
+            let checked = rewrite_node_expressions(node, to_checked_call)?;
             checked.transform_data(|node| match node {
                 Aggregate(aggregate) => with_wide_sums(aggregate),
                 other => Ok(Transformed::no(other)),
             })
         };
-        plan.transform_up_with_subqueries(rewrite).data()
+        transform_plan_up(plan, &mut rewrite)
     }
 }
 
-fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+/// Replaces an integer `+`, `-`, `*` or negation by a function that fails on an overflow.
+fn to_checked_call(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let integer_type = |expr: &Expr| expr.get_type(schema).ok().filter(DataType::is_integer);
     Ok(match expr {
         Expr::BinaryExpr(BinaryExpr {
@@ -77,7 +74,7 @@ fn with_wide_sums(aggregate: Aggregate) -> Result<Transformed<LogicalPlan>> {
         if let Expr::AggregateFunction(sum) = &mut widened
             && sum.func.name() == "sum"
             && let [value] = &mut sum.params.args[..]
-            && is_a_true_bigint(value, input)
+            && is_bigint_before_cast(value, input)
         {
             *value = cast(value.clone(), DataType::Decimal128(20, 0));
             calls.push(widened.alias(format!("__paimon_sum_{}", calls.len())));
@@ -92,22 +89,26 @@ fn with_wide_sums(aggregate: Aggregate) -> Result<Transformed<LogicalPlan>> {
     }
     let wide = Aggregate::try_new(aggregate.input, aggregate.group_expr, calls)?;
     let columns = wide.schema.columns().into_iter().zip(aggregate.schema.columns()).zip(is_widened);
-    let outputs = columns.map(|((column, original), is_widened)| match is_widened {
-        true => cast(Expr::Column(column), DataType::Int64).alias_qualified(original.relation, original.name),
-        false => Expr::Column(column),
+    let outputs = columns.map(|((column, original), is_widened)| {
+        if is_widened {
+            cast(Expr::Column(column), DataType::Int64).alias_qualified(original.relation, original.name)
+        } else {
+            Expr::Column(column)
+        }
     });
     let projection = Projection::try_new(outputs.collect(), Arc::new(LogicalPlan::Aggregate(wide)))?;
     Ok(Transformed::yes(LogicalPlan::Projection(projection)))
 }
 
-/// A sum of narrower integers takes billions of rows to overflow.
-fn is_a_true_bigint(value: &Expr, schema: &DFSchema) -> bool {
-    let own = if let Expr::Cast(cast) = value { &cast.expr } else { value };
-    [value, own].iter().all(|expr| expr.get_type(schema).is_ok_and(|found| found == DataType::Int64))
+/// Returns whether the value is a `BIGINT` even without its cast. A sum of narrower integers takes billions of rows
+/// to overflow.
+fn is_bigint_before_cast(value: &Expr, schema: &DFSchema) -> bool {
+    let before_cast = if let Expr::Cast(cast) = value { &cast.expr } else { value };
+    [value, before_cast].iter().all(|expr| expr.get_type(schema).is_ok_and(|found| found == DataType::Int64))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Checked {
+struct CheckedOperator {
     operator: Operator,
     signature: Signature,
 }
@@ -116,7 +117,7 @@ const FUNCTIONS: [(Operator, &str); 3] =
     [(Operator::Plus, "checked_add"), (Operator::Minus, "checked_subtract"), (Operator::Multiply, "checked_multiply")];
 
 fn function(operator: Operator) -> ScalarUDF {
-    ScalarUDF::new_from_impl(Checked { operator, signature: Signature::any(2, Volatility::Immutable) })
+    ScalarUDF::new_from_impl(CheckedOperator { operator, signature: Signature::any(2, Volatility::Immutable) })
 }
 
 /// Returns the function of this name, for executors, which find it in no registry.
@@ -125,7 +126,7 @@ pub(crate) fn named(name: &str) -> Option<ScalarUDF> {
     FUNCTIONS.iter().find(|(_, known)| *known == name).map(|(operator, _)| function(*operator))
 }
 
-impl ScalarUDFImpl for Checked {
+impl ScalarUDFImpl for CheckedOperator {
     fn name(&self) -> &str {
         FUNCTIONS.iter().find(|(operator, _)| *operator == self.operator).map_or("", |(_, name)| name)
     }

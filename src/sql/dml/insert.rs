@@ -1,135 +1,162 @@
-//! `INSERT`, the rows of `CREATE TABLE ... AS SELECT`, and `TRUNCATE`.
+//! Plans `INSERT`, and runs `TRUNCATE` and the insert of `CREATE TABLE ... AS SELECT`. `attempts` executes the plans.
 
 use std::collections::{HashMap, HashSet};
 
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr as LogicalExpr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Insert, Query, SelectItem, SetExpr, Value};
+use futures::future::BoxFuture;
 
-use super::{Attempts, Planned, assign};
+use super::assign;
+use super::attempts::{Attempts, PlannedWrite};
 use crate::catalog::PaimonTable;
 use crate::error::{bail, error};
 use crate::paimon::arrow_types::other_than_utc;
 use crate::paimon::datum::Datum;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::types::Field;
-use crate::sql::statement::{Answer, Statement};
-use crate::sql::syntax::normalize;
+use crate::sql::ast_clone::{clone_expr, clone_query};
+use crate::sql::plan_walk::any_input_node;
+use crate::sql::statement::{StatementContext, StatementResult};
 use crate::view::TableState;
 use crate::write::{Operation, Overwrite, coerce_in_zone};
 
-/// A partition column's position among the partition keys, and its value.
-type Fixed = Vec<(usize, ScalarValue)>;
+/// The values given in `PARTITION (...)`, each with its column's position among the partition keys.
+type StaticPartition = Vec<(usize, ScalarValue)>;
 
-impl Statement<'_> {
-    pub(super) async fn plan_insert(&self, state: &TableState, insert: Insert) -> Result<Planned> {
+impl StatementContext<'_> {
+    pub(super) async fn plan_insert(&self, state: &TableState, insert: Insert) -> Result<PlannedWrite> {
         let schema = &state.schema;
-        let has_extras = insert.on.is_some()
+        let has_other_clauses = insert.on.is_some()
             || insert.returning.is_some()
             || insert.or.is_some()
             || insert.ignore
             || insert.replace_into
             || insert.output.is_some();
-        let Some(source) = insert.source.filter(|_| !has_extras) else {
-            bail!(
+        let source = match insert.source {
+            Some(source) if !has_other_clauses => source,
+            _ => bail!(
                 Unsupported,
                 "INSERT takes a query or VALUES and no other clause; a table with a primary key replaces rows by itself, and MERGE INTO does the rest"
-            );
+            ),
         };
-        let named = |expr: Expr| match expr {
-            Expr::Identifier(name) => Ok((normalize(&name, self.normalizes_names()), None)),
+        let partition_value = |expr: Expr| match expr {
+            Expr::Identifier(name) => Ok((self.normalize(&name), None)),
             Expr::BinaryOp { ref left, op: BinaryOperator::Eq, ref right } if let Expr::Identifier(name) = &**left => {
-                Ok((normalize(name, self.normalizes_names()), Some((**right).clone())))
+                Ok((self.normalize(name), Some(clone_expr(right))))
             }
             other => Err(error!(Invalid, "expected column = value in PARTITION (...), found {other}")),
         };
-        let partition = insert.partitioned.into_iter().flatten().map(named).collect::<crate::Result<Vec<_>>>()?;
+        let partition =
+            insert.partitioned.into_iter().flatten().map(partition_value).collect::<crate::Result<Vec<_>>>()?;
         let is_static = partition.iter().all(|(_, value)| value.is_some());
-        let fixed = self.partition_values(schema, partition).await?;
+        let static_partition = self.static_partition_values(schema, &partition).await?;
         let listed = insert.columns.iter().filter_map(|name| name.0.last()?.as_ident()).chain(&insert.after_columns);
-        let columns = schema.fields_named(listed.map(|name| normalize(name, self.normalizes_names())))?;
-        let names_one_partition = is_static && fixed.len() == schema.partition_keys.len();
-        let operation = match insert.overwrite {
-            false => Operation::Insert,
-            true if !names_one_partition && schema.options.flag("dynamic-partition-overwrite", true)? => {
-                Operation::Overwrite(Overwrite::Written)
-            }
-            true => Operation::Overwrite(matching(&fixed)?),
+        let columns = schema.fields_named(listed.map(|name| self.normalize(name)))?;
+        let names_one_partition = is_static && static_partition.len() == schema.partition_keys.len();
+        let operation = if !insert.overwrite {
+            Operation::Insert
+        } else if !names_one_partition && schema.options.flag("dynamic-partition-overwrite", true)? {
+            Operation::Overwrite(Overwrite::Written)
+        } else {
+            Operation::Overwrite(overwrite_matching(&static_partition)?)
         };
-        self.plan_rows(state, *source, columns, &fixed).await.map(|plan| (plan, operation))
+        let plan = self.plan_rows(state, *source, columns, &static_partition).await?;
+        Ok((plan, operation))
     }
 
     /// Writes a new table's first rows.
-    pub(in crate::sql) async fn fill(&self, table: &PaimonTable, source: Query) -> Result<u64> {
-        let mut attempts = Attempts::new(self, table)?;
-        loop {
-            let (statement, state) = attempts.start().await?;
-            let plan = statement.plan_rows(&state, source.clone(), Vec::new(), &Vec::new()).await?;
-            if let Some(rows) = attempts.finish(&statement, state, (plan, Operation::Insert)).await? {
-                return Ok(rows);
+    pub(in crate::sql) fn insert_initial_rows<'f>(
+        &'f self,
+        table: &'f PaimonTable,
+        source: Query,
+    ) -> BoxFuture<'f, Result<u64>> {
+        Box::pin(async move {
+            let mut attempts = Attempts::new(self, table)?;
+            loop {
+                let (statement, state) = attempts.start().await?;
+                let plan = statement.plan_rows(&state, clone_query(&source), Vec::new(), &Vec::new()).await?;
+                if let Some(rows) = attempts.finish(&statement, state, (plan, Operation::Insert)).await? {
+                    return Ok(rows);
+                }
             }
-        }
+        })
     }
 
     /// Removes the partitions with these values, or with no values everything.
-    pub(in crate::sql) async fn truncate(&self, table: &PaimonTable, partition: Vec<(String, Option<Expr>)>) -> Answer {
-        if let Some((name, _)) = partition.iter().find(|(_, value)| value.is_none()) {
-            bail!(Invalid, "partition column \"{name}\" needs a value, as in PARTITION ({name} = ...)");
-        }
-        let mut attempts = Attempts::new(self, table)?;
-        loop {
-            let (statement, state) = attempts.start().await?;
-            let operation =
-                Operation::Overwrite(matching(&statement.partition_values(&state.schema, partition.clone()).await?)?);
-            if attempts
-                .finish(&statement, state, (LogicalPlanBuilder::empty(false).build()?, operation))
-                .await?
-                .is_some()
-            {
-                return self.done();
+    pub(in crate::sql) fn truncate<'f>(
+        &'f self,
+        table: &'f PaimonTable,
+        partition: Vec<(String, Option<Expr>)>,
+    ) -> BoxFuture<'f, StatementResult> {
+        Box::pin(async move {
+            if let Some((name, _)) = partition.iter().find(|(_, value)| value.is_none()) {
+                bail!(Invalid, "partition column \"{name}\" needs a value, as in PARTITION ({name} = ...)");
             }
-        }
+            let mut attempts = Attempts::new(self, table)?;
+            loop {
+                let (statement, state) = attempts.start().await?;
+                let operation = Operation::Overwrite(overwrite_matching(
+                    &statement.static_partition_values(&state.schema, &partition).await?,
+                )?);
+                if attempts
+                    .finish(&statement, state, (LogicalPlanBuilder::empty(false).build()?, operation))
+                    .await?
+                    .is_some()
+                {
+                    return self.empty_result();
+                }
+            }
+        })
     }
 
-    async fn partition_values(&self, schema: &TableSchema, given: Vec<(String, Option<Expr>)>) -> Result<Fixed> {
-        let mut fixed = Fixed::new();
+    /// Evaluates the values of `PARTITION (...)`, and converts each to its column's type.
+    async fn static_partition_values(
+        &self,
+        schema: &TableSchema,
+        given: &[(String, Option<Expr>)],
+    ) -> Result<StaticPartition> {
+        let mut static_partition = StaticPartition::new();
         for (name, value) in given {
-            let Some(position) = schema.partition_keys.iter().position(|key| *key == name) else {
+            let Some(position) = schema.partition_keys.iter().position(|key| key == name) else {
                 bail!(
                     Invalid,
                     "\"{name}\" is not a partition column; the table is partitioned by ({})",
                     schema.partition_keys.join(", ")
                 );
             };
-            if let Some(mut value) = value {
-                let field = schema.field(&name)?;
-                assign::keep_digits(&mut value, field);
-                let value = self.constant(value).await?.to_array()?;
+            if let Some(value) = value {
+                let field = schema.field(name)?;
+                let mut value = clone_expr(value);
+                assign::read_numbers_as_decimals(&mut value, field);
+                let value = self.evaluate_constant(value).await?.to_array()?;
                 let value = coerce_in_zone(&value, field, other_than_utc(self.state.config_options()))?;
-                fixed.push((position, ScalarValue::try_from_array(&value, 0)?));
+                static_partition.push((position, ScalarValue::try_from_array(&value, 0)?));
             }
         }
-        Ok(fixed)
+        Ok(static_partition)
     }
 
-    /// The query's rows as the table's columns. Without `columns`, it has all that are not fixed.
+    /// Plans the query's rows as the table's columns. If `columns` is empty, the query has all that have no static
+    /// value.
     async fn plan_rows(
         &self,
         state: &TableState,
         mut source: Query,
         mut columns: Vec<Field>,
-        fixed: &Fixed,
+        static_partition: &StaticPartition,
     ) -> Result<LogicalPlan> {
         let schema = &state.schema;
-        let mut values: HashMap<_, _> =
-            fixed.iter().map(|(position, value)| (&schema.partition_keys[*position], lit(value.clone()))).collect();
+        let mut values: HashMap<_, _> = static_partition
+            .iter()
+            .map(|(position, value)| (&schema.partition_keys[*position], lit(value.clone())))
+            .collect();
         if columns.is_empty() {
             columns = schema.fields.iter().filter(|field| !values.contains_key(&field.name)).cloned().collect();
         }
-        type_literals(&mut source.body, &columns);
+        assign_literal_types(&mut source.body, &columns);
         let plan = self.plan_query(source, &[]).await?;
         if plan.schema().fields().len() != columns.len() {
             let names: Vec<_> = columns.iter().map(|field| field.name.as_str()).collect();
@@ -151,7 +178,7 @@ impl Statement<'_> {
         let value = |field: &Field| {
             let value = values.remove(&field.name);
             let keeps_nulls = is_a_copy && value.is_some();
-            let value = assign::logical(value.unwrap_or(lit(ScalarValue::Null)), field);
+            let value = assign::logical_call(value.unwrap_or(lit(ScalarValue::Null)), field);
             Ok(if keeps_nulls { value } else { assign::or_default(value, field)? }.alias(&field.name))
         };
         let values = schema.fields.iter().map(value).collect::<Result<Vec<_>>>()?;
@@ -161,52 +188,54 @@ impl Statement<'_> {
 
 /// Returns whether the plan's rows come from the table, in some version. A subquery in an expression does not count.
 fn reads_table(plan: &LogicalPlan, state: &TableState) -> Result<bool> {
-    plan.exists(|node| {
-        let LogicalPlan::TableScan(scan) = node else { return Ok(false) };
-        let Ok(provider) = source_as_provider(&scan.source) else { return Ok(false) };
-        Ok(provider.downcast_ref::<PaimonTable>().is_some_and(|table| table.handle.root == state.table.root))
+    any_input_node(plan, &mut |node: &LogicalPlan| {
+        let LogicalPlan::TableScan(scan) = node else { return false };
+        let Ok(provider) = source_as_provider(&scan.source) else { return false };
+        provider.downcast_ref::<PaimonTable>().is_some_and(|table| table.handle.root == state.table.root)
     })
 }
 
-fn matching(fixed: &Fixed) -> Result<Overwrite> {
+fn overwrite_matching(static_partition: &StaticPartition) -> Result<Overwrite> {
     let datum = |(position, value): &(usize, ScalarValue)| Ok((*position, Datum::from_array(&value.to_array()?, 0)?));
-    Ok(Overwrite::Matching(fixed.iter().map(datum).collect::<Result<_>>()?))
+    Ok(Overwrite::Matching(static_partition.iter().map(datum).collect::<Result<_>>()?))
 }
 
-/// Each cell of `VALUES` goes to its column's type on its own, not through a type common to all rows.
-fn type_literals(body: &mut SetExpr, columns: &[Field]) {
+/// Converts each cell of `VALUES` to its column's type on its own, not through a type common to all rows.
+fn assign_literal_types(body: &mut SetExpr, columns: &[Field]) {
     match body {
         SetExpr::Values(values) => {
             for (cell, field) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().zip(columns)) {
                 // A NULL becomes its column's default.
                 let is_default = matches!(cell, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"));
-                *cell = assign::call(if is_default { Expr::value(Value::Null) } else { cell.clone() }, field);
+                *cell = assign::sql_call(if is_default { Expr::value(Value::Null) } else { clone_expr(cell) }, field);
             }
         }
         SetExpr::Select(select) if select.projection.len() == columns.len() && select.from.is_empty() => {
             for (index, (item, field)) in select.projection.iter_mut().zip(columns).enumerate() {
                 if let SelectItem::UnnamedExpr(expr) = item {
                     *item = SelectItem::ExprWithAlias {
-                        expr: expr.clone(),
+                        expr: clone_expr(expr),
                         alias: format!("column{}", index + 1).as_str().into(),
                     };
                 }
                 if let SelectItem::ExprWithAlias { expr, .. } = item {
-                    assign::keep_digits(expr, field);
+                    assign::read_numbers_as_decimals(expr, field);
                 }
             }
         }
-        SetExpr::Select(select) => name_repeats(&mut select.projection),
+        SetExpr::Select(select) => alias_duplicates(&mut select.projection),
         SetExpr::SetOperation { left, right, .. } => {
-            [left, right].into_iter().for_each(|side| type_literals(side, columns))
+            assign_literal_types(left, columns);
+            assign_literal_types(right, columns);
         }
-        SetExpr::Query(query) => type_literals(&mut query.body, columns),
+        SetExpr::Query(query) => assign_literal_types(&mut query.body, columns),
         _ => {}
     }
 }
 
-/// DataFusion refuses two results with one name, as in `SELECT a, 0, 0`. An insert goes by position.
-fn name_repeats(items: &mut [SelectItem]) {
+/// Gives each repeated result a name of its own, which is safe because an insert goes by position.
+/// DataFusion refuses two results with one name, as in `SELECT a, 0, 0`.
+fn alias_duplicates(items: &mut [SelectItem]) {
     let mut seen = HashSet::new();
     for (index, item) in items.iter_mut().enumerate() {
         let SelectItem::UnnamedExpr(expr) = item else { continue };
@@ -214,9 +243,12 @@ fn name_repeats(items: &mut [SelectItem]) {
         while let Expr::Cast { expr: inner, .. } | Expr::Nested(inner) = named {
             named = inner;
         }
-        if !seen.insert(named.clone()) {
-            *item =
-                SelectItem::ExprWithAlias { expr: expr.clone(), alias: format!("__repeat_{index}").as_str().into() };
+        // Comparing the text spares compiling `Hash` and `Eq` for the whole syntax tree.
+        if !seen.insert(named.to_string()) {
+            *item = SelectItem::ExprWithAlias {
+                expr: clone_expr(expr),
+                alias: format!("__repeat_{index}").as_str().into(),
+            };
         }
     }
 }

@@ -1,4 +1,5 @@
-//! `MERGE INTO`: a join of table and source, in which each row gets the first clause that applies.
+//! Plans `MERGE INTO` as a join of table and source, in which each row gets the first clause that applies. It builds
+//! the query with the helpers of `update_delete`.
 
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::error::Result;
@@ -10,14 +11,15 @@ use datafusion::sql::sqlparser::ast::{
     TableFactor, TableWithJoins, Value, WildcardAdditionalOptions,
 };
 
-use super::modify::{check_can_delete, check_can_update, column, target};
-use super::{Planned, assign};
+use super::assign;
+use super::attempts::PlannedWrite;
+use super::update_delete::{check_can_delete, check_can_update, column, no_values, target_as_function};
 use crate::error::bail;
 use crate::merge::{Intent, MergeRules};
 use crate::paimon::schema::row_kind::{DELETE, INSERT, UPDATE_AFTER};
 use crate::scan;
-use crate::sql::statement::Statement;
-use crate::sql::syntax::normalize;
+use crate::sql::ast_clone::clone_expr;
+use crate::sql::statement::StatementContext;
 use crate::sql::tokens::EVERY_COLUMN;
 use crate::view::TableState;
 use crate::write::{ACTION, Operation, unchangeable_columns};
@@ -27,34 +29,37 @@ const IN_SOURCE: &str = "__paimon_in_source";
 const CLAUSE: &str = "__paimon_clause";
 
 /// A clause's row kind, and the value that it gives each column, if any.
-type Effect = (i8, Vec<Option<Expr>>);
+type ClauseOutput = (i8, Vec<Option<Expr>>);
 
-impl Statement<'_> {
-    pub(super) async fn plan_merge(&self, state: &TableState, merge: Merge) -> Result<Planned> {
+impl StatementContext<'_> {
+    pub(super) async fn plan_merge(&self, state: &TableState, merge: Merge) -> Result<PlannedWrite> {
         let schema = &state.schema;
         if merge.output.is_some() || merge.clauses.is_empty() {
             bail!(Unsupported, "MERGE needs at least one WHEN clause, and takes no OUTPUT or RETURNING");
         }
-        let ((table, alias), source_alias) = (target(merge.table)?, source_name(&merge.source));
-        let has = |wanted: fn(&MergeClauseKind) -> bool| merge.clauses.iter().any(|clause| wanted(&clause.clause_kind));
-        let inserts = has(|kind| matches!(kind, MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget));
-        let join = match (inserts, has(|kind| *kind == MergeClauseKind::NotMatchedBySource)) {
+        let (table, alias) = target_as_function(merge.table)?;
+        let source_alias = source_name(&merge.source);
+        let has_clause =
+            |wanted: fn(&MergeClauseKind) -> bool| merge.clauses.iter().any(|clause| wanted(&clause.clause_kind));
+        let inserts =
+            has_clause(|kind| matches!(kind, MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget));
+        let join = match (inserts, has_clause(|kind| *kind == MergeClauseKind::NotMatchedBySource)) {
             (false, false) => JoinOperator::Inner,
             (true, false) => JoinOperator::RightOuter,
             (false, true) => JoinOperator::LeftOuter,
             (true, true) => JoinOperator::FullOuter,
         };
         let source = Join {
-            relation: self.marked(merge.source, &source_alias, IN_SOURCE)?,
+            relation: self.with_marker_column(merge.source, &source_alias, IN_SOURCE)?,
             global: false,
             join_operator: join(JoinConstraint::On(*merge.on)),
         };
-        let from = TableWithJoins { relation: self.marked(table, &alias, IN_TABLE)?, joins: vec![source] };
+        let from = TableWithJoins { relation: self.with_marker_column(table, &alias, IN_TABLE)?, joins: vec![source] };
         let items = vec![
             SelectItem::Wildcard(WildcardAdditionalOptions::default()),
-            SelectItem::ExprWithAlias { expr: first_clause(&merge.clauses), alias: CLAUSE.into() },
+            SelectItem::ExprWithAlias { expr: first_matching_clause(&merge.clauses), alias: CLAUSE.into() },
         ];
-        let joined = self.plan_with_target(state, self.select(items, from, None)?).await?;
+        let joined = self.plan_with_target(state, self.build_select(items, from, None)?).await?;
 
         // Source rows that may be late or partial are left to the merge engine, as those of an `INSERT` are.
         let takes_whole_rows = merge.clauses.iter().any(
@@ -62,58 +67,61 @@ impl Statement<'_> {
         );
         let orders_rows = schema.is_keyed() && MergeRules::new(schema)?.has_sequences();
         let intent = if takes_whole_rows || orders_rows { Intent::Merge } else { Intent::Replace };
-        let effects = merge
+        let outputs = merge
             .clauses
             .into_iter()
-            .map(|clause| self.effect(state, clause.action, &alias, &source_alias))
+            .map(|clause| self.clause_output(state, clause.action, &alias, &source_alias))
             .collect::<Result<Vec<_>>>()?;
-        let own = |name: &str| {
-            LogicalExpr::Column(Column::new(
-                Some(TableReference::bare(normalize(&alias, self.normalizes_names()))),
-                name,
-            ))
-        };
+        let target_column =
+            |name: &str| LogicalExpr::Column(Column::new(Some(TableReference::bare(self.normalize(&alias))), name));
         let mut columns = Vec::new();
         for (index, field) in schema.fields.iter().enumerate() {
             let mut values = Vec::new();
-            for (clause, (kind, assigned)) in effects.iter().enumerate() {
-                let value =
-                    assigned[index].clone().map(|value| self.value(assign::call(value, field), joined.schema()));
+            for (clause, (kind, assigned)) in outputs.iter().enumerate() {
+                let value = assigned[index]
+                    .as_ref()
+                    .map(|value| self.plan_value(assign::sql_call(clone_expr(value), field), joined.schema()));
                 match value.transpose()? {
-                    value if *kind == INSERT && field.default_value.is_some() => {
-                        values.push((clause, assign::or_default(value.unwrap_or_else(|| own(&field.name)), field)?))
-                    }
+                    value if *kind == INSERT && field.default_value.is_some() => values.push((
+                        clause,
+                        assign::or_default(value.unwrap_or_else(|| target_column(&field.name)), field)?,
+                    )),
                     value => values.extend(value.map(|value| (clause, value))),
                 }
             }
-            columns.push(by_clause(values, own(&field.name)).alias(&field.name));
+            columns.push(case_by_clause(values, target_column(&field.name)).alias(&field.name));
         }
         columns.push(
-            by_clause(effects.iter().map(|(kind, _)| lit(*kind)).enumerate().collect(), lit(ScalarValue::Int8(None)))
-                .alias(ACTION),
+            case_by_clause(
+                outputs.iter().map(|(kind, _)| lit(*kind)).enumerate().collect(),
+                lit(ScalarValue::Int8(None)),
+            )
+            .alias(ACTION),
         );
         let identity = if schema.is_keyed() {
             unchangeable_columns(schema, intent)?
         } else {
             scan::row_address_fields().map(|field| field.name().clone()).into()
         };
-        columns
-            .extend(identity.iter().enumerate().map(|(index, name)| own(name).alias(format!("__paimon_old_{index}"))));
+        columns.extend(
+            identity.iter().enumerate().map(|(index, name)| target_column(name).alias(format!("__paimon_old_{index}"))),
+        );
         let mut plan = LogicalPlanBuilder::from(joined).filter(ident(CLAUSE).is_not_null())?.project(columns)?;
-        if schema.is_keyed() && inserts && effects.iter().any(|(kind, _)| *kind == DELETE) {
+        if schema.is_keyed() && inserts && outputs.iter().any(|(kind, _)| *kind == DELETE) {
             // The later record of a key wins, and an inserted row may have the key of a deleted one.
             plan = plan.sort([ident(ACTION).sort(false, false)])?;
         }
         Ok((plan.build()?, Operation::Modify { depends_on_absence: inserts, intent }))
     }
 
-    /// `(SELECT *, true AS marker FROM factor) AS alias`, whose marker is NULL where the join found no row.
-    fn marked(&self, factor: TableFactor, alias: &Ident, marker: &str) -> Result<TableFactor> {
+    /// Returns `(SELECT *, true AS marker FROM factor) AS alias`, whose marker is NULL where the join found no row.
+    fn with_marker_column(&self, factor: TableFactor, alias: &Ident, marker: &str) -> Result<TableFactor> {
         let items = vec![
             SelectItem::Wildcard(WildcardAdditionalOptions::default()),
             SelectItem::ExprWithAlias { expr: Expr::value(Value::Boolean(true)), alias: marker.into() },
         ];
-        let subquery = Box::new(self.select(items, TableWithJoins { relation: factor, joins: Vec::new() }, None)?);
+        let subquery =
+            Box::new(self.build_select(items, TableWithJoins { relation: factor, joins: Vec::new() }, None)?);
         Ok(TableFactor::Derived {
             lateral: false,
             subquery,
@@ -122,24 +130,35 @@ impl Statement<'_> {
         })
     }
 
-    fn value(&self, expr: Expr, row: &DFSchema) -> Result<LogicalExpr> {
+    /// Plans the value that a clause assigns, over the columns of the join.
+    fn plan_value(&self, expr: Expr, row: &DFSchema) -> Result<LogicalExpr> {
         let value = self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, row);
         #[cfg(feature = "spatial")]
-        let value = crate::sql::spatial::keep_types_in(value?, row).map(|restored| restored.data);
+        let value = crate::sql::spatial::restore_types_in(value?, row).map(|restored| restored.data);
         value
     }
 
-    fn effect(&self, state: &TableState, action: MergeAction, alias: &Ident, source: &Ident) -> Result<Effect> {
+    /// Returns the row kind and the values that a `WHEN` clause writes.
+    fn clause_output(
+        &self,
+        state: &TableState,
+        action: MergeAction,
+        alias: &Ident,
+        source: &Ident,
+    ) -> Result<ClauseOutput> {
         let schema = &state.schema;
         let from_source = || schema.fields.iter().map(|field| Some(column(source, &field.name))).collect();
         match action {
-            MergeAction::Delete { .. } => check_can_delete(schema).map(|()| (DELETE, vec![None; schema.fields.len()])),
+            MergeAction::Delete { .. } => {
+                check_can_delete(schema)?;
+                Ok((DELETE, no_values(schema)))
+            }
             MergeAction::Update(update) if update.update_predicate.is_none() && update.delete_predicate.is_none() => {
                 check_can_update(schema)?;
                 let takes_all = sets_every_column(&update.assignments);
                 Ok((
                     UPDATE_AFTER,
-                    if takes_all { from_source() } else { self.assigned(schema, alias, update.assignments)? },
+                    if takes_all { from_source() } else { self.assigned_values(schema, alias, update.assignments)? },
                 ))
             }
             MergeAction::Insert(insert) if insert.insert_predicate.is_none() => {
@@ -148,19 +167,19 @@ impl Statement<'_> {
                     .columns
                     .iter()
                     .filter_map(|name| name.0.last()?.as_ident())
-                    .map(|name| schema.position(&normalize(name, self.normalizes_names())));
+                    .map(|name| schema.position(&self.normalize(name)));
                 let positions: Vec<_> = if insert.columns.is_empty() {
                     (0..schema.fields.len()).collect()
                 } else {
                     named.collect::<crate::Result<_>>()?
                 };
-                let mut values = vec![None; schema.fields.len()];
+                let mut values = no_values(schema);
                 let is_one_row = given.rows.len() == 1 && given.rows[0].content.len() == positions.len();
                 if !is_one_row
                     || positions
                         .iter()
                         .zip(&given.rows[0].content)
-                        .any(|(position, value)| values[*position].replace(value.clone()).is_some())
+                        .any(|(position, value)| values[*position].replace(clone_expr(value)).is_some())
                 {
                     bail!(
                         Invalid,
@@ -182,6 +201,7 @@ fn sets_every_column(assignments: &[Assignment]) -> bool {
     matches!(assignments, [Assignment { target: AssignmentTarget::ColumnName(name), .. }] if name.to_string() == EVERY_COLUMN)
 }
 
+/// Returns the name that the source's columns go by.
 fn source_name(source: &TableFactor) -> Ident {
     let name = match source {
         TableFactor::Table { alias: Some(alias), .. }
@@ -193,8 +213,8 @@ fn source_name(source: &TableFactor) -> Ident {
     name.cloned().unwrap_or_else(|| "source".into())
 }
 
-/// The number of the first clause that applies to a joined row, or NULL.
-fn first_clause(clauses: &[MergeClause]) -> Expr {
+/// Returns an expression for the number of the first clause that applies to a joined row, or NULL.
+fn first_matching_clause(clauses: &[MergeClause]) -> Expr {
     let and = |left, right| Expr::BinaryOp {
         left: Box::new(left),
         op: BinaryOperator::And,
@@ -208,7 +228,10 @@ fn first_clause(clauses: &[MergeClause]) -> Expr {
             MergeClauseKind::NotMatchedBySource => Expr::IsNull(marker(IN_SOURCE)),
         };
         CaseWhen {
-            condition: clause.predicate.clone().into_iter().fold(side, and),
+            condition: match &clause.predicate {
+                Some(predicate) => and(side, clone_expr(predicate)),
+                None => side,
+            },
             result: Expr::value(Value::Number(index.to_string(), false)),
         }
     };
@@ -222,8 +245,8 @@ fn first_clause(clauses: &[MergeClause]) -> Expr {
     }
 }
 
-/// Each value is computed only for the rows of its own clause.
-fn by_clause(values: Vec<(usize, LogicalExpr)>, otherwise: LogicalExpr) -> LogicalExpr {
+/// Returns a `CASE` on the clause's number, so that each value is computed only for the rows of its own clause.
+fn case_by_clause(values: Vec<(usize, LogicalExpr)>, otherwise: LogicalExpr) -> LogicalExpr {
     if values.is_empty() {
         return otherwise;
     }

@@ -1,10 +1,10 @@
-//! Finds the spatial columns of the plain Parquet tables in a plan.
+//! Finds the spatial columns of the plain Parquet tables in a plan by reading their footers, so that the parent
+//! module can give their scans spatial types.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
@@ -14,47 +14,51 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use futures::TryStreamExt;
 
-use crate::geo::{System, spatial_columns};
+use crate::geo::{CoordinateSystem, spatial_columns};
+use crate::sql::plan_walk::for_each_node;
 
-type Columns = BTreeMap<String, System>;
+type SpatialColumns = BTreeMap<String, CoordinateSystem>;
 
 /// The Parquet tables of one plan that may have spatial columns.
-pub(super) struct SpatialFiles(Vec<(Arc<dyn TableProvider>, Columns)>);
+pub(super) struct GeoParquetTables(Vec<(Arc<dyn TableProvider>, SpatialColumns)>);
 
-impl SpatialFiles {
+impl GeoParquetTables {
     pub(super) async fn find(plan: &LogicalPlan, state: &SessionState) -> Result<Self> {
         let mut tables = Vec::new();
-        plan.apply_with_subqueries(|node| {
+        for_each_node(plan, &mut |node: &LogicalPlan| {
             if let LogicalPlan::TableScan(scan) = node
                 && scan.projected_schema.fields().iter().any(|field| field.data_type().is_binary())
             {
-                tables.extend(source_as_provider(&scan.source).ok().map(|table| (table, Columns::new())));
+                tables.extend(source_as_provider(&scan.source).ok().map(|table| (table, SpatialColumns::new())));
             }
-            Ok(TreeNodeRecursion::Continue)
         })?;
         for (table, columns) in &mut tables {
             if let Some(table) = table.downcast_ref::<ListingTable>()
                 && table.options().format.downcast_ref::<ParquetFormat>().is_some()
             {
-                *columns = of_table(table, state).await?;
+                *columns = read_spatial_columns(table, state).await?;
             }
         }
         Ok(Self(tables))
     }
 
-    /// The system of each of the scan's columns, if any has one.
-    pub(super) fn systems(&self, scan: &TableScan) -> Option<Vec<Option<System>>> {
+    /// Returns the coordinate system of each of the scan's columns, or `None` if its table has no spatial column.
+    pub(super) fn systems(&self, scan: &TableScan) -> Option<Vec<Option<CoordinateSystem>>> {
         let scanned = source_as_provider(&scan.source).ok()?;
         let (_, columns) =
             self.0.iter().find(|(table, columns)| Arc::ptr_eq(table, &scanned) && !columns.is_empty())?;
         let fields = scan.projected_schema.fields().iter();
-        Some(fields.map(|field| columns.get(field.name()).filter(|_| field.data_type().is_binary()).cloned()).collect())
+        let systems =
+            fields.map(|field| if field.data_type().is_binary() { columns.get(field.name()).cloned() } else { None });
+        Some(systems.collect())
     }
 }
 
-/// If the first file has spatial columns, all files must agree on them. Otherwise no more are opened.
-async fn of_table(table: &ListingTable, state: &SessionState) -> Result<Columns> {
-    let (runtime, mut columns) = (state.runtime_env(), Columns::new());
+/// Returns the table's spatial columns. If the first file has any, all files must agree on them. Otherwise no more
+/// are opened.
+async fn read_spatial_columns(table: &ListingTable, state: &SessionState) -> Result<SpatialColumns> {
+    let runtime = state.runtime_env();
+    let mut columns = SpatialColumns::new();
     for path in table.table_paths() {
         let store = runtime.object_store(path)?;
         let mut files = path.list_all_files(state, &*store, &table.options().file_extension).await?;

@@ -1,4 +1,5 @@
-//! What a shape's coordinates mean, and which shapes may meet.
+//! Describes what a shape's coordinates mean, as kept in the metadata of its Arrow field. The `ST_*` functions and
+//! `write` ask it which shapes may be used together.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -12,14 +13,14 @@ use crate::paimon::types::DEFAULT_CRS;
 
 /// A coordinate reference system and, for a geography, its edge algorithm.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct System {
-    /// `None` for a value such as a literal, which adopts the system of what it meets.
+pub(crate) struct CoordinateSystem {
+    /// This is `None` for a value such as a literal, which adopts the system of what it meets.
     pub crs: Option<String>,
     pub edges: Option<String>,
 }
 
-impl System {
-    /// `None` if the field is not spatial.
+impl CoordinateSystem {
+    /// Returns the field's coordinate system, or `None` if the field is not spatial.
     pub(crate) fn of(field: &Field) -> Option<Self> {
         field.extension_type_name().filter(|name| name.starts_with("geoarrow."))?;
         Some(Self::from_json(
@@ -27,13 +28,13 @@ impl System {
         ))
     }
 
-    /// From GeoArrow's or GeoParquet's description of a column.
+    /// Reads GeoArrow's or GeoParquet's description of a column.
     pub(crate) fn from_json(column: &Value) -> Self {
         let crs = crs_of(column);
         Self { crs, edges: column["edges"].as_str().filter(|edges| *edges != "planar").map(str::to_owned) }
     }
 
-    /// A nullable WKB field.
+    /// Returns a nullable WKB field in this coordinate system.
     pub(crate) fn field(&self, name: &str) -> Field {
         let parts = [("crs", &self.crs), ("edges", &self.edges)];
         let parts: Map<_, _> =
@@ -48,7 +49,7 @@ impl System {
         self.edges.is_some()
     }
 
-    /// The EPSG code. WKB always has longitude first, so OGC:CRS84 and EPSG:4326 are one system.
+    /// Returns the EPSG code. WKB always has longitude first, so OGC:CRS84 and EPSG:4326 are one system.
     pub(crate) fn srid(&self) -> Option<i32> {
         let crs = self.crs.as_ref()?.to_ascii_uppercase();
         if crs == DEFAULT_CRS {
@@ -57,7 +58,7 @@ impl System {
         crs.strip_prefix("EPSG:").or(crs.strip_prefix("SRID:"))?.parse().ok()
     }
 
-    /// The system in which both can be used together.
+    /// Returns the system in which both can be used together, or fails if there is none.
     pub(crate) fn common(&self, other: &Self) -> Result<Self> {
         let adopts = |one: &Self, from: &Self| one.crs.is_none() && (from.is_geography() || !one.is_geography());
         let has_same_crs = self.crs == other.crs || (self.srid().is_some() && self.srid() == other.srid());
@@ -74,7 +75,7 @@ impl System {
     }
 }
 
-impl fmt::Display for System {
+impl fmt::Display for CoordinateSystem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.crs, &self.edges) {
             (None, None) => write!(f, "GEOMETRY"),
@@ -87,8 +88,8 @@ impl fmt::Display for System {
 
 /// Refuses shapes of one system in a column of another, at any depth.
 pub(crate) fn check_assignable(source: &Field, target: &Field) -> Result<()> {
-    if let Some(given) = System::of(source) {
-        return match System::of(target) {
+    if let Some(given) = CoordinateSystem::of(source) {
+        return match CoordinateSystem::of(target) {
             Some(wanted) => wanted.common(&given).map(drop),
             None => bail!(Invalid, "it is a {given}; convert it with ST_AsBinary or ST_AsText"),
         };

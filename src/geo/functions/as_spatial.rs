@@ -1,4 +1,5 @@
-//! Gives a value back the spatial type that DataFusion dropped.
+//! Defines the function that gives a value back the spatial type that DataFusion dropped. `sql::spatial` puts it into
+//! plans.
 
 use std::sync::Arc;
 
@@ -10,21 +11,21 @@ use datafusion::logical_expr::{
 
 use super::arguments::as_wkb;
 use crate::files::strict_cast;
-use crate::geo::System;
+use crate::geo::CoordinateSystem;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Label {
+struct AsSpatial {
     field: FieldRef,
     signature: Signature,
 }
 
-/// The value as `field`, which is spatial or has spatial parts.
-pub(crate) fn label(value: Expr, field: Field) -> Expr {
+/// Returns the value as `field`, which is spatial or has spatial parts.
+pub(crate) fn as_spatial(value: Expr, field: Field) -> Expr {
     let signature = Signature::any(1, Volatility::Immutable);
-    ScalarUDF::new_from_impl(Label { field: Arc::new(field), signature }).call(vec![value])
+    ScalarUDF::new_from_impl(AsSpatial { field: Arc::new(field), signature }).call(vec![value])
 }
 
-impl ScalarUDFImpl for Label {
+impl ScalarUDFImpl for AsSpatial {
     fn name(&self) -> &str {
         "as_spatial"
     }
@@ -43,7 +44,7 @@ impl ScalarUDFImpl for Label {
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let values = args.args[0].to_array(args.number_rows)?;
-        Ok(ColumnarValue::Array(match System::of(&self.field) {
+        Ok(ColumnarValue::Array(match CoordinateSystem::of(&self.field) {
             Some(_) => Arc::new(as_wkb(&values, &args.arg_fields[0])?),
             None => strict_cast(&values, self.field.data_type())?,
         }))

@@ -1,4 +1,5 @@
-//! Checks WKB without allocating, so that claimed counts and deep nesting cost nothing.
+//! Checks WKB without allocating, so that false counts and deep nesting cost nothing. Values pass through it before
+//! they are written or given to the `wkb` crate.
 
 /// Collections nest no deeper than this.
 const MAX_DEPTH: usize = 32;
@@ -8,10 +9,10 @@ const LINE_STRING: u32 = 2;
 const POLYGON: u32 = 3;
 const COLLECTION: u32 = 7;
 
-/// Says why the bytes are not exactly one ISO WKB geometry.
+/// Fails with the reason if the bytes are not exactly one ISO WKB geometry.
 pub(crate) fn check_wkb(bytes: &[u8]) -> Result<(), &'static str> {
     let mut rest = bytes;
-    geometry(&mut rest, 0)?;
+    check_geometry(&mut rest, 0)?;
     if rest.is_empty() { Ok(()) } else { Err("bytes follow the end of the shape") }
 }
 
@@ -19,35 +20,36 @@ fn take<'a>(rest: &mut &'a [u8], length: u64) -> Result<&'a [u8], &'static str> 
     usize::try_from(length).ok().and_then(|length| rest.split_off(..length)).ok_or("it ends before the shape does")
 }
 
-/// Returns the shape's type code.
-fn geometry(rest: &mut &[u8], depth: usize) -> Result<u32, &'static str> {
+/// Checks and skips one shape, and returns its type code.
+fn check_geometry(rest: &mut &[u8], depth: usize) -> Result<u32, &'static str> {
     let byte_order = take(rest, 1)?;
     let decode = match byte_order {
         [0] => u32::from_be_bytes,
         [1] => u32::from_le_bytes,
         _ => return Err("its first byte is no byte order"),
     };
-    let number = |rest: &mut &[u8]| take(rest, 4).map(|bytes| bytes.first_chunk().map_or(0, |bytes| decode(*bytes)));
-    let code = number(rest)?;
+    let read_u32 = |rest: &mut &[u8]| take(rest, 4).map(|bytes| bytes.first_chunk().map_or(0, |bytes| decode(*bytes)));
+    let code = read_u32(rest)?;
     let point_bytes = match code / 1000 {
         0 => 16,
         1 | 2 => 24,
         3 => 32,
         _ => return Err("its type code is not ISO WKB's; extended WKB with an SRID has to be converted first"),
     };
-    let points = |rest: &mut &[u8]| number(rest).and_then(|count| take(rest, u64::from(count) * point_bytes)).map(drop);
+    let skip_points =
+        |rest: &mut &[u8]| read_u32(rest).and_then(|count| take(rest, u64::from(count) * point_bytes)).map(drop);
     match code % 1000 {
         POINT => take(rest, point_bytes).map(drop)?,
-        LINE_STRING => points(rest)?,
-        POLYGON => (0..number(rest)?).try_for_each(|_| points(rest))?,
+        LINE_STRING => skip_points(rest)?,
+        POLYGON => (0..read_u32(rest)?).try_for_each(|_| skip_points(rest))?,
         4..=COLLECTION if depth == MAX_DEPTH => return Err("its collections nest more than 32 deep"),
         shape @ 4..=COLLECTION => {
-            for _ in 0..number(rest)? {
+            for _ in 0..read_u32(rest)? {
                 // The `wkb` crate would read such a part in the order of the whole, and find other coordinates.
                 if shape != COLLECTION && rest.first().is_some_and(|order| [*order] != byte_order) {
                     return Err("a part has another byte order than its multi-shape; write the shape in one order");
                 }
-                let part = geometry(rest, depth + 1)?;
+                let part = check_geometry(rest, depth + 1)?;
                 if part / 1000 != code / 1000 || (shape != COLLECTION && part % 1000 != shape - 3) {
                     return Err("a part does not have the type or the dimensions of its collection");
                 }

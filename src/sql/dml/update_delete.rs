@@ -1,19 +1,21 @@
-//! `UPDATE` and `DELETE`, and what `MERGE` shares with them.
+//! Plans `UPDATE` and `DELETE` as queries for the records to write. `merge` shares its checks and its query builders.
 
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::{Column, DFSchema};
+use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     Expr as LogicalExpr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, lit,
 };
 use datafusion::sql::sqlparser::ast::{
     Assignment, AssignmentTarget, Delete, Expr, ExprWithAlias, FromTable, Ident, LimitClause, OrderBy, OrderByExpr,
-    OrderByKind, Query, SelectItem, SetExpr, TableAlias, TableFactor, TableFunctionArgs, TableWithJoins, Update,
+    OrderByKind, Query, SelectItem, SetExpr, TableAlias, TableFactor, TableFunctionArgs, TableWithJoins, Update, Value,
 };
+use datafusion::sql::sqlparser::parser::Parser;
 
-use super::{Planned, assign};
+use super::assign;
+use super::attempts::PlannedWrite;
 use crate::catalog::ChangedTable;
 use crate::error::bail;
 use crate::merge::{Intent, MergeRules};
@@ -22,28 +24,30 @@ use crate::paimon::schema::TableSchema;
 use crate::paimon::schema::row_kind::{DELETE, UPDATE_AFTER};
 use crate::paimon::types::Field;
 use crate::scan;
-use crate::sql::statement::Statement;
-use crate::sql::syntax::normalize;
+use crate::sql::ast_clone::clone_expr;
+use crate::sql::statement::StatementContext;
 use crate::view::TableState;
 use crate::write::{ACTION, Operation};
 
 /// The table function through which a statement reads the table that it changes.
-const TARGET: &str = "changed_table";
+const TARGET_FUNCTION: &str = "changed_table";
 
-/// The statement's table as a call of [`TARGET`], and the name that its columns go by.
-pub(super) fn target(mut factor: TableFactor) -> Result<(TableFactor, Ident)> {
+/// Returns the statement's table as a call of [`TARGET_FUNCTION`], and the name that its columns go by.
+pub(super) fn target_as_function(mut factor: TableFactor) -> Result<(TableFactor, Ident)> {
     let TableFactor::Table { name, alias, args: args @ None, .. } = &mut factor else {
         bail!(Invalid, "a past version of a table cannot be changed")
     };
-    let own = std::mem::replace(name, Ident::new(TARGET).into())
+    let table_name = std::mem::replace(name, Ident::new(TARGET_FUNCTION).into())
         .0
         .last()
         .and_then(|part| part.as_ident())
         .cloned()
-        .unwrap_or_else(|| TARGET.into());
+        .unwrap_or_else(|| TARGET_FUNCTION.into());
     *args = Some(TableFunctionArgs { args: Vec::new(), settings: None });
-    let alias =
-        alias.get_or_insert(TableAlias { explicit: true, name: own, columns: Vec::new(), at: None }).name.clone();
+    let alias = alias
+        .get_or_insert(TableAlias { explicit: true, name: table_name, columns: Vec::new(), at: None })
+        .name
+        .clone();
     Ok((factor, alias))
 }
 
@@ -53,6 +57,11 @@ pub(super) fn column(table: &Ident, name: &str) -> Expr {
 
 fn columns(table: &Ident, fields: &[Field]) -> Vec<Expr> {
     fields.iter().map(|field| column(table, &field.name)).collect()
+}
+
+/// Returns one `None` for each column of the table.
+pub(super) fn no_values(schema: &TableSchema) -> Vec<Option<Expr>> {
+    schema.fields.iter().map(|_| None).collect()
 }
 
 pub(super) fn check_can_update(schema: &Arc<TableSchema>) -> Result<()> {
@@ -83,8 +92,8 @@ struct Selection {
     limit: Option<Expr>,
 }
 
-impl Statement<'_> {
-    pub(super) async fn plan_update(&self, state: &TableState, update: Update) -> Result<Planned> {
+impl StatementContext<'_> {
+    pub(super) async fn plan_update(&self, state: &TableState, update: Update) -> Result<PlannedWrite> {
         let schema = &state.schema;
         if update.from.is_some()
             || !update.table.joins.is_empty()
@@ -98,8 +107,8 @@ impl Statement<'_> {
             );
         }
         check_can_update(schema)?;
-        let (table, alias) = target(update.table.relation)?;
-        let assigned = self.assigned(schema, &alias, update.assignments)?;
+        let (table, alias) = target_as_function(update.table.relation)?;
+        let assigned = self.assigned_values(schema, &alias, update.assignments)?;
         if let Some((key, _)) = schema
             .fields
             .iter()
@@ -113,14 +122,14 @@ impl Statement<'_> {
             );
         }
         let values = schema.fields.iter().zip(assigned).map(|(field, value)| {
-            value.map_or_else(|| column(&alias, &field.name), |value| assign::call(value, field))
+            value.map_or_else(|| column(&alias, &field.name), |value| assign::sql_call(value, field))
         });
         let selection =
             Selection { table, condition: update.selection, order_by: update.order_by, limit: update.limit };
         self.plan_modification(state, values.collect(), UPDATE_AFTER, &alias, selection).await
     }
 
-    pub(super) async fn plan_delete(&self, state: &TableState, delete: Delete) -> Result<Planned> {
+    pub(super) async fn plan_delete(&self, state: &TableState, delete: Delete) -> Result<PlannedWrite> {
         let schema = &state.schema;
         let (FromTable::WithFromKeyword(mut tables) | FromTable::WithoutKeyword(mut tables)) = delete.from;
         let is_plain =
@@ -131,72 +140,74 @@ impl Statement<'_> {
                 "DELETE takes WHERE, ORDER BY and LIMIT only; to match rows of another table, use a subquery or MERGE INTO"
             );
         };
-        let (table, alias) = target(from.relation)?;
+        let (table, alias) = target_as_function(from.relation)?;
         let selection =
             Selection { table, condition: delete.selection, order_by: delete.order_by, limit: delete.limit };
         if self.selects_whole_partitions(schema, &alias, &selection)? {
             let plan = self.plan_selection(state, columns(&alias, &schema.partition_fields()), selection).await?;
-            return Ok((named(plan, schema.partition_keys.iter().cloned(), None)?, Operation::DropPartitions));
+            return Ok((rename_columns(plan, schema.partition_keys.iter().cloned(), None)?, Operation::DropPartitions));
         }
-        self.plan_removal(state, &alias, selection).await
+        self.plan_delete_records(state, &alias, selection).await
     }
 
-    /// Row by row even where whole partitions go, so that the same commit can write to them.
+    /// Plans a deletion row by row, even where whole partitions go, so that the same commit can write to them.
     pub(in crate::sql) async fn plan_row_deletion(&self, state: &TableState, condition: Expr) -> Result<LogicalPlan> {
-        let factor = datafusion::sql::sqlparser::parser::Parser::new(&*self.dialect())
-            .try_with_sql(TARGET)?
-            .parse_table_factor()?;
-        let (table, alias) = target(factor)?;
+        let factor = Parser::new(&*self.dialect()).try_with_sql(TARGET_FUNCTION)?.parse_table_factor()?;
+        let (table, alias) = target_as_function(factor)?;
         let selection = Selection { table, condition: Some(condition), order_by: Vec::new(), limit: None };
-        Ok(self.plan_removal(state, &alias, selection).await?.0)
+        Ok(self.plan_delete_records(state, &alias, selection).await?.0)
     }
 
-    async fn plan_removal(&self, state: &TableState, alias: &Ident, selection: Selection) -> Result<Planned> {
+    async fn plan_delete_records(
+        &self,
+        state: &TableState,
+        alias: &Ident,
+        selection: Selection,
+    ) -> Result<PlannedWrite> {
         let schema = &state.schema;
         check_can_delete(schema)?;
         // Removing a row of an append table takes its address and none of its values.
-        let blank = |field: &Field| assign::call(Expr::value(datafusion::sql::sqlparser::ast::Value::Null), field);
-        let values =
-            if schema.is_keyed() { columns(alias, &schema.fields) } else { schema.fields.iter().map(blank).collect() };
+        let null_value = |field: &Field| assign::sql_call(Expr::value(Value::Null), field);
+        let values = if schema.is_keyed() {
+            columns(alias, &schema.fields)
+        } else {
+            schema.fields.iter().map(null_value).collect()
+        };
         self.plan_modification(state, values, DELETE, alias, selection).await
     }
 
+    /// Returns whether a `DELETE` can drop whole partitions, and need not write a record for each row.
     fn selects_whole_partitions(&self, schema: &TableSchema, alias: &Ident, selection: &Selection) -> Result<bool> {
         // A streaming reader gets no delete records for dropped files.
         if selection.limit.is_some() || schema.options.flag("delete.force-produce-changelog", false)? {
             return Ok(false);
         }
-        let Some(expr) = selection.condition.clone() else { return Ok(true) };
+        let Some(expr) = selection.condition.as_ref().map(clone_expr) else { return Ok(true) };
         let fields = schema.partition_fields();
-        let partition = DFSchema::try_from_qualified_schema(
-            datafusion::common::TableReference::bare(normalize(alias, self.normalizes_names())),
-            &arrow_schema(&fields),
-        )?;
+        let partition =
+            DFSchema::try_from_qualified_schema(TableReference::bare(self.normalize(alias)), &arrow_schema(&fields))?;
         let condition = self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &partition);
         Ok(condition.is_ok_and(|condition| scan::pushdown(&condition, &fields) == TableProviderFilterPushDown::Exact))
     }
 
-    /// For each column of the table, the value that `SET` gives it.
-    pub(super) fn assigned(
+    /// Returns for each column of the table the value that `SET` gives it, if any.
+    pub(super) fn assigned_values(
         &self,
         schema: &TableSchema,
         alias: &Ident,
         assignments: Vec<Assignment>,
     ) -> Result<Vec<Option<Expr>>> {
-        let mut values = vec![None; schema.fields.len()];
+        let mut values = no_values(schema);
         for Assignment { target, value } in assignments {
             let path: Vec<_> = match &target {
-                AssignmentTarget::ColumnName(name) => name
-                    .0
-                    .iter()
-                    .filter_map(|part| part.as_ident())
-                    .map(|part| normalize(part, self.normalizes_names()))
-                    .collect(),
+                AssignmentTarget::ColumnName(name) => {
+                    name.0.iter().filter_map(|part| part.as_ident()).map(|part| self.normalize(part)).collect()
+                }
                 AssignmentTarget::Tuple(_) => Vec::new(),
             };
             let name = match &path[..] {
                 [name] => name,
-                [table, name] if *table == normalize(alias, self.normalizes_names()) => name,
+                [table, name] if *table == self.normalize(alias) => name,
                 _ => {
                     bail!(Unsupported, "cannot assign to {target}; SET takes whole columns of the table, one at a time")
                 }
@@ -208,6 +219,8 @@ impl Statement<'_> {
         Ok(values)
     }
 
+    /// Plans the selected rows as `values`, then the row kind, and then the row's address if the table has no primary
+    /// key.
     async fn plan_modification(
         &self,
         state: &TableState,
@@ -215,16 +228,18 @@ impl Statement<'_> {
         kind: i8,
         alias: &Ident,
         selection: Selection,
-    ) -> Result<Planned> {
+    ) -> Result<PlannedWrite> {
         let mut names: Vec<_> = state.schema.fields.iter().map(|field| field.name.clone()).collect();
         let action = Some((names.len(), kind));
-        for field in scan::row_address_fields().iter().filter(|_| !state.schema.is_keyed()) {
-            values.push(column(alias, field.name()));
-            names.push(field.name().clone());
+        if !state.schema.is_keyed() {
+            for field in scan::row_address_fields().iter() {
+                values.push(column(alias, field.name()));
+                names.push(field.name().clone());
+            }
         }
         let plan = self.plan_selection(state, values, selection).await?;
         Ok((
-            named(plan, names.into_iter(), action)?,
+            rename_columns(plan, names.into_iter(), action)?,
             Operation::Modify { depends_on_absence: false, intent: Intent::Replace },
         ))
     }
@@ -235,7 +250,7 @@ impl Statement<'_> {
             .into_iter()
             .enumerate()
             .map(|(index, expr)| SelectItem::ExprWithAlias { expr, alias: Ident::new(format!("__paimon_{index}")) });
-        let mut query = self.select(
+        let mut query = self.build_select(
             items.collect(),
             TableWithJoins { relation: selection.table, joins: Vec::new() },
             selection.condition,
@@ -252,29 +267,34 @@ impl Statement<'_> {
 
     pub(super) async fn plan_with_target(&self, state: &TableState, query: Query) -> Result<LogicalPlan> {
         let table: Arc<dyn TableProvider> = Arc::new(ChangedTable::new(state));
-        self.plan_query(query, &[(TARGET, table)]).await
+        self.plan_query(query, &[(TARGET_FUNCTION, table)]).await
     }
 
-    /// Builds the syntax tree directly, because printing and parsing it again could change users' text.
-    pub(super) fn select(
+    /// Builds a `SELECT` as a syntax tree directly, because printing and parsing it again could change users' text.
+    pub(super) fn build_select(
         &self,
         items: Vec<SelectItem>,
         from: TableWithJoins,
         condition: Option<Expr>,
     ) -> Result<Query> {
-        let mut query = *datafusion::sql::sqlparser::parser::Parser::new(&*self.dialect())
-            .try_with_sql("SELECT 1")?
-            .parse_query()?;
+        let mut query = *Parser::new(&*self.dialect()).try_with_sql("SELECT 1")?.parse_query()?;
         if let SetExpr::Select(select) = &mut *query.body {
-            select.projection = if items.is_empty() { std::mem::take(&mut select.projection) } else { items };
-            (select.from, select.selection) = (vec![from], condition);
+            if !items.is_empty() {
+                select.projection = items;
+            }
+            select.from = vec![from];
+            select.selection = condition;
         }
         Ok(query)
     }
 }
 
 /// Gives the plan's leading columns these names, and puts a constant row kind among them.
-fn named(plan: LogicalPlan, names: impl Iterator<Item = String>, action: Option<(usize, i8)>) -> Result<LogicalPlan> {
+fn rename_columns(
+    plan: LogicalPlan,
+    names: impl Iterator<Item = String>,
+    action: Option<(usize, i8)>,
+) -> Result<LogicalPlan> {
     let mut columns: Vec<_> = plan
         .schema()
         .iter()

@@ -1,4 +1,5 @@
-//! SQL inside other requests: a condition to delete by, and a script of declarations.
+//! Parses and plans the SQL that arrives inside other requests: the condition by which `ingest` deletes rows, and the
+//! script of table declarations that `sync` applies.
 
 use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Expr;
@@ -7,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::PaimonSession;
 use super::command::Command;
-use super::statement::Statement;
+use super::ddl::CreateTable;
 use crate::catalog::PaimonCatalog;
 use crate::error::{Error, Result, bail, error};
 use crate::files::BatchStream;
@@ -19,13 +20,14 @@ use crate::write::ddl::Definition;
 pub(crate) struct Declaration {
     pub database: String,
     pub table: String,
-    /// An error if only the name could be parsed.
+    /// This is an error if only the name could be parsed.
     pub definition: Result<Definition>,
 }
 
 impl PaimonSession {
+    /// Returns the session's default catalog, or fails if that is not a Paimon warehouse.
     pub(crate) async fn default_warehouse(&self) -> Result<PaimonCatalog> {
-        let statement = Statement::new(self, "")?;
+        let statement = self.statement("")?;
         let name = &statement.state.config_options().catalog.default_catalog;
         let missing = || {
             error!(
@@ -41,36 +43,40 @@ impl PaimonSession {
     }
 
     pub(crate) fn parse_condition(&self, text: &str) -> Result<Expr> {
-        Ok(Statement::new(self, text)?.parse(|syntax| {
-            let condition = syntax.parser.parse_expr()?;
-            syntax.end().map(|()| condition)
+        Ok(self.statement(text)?.parse(|parser| {
+            let condition = parser.inner.parse_expr()?;
+            parser.expect_end()?;
+            Ok(condition)
         })?)
     }
 
-    /// The input of a modification that deletes the rows which meet the condition.
+    /// Returns the input of a modification that deletes the rows which meet the condition.
     pub(crate) async fn rows_to_delete(&self, state: &TableState, condition: &str) -> Result<BatchStream> {
-        let mut statement = Statement::new(self, "")?;
+        let mut statement = self.statement("")?;
         statement.prepare_to_write(state)?;
         let plan = statement.plan_row_deletion(state, self.parse_condition(condition)?).await?;
         Ok(DataFrame::new(statement.state, plan).execute_stream().await?.map_err(Error::from).boxed())
     }
 
+    /// Returns the `CREATE TABLE` statements of a script.
     /// `USE` sets the database of later names, and `CREATE DATABASE` is accepted.
     pub(crate) fn declarations(&self, script: &str) -> Result<Vec<Declaration>> {
-        let mut statement = Statement::new(self, script.trim_start_matches('\u{feff}'))?;
-        let (tokens, mut declarations) = (std::mem::take(&mut statement.tokens), Vec::new());
+        let mut statement = self.statement(script.trim_start_matches('\u{feff}'))?;
+        let tokens = std::mem::take(&mut statement.tokens);
+        let mut declarations = Vec::new();
         for tokens in tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty()) {
             statement.tokens = tokens.to_vec();
             let line = tokens[0].span.start.line;
             let defaults = statement.state.config_options().catalog.clone();
-            let command = statement.parse(|syntax| {
-                syntax.needs_full_decimals = true;
-                Command::parse(syntax)
+            let command = statement.parse(|parser| {
+                parser.requires_decimal_scale = true;
+                Command::parse(parser)
             });
             match command.map_err(|error| Error::from(error).context(format_args!("line {line}")))? {
-                Some(Command::CreateTable { name, table, .. }) => {
+                Some(Command::CreateTable(command)) => {
+                    let CreateTable { name, table, .. } = *command;
                     let name = statement.resolve(&name)?;
-                    let definition = match *table {
+                    let definition = match table {
                         _ if *name.catalog != defaults.default_catalog => {
                             Err(error!(Invalid, "it names the catalog \"{}\"; write database.table", name.catalog))
                         }
@@ -88,7 +94,7 @@ impl PaimonSession {
                 Some(Command::Use(name)) if name.len() == 1 => {
                     statement.state.config_mut().options_mut().catalog.default_schema = name.concat()
                 }
-                Some(Command::CreateDatabase { .. }) => {}
+                Some(Command::CreateDatabase(_)) => {}
                 _ => bail!(Invalid, "line {line}: only CREATE TABLE, CREATE DATABASE and USE can be declared"),
             }
         }

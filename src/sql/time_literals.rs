@@ -1,7 +1,8 @@
-//! How a literal meets a time or timestamp in a comparison.
+//! Rewrites comparisons of a time or timestamp with a literal so that they are exact. `session` registers the
+//! rewrite.
 //!
-//! Left alone, DataFusion would cut the literal to the column's precision, and would drop an offset
-//! against an unzoned column. Either selects the wrong rows, also for `DELETE`.
+//! Left alone, DataFusion would cut the literal to the column's precision, and would drop an offset against an
+//! unzoned column. Either selects the wrong rows, also for `DELETE`.
 
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
@@ -19,9 +20,9 @@ use crate::error::bail;
 use crate::paimon::arrow_types::{nanos_per, other_than_utc};
 
 #[derive(Debug)]
-pub(super) struct TimeLiterals;
+pub(super) struct TimeLiteralRewrite;
 
-impl FunctionRewrite for TimeLiterals {
+impl FunctionRewrite for TimeLiteralRewrite {
     fn name(&self) -> &str {
         "paimon_time_literals"
     }
@@ -36,16 +37,21 @@ impl FunctionRewrite for TimeLiterals {
     }
 }
 
-impl TimeLiterals {
+impl TimeLiteralRewrite {
     fn compare_exactly(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         let rewritten = match &expr {
-            Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op.swap().filter(|_| is_comparison(*op)) {
-                Some(swapped) => compare(left, *op, right, schema)?
-                    .map_or_else(|| compare(right, swapped, left, schema), |found| Ok(Some(found)))?,
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => match op.swap() {
+                Some(swapped) => match rewrite_comparison(left, *op, right, schema)? {
+                    Some(rewritten) => Some(rewritten),
+                    None => rewrite_comparison(right, swapped, left, schema)?,
+                },
                 None => None,
             },
             Expr::Between(Between { expr, negated, low, high }) => {
-                match (compare(expr, Operator::GtEq, low, schema)?, compare(expr, Operator::LtEq, high, schema)?) {
+                match (
+                    rewrite_comparison(expr, Operator::GtEq, low, schema)?,
+                    rewrite_comparison(expr, Operator::LtEq, high, schema)?,
+                ) {
                     (None, None) => None,
                     (above, below) => {
                         let between = above
@@ -55,7 +61,7 @@ impl TimeLiterals {
                     }
                 }
             }
-            Expr::InList(InList { expr, list, negated }) => in_list(expr, list, *negated, schema)?,
+            Expr::InList(in_list) => rewrite_in_list(in_list, schema)?,
             _ => None,
         };
         Ok(rewritten.map_or(Transformed::no(expr), Transformed::yes))
@@ -63,13 +69,13 @@ impl TimeLiterals {
 }
 
 /// A literal in a column's type: the greatest value that is not above it, and whether that is the literal itself.
-struct Floor {
+struct FlooredLiteral {
     value: Expr,
     is_exact: bool,
 }
 
 /// A string, or a typed literal such as `TIMESTAMP '...'`.
-struct Text<'a> {
+struct TimeLiteral<'a> {
     text: &'a str,
     /// The nanoseconds that its type counts in.
     step: i64,
@@ -77,17 +83,17 @@ struct Text<'a> {
     zone: Option<&'a str>,
 }
 
-fn text_of(expr: &Expr) -> Option<Text<'_>> {
+fn time_literal(expr: &Expr) -> Option<TimeLiteral<'_>> {
     match expr {
-        Expr::Literal(value, _) => Some(Text { text: value.try_as_str()??, step: 1, zone: None }),
+        Expr::Literal(value, _) => Some(TimeLiteral { text: value.try_as_str()??, step: 1, zone: None }),
         Expr::Cast(cast) => {
             let (unit, zone) = match cast.field.data_type() {
                 DataType::Timestamp(unit, zone) => (unit, zone.as_deref()),
                 DataType::Time64(unit) => (unit, None),
                 _ => return None,
             };
-            let inner = text_of(&cast.expr)?;
-            Some(Text { step: inner.step.max(nanos_per(*unit)), zone: inner.zone.or(zone), ..inner })
+            let inner = time_literal(&cast.expr)?;
+            Some(TimeLiteral { step: inner.step.max(nanos_per(*unit)), zone: inner.zone.or(zone), ..inner })
         }
         _ => None,
     }
@@ -100,10 +106,13 @@ fn has_offset(timestamp: &str) -> bool {
         .is_some_and(|time| time.contains(|c: char| c.is_ascii_alphabetic() || c == '+' || c == '-'))
 }
 
-fn floor(column: &Expr, literal: &Expr, schema: &DFSchema) -> Result<Option<Floor>> {
-    let Some(Text { text, step, zone: own_zone }) = text_of(literal).filter(|_| text_of(column).is_none()) else {
+/// Rounds the literal down to the column's precision. Returns `None` unless a time literal is compared with a time or
+/// timestamp that is not one.
+fn floor_to_column_type(column: &Expr, literal: &Expr, schema: &DFSchema) -> Result<Option<FlooredLiteral>> {
+    let Some(TimeLiteral { text, step, zone: own_zone }) = time_literal(literal) else { return Ok(None) };
+    if time_literal(column).is_some() {
         return Ok(None);
-    };
+    }
     let Ok(data_type) = column.get_type(schema) else { return Ok(None) };
     let (nanos, unit) = match &data_type {
         DataType::Timestamp(_, None) if has_offset(text) => {
@@ -114,7 +123,8 @@ fn floor(column: &Expr, literal: &Expr, schema: &DFSchema) -> Result<Option<Floo
             )
         }
         DataType::Timestamp(unit, zone) if zone.as_deref().is_none_or(|zone| zone == "UTC") => {
-            let read_in: Tz = own_zone.filter(|_| zone.is_some()).unwrap_or("+00:00").parse()?;
+            let literal_zone = if zone.is_some() { own_zone } else { None };
+            let read_in: Tz = literal_zone.unwrap_or("+00:00").parse()?;
             let at = string_to_datetime(&read_in, text.trim())?;
             (i128::from(at.timestamp()) * 1_000_000_000 + i128::from(at.timestamp_subsec_nanos()), *unit)
         }
@@ -123,7 +133,8 @@ fn floor(column: &Expr, literal: &Expr, schema: &DFSchema) -> Result<Option<Floo
         }
         _ => return Ok(None),
     };
-    let (nanos, unit) = (nanos - nanos.rem_euclid(step.into()), i128::from(nanos_per(unit)));
+    let nanos = nanos - nanos.rem_euclid(step.into());
+    let unit = i128::from(nanos_per(unit));
     let Ok(count) = i64::try_from(nanos.div_euclid(unit)) else {
         bail!(Invalid, "'{text}' lies outside the range of {}", column.schema_name())
     };
@@ -132,11 +143,14 @@ fn floor(column: &Expr, literal: &Expr, schema: &DFSchema) -> Result<Option<Floo
     } else {
         ScalarValue::Int64(Some(count))
     };
-    Ok(Some(Floor { value: lit(count.cast_to(&data_type)?), is_exact: nanos.rem_euclid(unit) == 0 }))
+    Ok(Some(FlooredLiteral { value: lit(count.cast_to(&data_type)?), is_exact: nanos.rem_euclid(unit) == 0 }))
 }
 
-fn compare(column: &Expr, op: Operator, literal: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
-    let Some(Floor { value, is_exact }) = floor(column, literal, schema)? else { return Ok(None) };
+/// Returns an exact form of `column op literal`, or `None` if the comparison needs no rewrite.
+fn rewrite_comparison(column: &Expr, op: Operator, literal: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+    let Some(FlooredLiteral { value, is_exact }) = floor_to_column_type(column, literal, schema)? else {
+        return Ok(None);
+    };
     let column = column.clone();
     // The column holds nothing between the floor and the next value, where the literal lies.
     Ok(Some(match op {
@@ -149,19 +163,24 @@ fn compare(column: &Expr, op: Operator, literal: &Expr, schema: &DFSchema) -> Re
     }))
 }
 
-fn in_list(column: &Expr, list: &[Expr], negated: bool, schema: &DFSchema) -> Result<Option<Expr>> {
-    let floors = list.iter().map(|item| floor(column, item, schema)).collect::<Result<Vec<_>>>()?;
+/// Returns the `IN` list without the literals that the column cannot hold, or `None` if it has no time literal.
+fn rewrite_in_list(in_list: &InList, schema: &DFSchema) -> Result<Option<Expr>> {
+    let InList { expr: column, list, negated } = in_list;
+    let floors = list.iter().map(|item| floor_to_column_type(column, item, schema)).collect::<Result<Vec<_>>>()?;
     if floors.iter().all(Option::is_none) {
         return Ok(None);
     }
-    let possible = floors
-        .into_iter()
-        .zip(list)
-        .filter_map(|(floor, item)| floor.map_or(Some(item.clone()), |floor| floor.is_exact.then_some(floor.value)));
-    match possible.collect::<Vec<_>>() {
-        none if none.is_empty() => {
-            compare(column, if negated { Operator::NotEq } else { Operator::Eq }, &list[0], schema)
+    let mut possible = Vec::new();
+    for (floor, item) in floors.into_iter().zip(list) {
+        match floor {
+            None => possible.push(item.clone()),
+            Some(FlooredLiteral { value, is_exact: true }) => possible.push(value),
+            Some(_) => {}
         }
-        items => Ok(Some(column.clone().in_list(items, negated))),
     }
+    if possible.is_empty() {
+        let op = if *negated { Operator::NotEq } else { Operator::Eq };
+        return rewrite_comparison(column, op, &list[0], schema);
+    }
+    Ok(Some(Expr::InList(InList::new(column.clone(), possible, *negated))))
 }

@@ -1,0 +1,56 @@
+//! Walks `sqlparser`'s syntax tree for the rest of `sql`.
+//!
+//! The whole walk is compiled again for each visitor type, and for each closure given to `visit_expressions` and its
+//! like. So this file has the only visitor, and a new kind of walk is a new hook on it.
+
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::sql::parser::{CopyToSource, Statement as DFStatement};
+use datafusion::sql::sqlparser::ast::{Expr, TableFactor, VisitMut, VisitorMut};
+
+struct HookVisitor<'a> {
+    before_table_factor: Option<&'a mut dyn FnMut(&mut TableFactor)>,
+    after_expr: Option<&'a mut dyn FnMut(&mut Expr)>,
+}
+
+impl VisitorMut for HookVisitor<'_> {
+    type Break = Infallible;
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Infallible> {
+        if let Some(hook) = &mut self.before_table_factor {
+            hook(factor);
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        if let Some(hook) = &mut self.after_expr {
+            hook(expr);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Calls `hook` on each table factor of the statement, before those nested in it.
+pub(super) fn for_each_table_factor(statement: &mut DFStatement, hook: &mut dyn FnMut(&mut TableFactor)) {
+    let _ = visit_statement(statement, &mut HookVisitor { before_table_factor: Some(hook), after_expr: None });
+}
+
+/// Calls `hook` on `expr` and on each expression in it, operands first.
+pub(super) fn for_each_expr(expr: &mut Expr, hook: &mut dyn FnMut(&mut Expr)) {
+    let _ = VisitMut::visit(expr, &mut HookVisitor { before_table_factor: None, after_expr: Some(hook) });
+}
+
+/// Leads the visitor into DataFusion's own statements, which `sqlparser` does not know.
+fn visit_statement(statement: &mut DFStatement, visitor: &mut HookVisitor<'_>) -> ControlFlow<Infallible> {
+    match statement {
+        DFStatement::Statement(statement) => statement.visit(visitor),
+        DFStatement::Explain(explain) => visit_statement(&mut explain.statement, visitor),
+        DFStatement::CopyTo(copy) => match &mut copy.source {
+            CopyToSource::Query(query) => query.visit(visitor),
+            CopyToSource::Relation(_) => ControlFlow::Continue(()),
+        },
+        DFStatement::CreateExternalTable(_) | DFStatement::Reset(_) => ControlFlow::Continue(()),
+    }
+}
