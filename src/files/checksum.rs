@@ -1,4 +1,4 @@
-//! The checksums of the Parquet files that this crate writes.
+//! Adds checksums to the Parquet files that `write` produces, and verifies them for `footer` and `read`.
 //!
 //! Each page has Parquet's own CRC-32, which any reader can check. That leaves out the page headers, the page
 //! index and the footer, so one entry of the footer's key-value metadata has a CRC-32 for the footer, one for the
@@ -14,10 +14,10 @@ use parquet::file::metadata::{KeyValue, ParquetMetaData, RowGroupMetaData};
 use super::thrift::PageHeader;
 use crate::error::{Result, error};
 
-const KEY: &str = "datafusion-paimon.crc32";
+const METADATA_KEY: &str = "datafusion-paimon.crc32";
 const DIGITS: usize = 8;
 /// The length of the footer, and `PAR1`.
-const END_BYTES: usize = 8;
+const TRAILER_BYTES: usize = 8;
 
 /// Returns the column chunk with a checksum on each page, and moves `close` to describe it from offset zero.
 pub(super) fn with_page_checksums(chunk: &[u8], close: &mut ColumnCloseResult) -> Result<Bytes> {
@@ -29,7 +29,8 @@ pub(super) fn with_page_checksums(chunk: &[u8], close: &mut ColumnCloseResult) -
     while !rest.is_empty() {
         let header = PageHeader::parse(rest).map_err(unexpected)?;
         let page = rest.split_off(..header.length + header.data_length).ok_or_else(|| unexpected("it ends early"))?;
-        let (start, data) = (out.len(), &page[header.length..]);
+        let start = out.len();
+        let data = &page[header.length..];
         header.write_with_checksum(page, crc32fast::hash(data), &mut out);
         out.extend_from_slice(data);
         if header.is_dictionary {
@@ -51,30 +52,31 @@ pub(super) fn with_page_checksums(chunk: &[u8], close: &mut ColumnCloseResult) -
     Ok(out.into())
 }
 
-/// Returns the footer's entry, with zeros where [`seal`] puts the checksums that cannot be known yet.
+/// Returns the footer's entry, with zeros where [`fill_in_checksums`] puts the checksums that cannot be known yet.
 pub(super) fn footer_entry(chunks: &[u32]) -> KeyValue {
     let digits = [0, 0].iter().chain(chunks).map(|checksum| format!("{checksum:08x}"));
-    KeyValue::new(KEY.to_owned(), digits.collect::<String>())
+    KeyValue::new(METADATA_KEY.to_owned(), digits.collect::<String>())
 }
 
 /// Fills in the checksums of the page index and the footer. `tail` is the end of the file, from its last chunk on.
-pub(super) fn seal(tail: &mut [u8], chunks: &[u32]) -> Result<()> {
+pub(super) fn fill_in_checksums(tail: &mut [u8], chunks: &[u32]) -> Result<()> {
     let length = tail
-        .last_chunk::<END_BYTES>()
+        .last_chunk::<TRAILER_BYTES>()
         .and_then(|end| end.first_chunk())
         .map_or(0, |length| u32::from_le_bytes(*length));
-    let end = tail.len().saturating_sub(END_BYTES);
+    let end = tail.len().saturating_sub(TRAILER_BYTES);
     let (index, footer) = tail[..end].split_at_mut(end.saturating_sub(length as usize));
-    let start = position_in(footer, &footer_entry(chunks).value.unwrap_or_default())
+    let start = find_entry_value(footer, &footer_entry(chunks).value.unwrap_or_default())
         .ok_or_else(|| error!(Engine, "a Parquet footer has lost its checksums"))?;
     footer[start + DIGITS..][..DIGITS].copy_from_slice(format!("{:08x}", crc32fast::hash(index)).as_bytes());
-    let own = format!("{:08x}", crc32fast::hash(footer));
-    footer[start..][..DIGITS].copy_from_slice(own.as_bytes());
+    let footer_checksum = format!("{:08x}", crc32fast::hash(footer));
+    footer[start..][..DIGITS].copy_from_slice(footer_checksum.as_bytes());
     Ok(())
 }
 
-/// Only the writer's name and the columns' orders come after the entry.
-fn position_in(footer: &[u8], value: &str) -> Option<usize> {
+/// Returns where the entry's value starts. It searches from the end, because only the writer's name and the column
+/// orders come after the entry.
+fn find_entry_value(footer: &[u8], value: &str) -> Option<usize> {
     memchr::memmem::rfind(footer, value.as_bytes())
 }
 
@@ -87,21 +89,23 @@ pub(crate) struct Checksums {
 }
 
 impl Checksums {
-    /// Checks the footer, which starts at `offset`. A file of another writer has no checksums here.
+    /// Verifies the footer, which starts at `offset`, and returns the other checksums that it lists. A file of another
+    /// writer has none.
     pub(super) fn read(footer: &ParquetMetaData, bytes: &[u8], offset: u64) -> Result<Self, &'static str> {
         const MISMATCH: &str = "its footer does not match its checksum";
         let mut entries = footer.file_metadata().key_value_metadata().into_iter().flatten();
-        let Some(entry) = entries.find(|entry| entry.key == KEY) else { return Ok(Self::default()) };
+        let Some(entry) = entries.find(|entry| entry.key == METADATA_KEY) else { return Ok(Self::default()) };
         let value = entry.value.as_deref().unwrap_or_default();
         let parse = |digits| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
         let checksums: Vec<_> =
             value.as_bytes().chunks_exact(DIGITS).map(parse).collect::<Option<_>>().ok_or(MISMATCH)?;
-        let ([own, index, chunks @ ..], Some(start)) = (&checksums[..], position_in(bytes, value)) else {
-            return Err(MISMATCH);
-        };
+        let [footer_checksum, index, chunks @ ..] = &checksums[..] else { return Err(MISMATCH) };
+        let start = find_entry_value(bytes, value).ok_or(MISMATCH)?;
         let mut hasher = crc32fast::Hasher::new();
-        [&bytes[..start], &[b'0'; DIGITS], &bytes[start + DIGITS..]].into_iter().for_each(|part| hasher.update(part));
-        if hasher.finalize() != *own {
+        hasher.update(&bytes[..start]);
+        hasher.update(&[b'0'; DIGITS]);
+        hasher.update(&bytes[start + DIGITS..]);
+        if hasher.finalize() != *footer_checksum {
             return Err(MISMATCH);
         }
         let ranges = footer.row_groups().iter().flat_map(RowGroupMetaData::columns).map(|chunk| {

@@ -1,4 +1,4 @@
-//! Renames a file's Parquet schema to the table's current names.
+//! Renames a file's Parquet schema to the table's current names, matching columns by field id. `footer` calls it.
 //!
 //! After that, everything downstream can match columns by name. Leaves keep their order, so the
 //! row groups still fit.
@@ -34,16 +34,16 @@ pub(crate) struct MappedField {
     pub fields: Vec<MappedField>,
 }
 
-/// What is known of a Parquet node's origin.
+/// What is known of the type or field ids that a Parquet node was written with.
 #[derive(Clone, Copy)]
-enum Stored<'a> {
+enum Origin<'a> {
     Kind(&'a Kind),
     Fields(&'a [Field]),
     Mapping(&'a [MappedField]),
 }
 
-impl<'a> Stored<'a> {
-    /// The element, key or value.
+impl<'a> Origin<'a> {
+    /// Returns the same for the node's `element`, `key` or `value`.
     fn part(self, name: &str) -> Self {
         match self {
             Self::Kind(Kind::Multiset(_)) if name == "value" => Self::Kind(&Kind::Int),
@@ -56,6 +56,7 @@ impl<'a> Stored<'a> {
         }
     }
 
+    /// Returns the field id and the origin of each child, by its stored name.
     fn children(self) -> HashMap<&'a str, (Option<i32>, Self)> {
         let by_name = |fields: &'a [Field]| {
             fields.iter().map(|field| (field.name.as_str(), (Some(field.id), Self::Kind(field.kind())))).collect()
@@ -74,45 +75,46 @@ impl<'a> Stored<'a> {
     }
 }
 
+/// Returns the file's schema with the names of `fields`. It fails if a column cannot be read as its current type.
 pub(super) fn map_schema(root: &Node, naming: &Naming, fields: &[Field]) -> Result<TypePtr> {
     let stored = match naming {
-        Naming::Schema(schema) => Stored::Fields(&schema.fields),
-        Naming::Ids(mapping) => Stored::Mapping(mapping),
+        Naming::Schema(schema) => Origin::Fields(&schema.fields),
+        Naming::Ids(mapping) => Origin::Mapping(mapping),
     };
     Ok(Arc::new(Node::group_type_builder(root.name()).with_fields(map_fields(root, stored, fields)?).build()?))
 }
 
-fn map_fields(group: &Node, stored: Stored, fields: &[Field]) -> Result<Vec<TypePtr>> {
+fn map_fields(group: &Node, stored: Origin, fields: &[Field]) -> Result<Vec<TypePtr>> {
     let mut known = stored.children();
     let by_id: HashMap<_, _> = fields.iter().map(|field| (field.id, field)).collect();
     let mut mapped = Vec::new();
     for (position, node) in children(group).iter().enumerate() {
         let info = node.get_basic_info();
-        let (mut id, origin) = known.remove(node.name()).unwrap_or((None, Stored::Mapping(&[])));
-        if matches!(stored, Stored::Mapping(_)) && info.has_id() {
+        let (mut id, origin) = known.remove(node.name()).unwrap_or((None, Origin::Mapping(&[])));
+        if matches!(stored, Origin::Mapping(_)) && info.has_id() {
             id = Some(info.id());
         }
         mapped.push(match id.and_then(|id| by_id.get(&id)) {
             Some(field) => map_node(node, &field.name, origin, field.kind())
                 .map_err(|error| error.context(format_args!("column \"{}\"", field.name)))?,
-            None if matches!(stored, Stored::Fields(_)) && [SEQUENCE_NUMBER, VALUE_KIND].contains(&node.name()) => {
-                copy(node, node.name())?
+            None if matches!(stored, Origin::Fields(_)) && [SEQUENCE_NUMBER, VALUE_KIND].contains(&node.name()) => {
+                copy_node(node, node.name())?
             }
             // A dropped column, whose name may have a new owner.
-            None => copy(node, &format!("\0{position}"))?,
+            None => copy_node(node, &format!("\0{position}"))?,
         });
     }
-    let is_wanted = |(id, _): &(Option<i32>, Stored)| id.is_some_and(|id| by_id.contains_key(&id));
+    let is_wanted = |(id, _): &(Option<i32>, Origin)| id.is_some_and(|id| by_id.contains_key(&id));
     match known.iter().find(|(_, origin)| is_wanted(origin)) {
-        Some((name, _)) if !matches!(stored, Stored::Mapping(_)) => {
+        Some((name, _)) if !matches!(stored, Origin::Mapping(_)) => {
             bail!(Damaged, "the file lacks column \"{name}\", which its schema has")
         }
         _ => Ok(mapped),
     }
 }
 
-fn map_node(node: &Node, name: &str, stored: Stored, kind: &Kind) -> Result<TypePtr> {
-    if let Stored::Kind(written) = stored
+fn map_node(node: &Node, name: &str, stored: Origin, kind: &Kind) -> Result<TypePtr> {
+    if let Origin::Kind(written) = stored
         && !is_readable_as(written, kind)
     {
         bail!(
@@ -120,7 +122,7 @@ fn map_node(node: &Node, name: &str, stored: Stored, kind: &Kind) -> Result<Type
             "its type changed from {written} to {kind}, which is not a widening; rewrite the table's files with Java Paimon"
         );
     }
-    let misfit = || {
+    let layout_error = || {
         error!(
             Unsupported,
             "its Parquet layout does not fit type {kind}; rewrite the table's files with Java Paimon's default options"
@@ -129,25 +131,29 @@ fn map_node(node: &Node, name: &str, stored: Stored, kind: &Kind) -> Result<Type
     let entry = |key: &Kind, value: &Kind| match children(node) {
         [entry] if children(entry).len() == 2 => {
             let part = |index: usize, name, kind| map_node(&children(entry)[index], name, stored.part(name), kind);
-            group(node, name, vec![group(entry, "key_value", vec![part(0, "key", key)?, part(1, "value", value)?])?])
+            copy_group(
+                node,
+                name,
+                vec![copy_group(entry, "key_value", vec![part(0, "key", key)?, part(1, "value", value)?])?],
+            )
         }
-        _ => Err(misfit()),
+        _ => Err(layout_error()),
     };
     match (kind, children(node)) {
-        (Kind::Row(fields), [_, ..]) => group(node, name, map_fields(node, stored, fields)?),
+        (Kind::Row(fields), [_, ..]) => copy_group(node, name, map_fields(node, stored, fields)?),
         (Kind::Array(element), [list]) if children(list).len() == 1 => {
             let element = map_node(&children(list)[0], "element", stored.part("element"), &element.kind)?;
-            group(node, name, vec![group(list, "list", vec![element])?])
+            copy_group(node, name, vec![copy_group(list, "list", vec![element])?])
         }
         (Kind::Map(key, value), _) => entry(&key.kind, &value.kind),
         (Kind::Multiset(element), _) => entry(&element.kind, &Kind::Int),
-        (Kind::Variant, [_, ..]) => copy(node, name),
-        _ if node.is_primitive() && (kind.is_ordered() || kind.is_spatial()) => copy(node, name),
-        _ => Err(misfit()),
+        (Kind::Variant, [_, ..]) => copy_node(node, name),
+        _ if node.is_primitive() && (kind.is_ordered() || kind.is_spatial()) => copy_node(node, name),
+        _ => Err(layout_error()),
     }
 }
 
-/// Whether Arrow's cast gives what Java's would. Nested types are compared part by part.
+/// Returns whether Arrow's cast gives what Java's would. Nested types are compared part by part.
 fn is_readable_as(written: &Kind, kind: &Kind) -> bool {
     match (written, kind) {
         (Kind::Row(_), Kind::Row(_))
@@ -175,8 +181,9 @@ fn children(node: &Node) -> &[TypePtr] {
     if node.is_group() { node.get_fields() } else { &[] }
 }
 
-/// Copies leave out field ids, which would make Arrow types differ from the table's.
-fn group(node: &Node, name: &str, fields: Vec<TypePtr>) -> Result<TypePtr> {
+/// Copies a group with a new name and children. Copies leave out field ids, which would make Arrow types differ from
+/// the table's.
+fn copy_group(node: &Node, name: &str, fields: Vec<TypePtr>) -> Result<TypePtr> {
     let info = node.get_basic_info();
     if !info.has_repetition() {
         bail!(Damaged, "a Parquet group has no repetition");
@@ -186,9 +193,13 @@ fn group(node: &Node, name: &str, fields: Vec<TypePtr>) -> Result<TypePtr> {
     Ok(Arc::new(builder.with_logical_type(logical_type(node)).with_fields(fields).build()?))
 }
 
-fn copy(node: &Node, name: &str) -> Result<TypePtr> {
+fn copy_node(node: &Node, name: &str) -> Result<TypePtr> {
     let Node::PrimitiveType { basic_info: info, physical_type, type_length, scale, precision } = node else {
-        return group(node, name, children(node).iter().map(|child| copy(child, child.name())).collect::<Result<_>>()?);
+        return copy_group(
+            node,
+            name,
+            children(node).iter().map(|child| copy_node(child, child.name())).collect::<Result<_>>()?,
+        );
     };
     let builder = match physical_type {
         // The Parquet reader lets INT96 wrap around outside the years 1677 to 2262. As 12 plain bytes,
@@ -206,7 +217,7 @@ fn copy(node: &Node, name: &str) -> Result<TypePtr> {
     Ok(Arc::new(builder.with_repetition(info.repetition()).build()?))
 }
 
-/// The table's schema, not the file, gives a column its extension type.
+/// Returns the node's logical type, unless that is an extension type, which only the table's schema may give a column.
 fn logical_type(node: &Node) -> Option<LogicalType> {
     let is_extension = |logical: &&LogicalType| {
         matches!(logical, LogicalType::Geometry(_) | LogicalType::Geography(_) | LogicalType::Variant(_))

@@ -1,4 +1,5 @@
-//! Converts a column as a file stores it to the type that the table gives it now.
+//! Converts a column between the type that a file stores and the type that the table gives it now. Readers call it for
+//! widened, nested and INT96 columns, and `write` calls it in the other direction.
 
 use std::sync::Arc;
 
@@ -13,18 +14,19 @@ use parquet::variant::{VariantArray, unshred_variant};
 use crate::error::{Result, bail, error};
 use crate::paimon::arrow_types::{VARIANT_EXTENSION, nanos_per};
 
-const NANOS_A_DAY: i64 = 86_400_000_000_000;
+const NANOS_PER_DAY: i64 = 86_400_000_000_000;
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 
-/// Struct fields match by name, and missing ones are NULL. A value that does not fit is an error.
+/// Returns the array as the target's type. Struct fields match by name, and missing ones are NULL. A value that does
+/// not fit is an error.
 pub(crate) fn convert(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
     let wanted = target.data_type();
     Ok(match (array.data_type(), wanted) {
         (stored, _) if stored == wanted => Arc::clone(array),
         (DataType::Struct(stored), DataType::Struct(fields)) => {
             if target.extension_type_name() == Some(VARIANT_EXTENSION) && stored.find("typed_value").is_some() {
-                let whole = unshred_variant(&VariantArray::try_new(array)?)?;
-                return Ok(Arc::new(convert_struct(whole.inner(), fields)?));
+                let unshredded = unshred_variant(&VariantArray::try_new(array)?)?;
+                return Ok(Arc::new(convert_struct(unshredded.inner(), fields)?));
             }
             Arc::new(convert_struct(array.as_struct(), fields)?)
         }
@@ -61,8 +63,8 @@ pub(crate) fn convert(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
         }
         // Writers disagree on which timestamps are marked as UTC. The table's type decides.
         (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
-            strict_cast(&relabel(array, &DataType::Timestamp(*unit, zone.clone()))?, wanted).map_err(|_| {
-                error!(Unsupported, "a stored timestamp lies outside the years that the column's precision can hold; read a snapshot from before it was widened")
+            strict_cast(&relabel(array, &DataType::Timestamp(*unit, zone.clone()))?, wanted).map_err(|cause| {
+                error!(Unsupported, source: cause, "a stored timestamp lies outside the years that the column's precision can hold; read a snapshot from before it was widened")
             })?
         }
         (DataType::Time64(_), DataType::Time32(_)) => {
@@ -85,25 +87,27 @@ fn convert_struct(array: &StructArray, fields: &Fields) -> Result<StructArray> {
     )?)
 }
 
+/// Returns the same buffers under another type of the same layout, without changing any value.
 pub(crate) fn relabel(array: &dyn Array, data_type: &DataType) -> Result<ArrayRef> {
     Ok(make_array(array.to_data().into_builder().data_type(data_type.clone()).build()?))
 }
 
+/// Casts the array, and fails on a value that Arrow's default cast would make NULL.
 pub(crate) fn strict_cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
-/// INT96 is the nanosecond of the day, then the Julian day.
+/// Decodes an INT96 timestamp, which is the nanosecond of the day followed by the Julian day.
 fn from_int96(bytes: &[u8], unit: TimeUnit) -> Result<i64> {
     let nanos = bytes.first_chunk().map_or(0, |nanos| i64::from_le_bytes(*nanos));
     let day = bytes.last_chunk().map_or(0, |day| i32::from_le_bytes(*day));
-    let nanos = (i128::from(day) - JULIAN_DAY_OF_1970) * i128::from(NANOS_A_DAY) + i128::from(nanos);
+    let nanos = (i128::from(day) - JULIAN_DAY_OF_1970) * i128::from(NANOS_PER_DAY) + i128::from(nanos);
     i64::try_from(nanos.div_euclid(nanos_per(unit).into())).map_err(|_| {
         error!(Unsupported, "a timestamp with a precision above 6 lies outside the years 1677 to 2262, which Arrow cannot hold; leave the column out of the query")
     })
 }
 
 fn to_int96(nanos: i64) -> Vec<u8> {
-    let day = (i128::from(nanos.div_euclid(NANOS_A_DAY)) + JULIAN_DAY_OF_1970) as i32;
-    [&nanos.rem_euclid(NANOS_A_DAY).to_le_bytes()[..], &day.to_le_bytes()].concat()
+    let day = (i128::from(nanos.div_euclid(NANOS_PER_DAY)) + JULIAN_DAY_OF_1970) as i32;
+    [&nanos.rem_euclid(NANOS_PER_DAY).to_le_bytes()[..], &day.to_le_bytes()].concat()
 }

@@ -1,11 +1,11 @@
-//! A file's Parquet footer, rewritten so that DataFusion's reader sees the table's columns.
+//! Reads, validates and caches a file's Parquet footer and page index. The cached footer is rewritten through
+//! `column_mapping`, so that the Parquet readers of `read` and `scan` see the table's current columns.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::DecodeResult;
-
 use parquet::basic::Type as Physical;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{
@@ -17,19 +17,24 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
 use super::checksum::Checksums;
 use super::column_mapping::{Naming, map_schema};
-
-use super::{Columns, DataFile, thrift};
+use super::data_file::{Columns, DataFile};
+use super::thrift;
 use crate::cache::{Cache, Fingerprint, Weigh};
 use crate::error::{Result, bail};
 use crate::paimon::support::check_file_format;
 
 /// Enough for the footer of most files in one request.
-const FOOTER_PREFETCH: u64 = 64 << 10;
-const MOST_FOOTER_BYTES: u64 = 128 << 20;
+const FOOTER_PREFETCH_BYTES: u64 = 64 << 10;
+const MAX_FOOTER_BYTES: u64 = 128 << 20;
 
+/// A footer that has the table's current column names, and the checksums that the stored one lists.
 #[derive(Debug)]
-pub(crate) struct Footer(pub Arc<ParquetMetaData>, pub Arc<Checksums>);
+pub(crate) struct Footer {
+    pub metadata: Arc<ParquetMetaData>,
+    pub checksums: Arc<Checksums>,
+}
 
+/// Whether a footer has to come with its page index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum PageIndex {
     Skip,
@@ -38,17 +43,17 @@ pub(crate) enum PageIndex {
 
 impl Weigh for Footer {
     fn weight(&self) -> usize {
-        self.0.memory_size() + 32 * self.1.ranges().len()
+        self.metadata.memory_size() + 32 * self.checksums.ranges().len()
     }
 }
 
 impl DataFile {
-    /// The footer as it is stored.
+    /// Returns the footer as it is stored, without renaming its columns.
     pub(crate) async fn stored_footer(&self) -> Result<ParquetMetaData> {
         Ok(self.checked_footer().await?.0)
     }
 
-    /// Reads every range of the file that has a checksum in its footer.
+    /// Reads and verifies every range of the file that has a checksum in its footer.
     pub(crate) async fn check_checksums(&self) -> Result<()> {
         let (_, checksums) = self.checked_footer().await?;
         for range in checksums.ranges() {
@@ -58,6 +63,7 @@ impl DataFile {
         Ok(())
     }
 
+    /// Reads the stored footer, and checks it against its checksum and the size and row count in the manifest.
     async fn checked_footer(&self) -> Result<(ParquetMetaData, Checksums)> {
         check_file_format(self.location.name())?;
         let bytes = self.footer_bytes().await?;
@@ -89,7 +95,7 @@ impl DataFile {
 
     async fn footer_bytes(&self) -> Result<Bytes> {
         let damaged = |cause: &str| self.location.damaged(cause);
-        let start = self.size.saturating_sub(FOOTER_PREFETCH);
+        let start = self.size.saturating_sub(FOOTER_PREFETCH_BYTES);
         let tail = self.location.read_range(start..self.size).await?;
         let length = match tail.last_chunk::<8>() {
             Some([a, b, c, d, b'P', b'A', b'R', b'1']) => u64::from(u32::from_le_bytes([*a, *b, *c, *d])),
@@ -101,50 +107,54 @@ impl DataFile {
         let end = self.size - 8;
         match end.checked_sub(length) {
             None => Err(damaged("its footer is longer than the file")),
-            Some(_) if length > MOST_FOOTER_BYTES => Err(damaged("its footer is past the limit of 128 MiB")),
+            Some(_) if length > MAX_FOOTER_BYTES => Err(damaged("its footer is past the limit of 128 MiB")),
             Some(first) if first >= start => Ok(tail.slice((first - start) as usize..(end - start) as usize)),
             Some(first) => self.location.read_range(first..end).await,
         }
     }
 
+    /// Returns a copy of the footer with the page index loaded, if the file has one.
     async fn with_page_index(&self, footer: &Footer) -> Result<Footer> {
-        let chunks = || footer.0.row_groups().iter().flat_map(RowGroupMetaData::columns);
+        let chunks = || footer.metadata.row_groups().iter().flat_map(RowGroupMetaData::columns);
         let range = |offset: Option<i64>, length: Option<i32>| {
             offset.zip(length).map(|(at, length)| at..at.saturating_add(length.into()))
         };
         let offsets = || chunks().filter_map(|chunk| range(chunk.offset_index_offset(), chunk.offset_index_length()));
         let values = chunks().filter_map(|chunk| range(chunk.column_index_offset(), chunk.column_index_length()));
         let all: Vec<_> = offsets().chain(values).collect();
-        let (Some(start), Some(end)) =
-            (all.iter().map(|range| range.start).min(), all.iter().map(|range| range.end).max())
-        else {
-            return Ok(Footer(Arc::clone(&footer.0), Arc::clone(&footer.1)));
+        let start = all.iter().map(|range| range.start).min();
+        let end = all.iter().map(|range| range.end).max();
+        let Some((start, end)) = start.zip(end) else {
+            return Ok(Footer { metadata: Arc::clone(&footer.metadata), checksums: Arc::clone(&footer.checksums) });
         };
         if start < 0 || end as u64 > self.size || all.iter().any(|range| range.end < range.start) {
             return Err(self.location.damaged("its page index lies outside the file"));
         }
-        let (start, end) = match &footer.1.page_index {
+        let (start, end) = match &footer.checksums.page_index {
             Some(whole) => (start.min(whole.start as i64), end.max(whole.end as i64)),
             None => (start, end),
         };
         let bytes = self.location.read_range(start as u64..end as u64).await?;
-        footer.1.check(&(start as u64..end as u64), &bytes).map_err(|cause| self.location.damaged(cause))?;
+        footer.checksums.check(&(start as u64..end as u64), &bytes).map_err(|cause| self.location.damaged(cause))?;
         let check = |range: Range<i64>| {
             thrift::check_struct(&bytes[(range.start - start) as usize..(range.end - start) as usize])
         };
         offsets().try_for_each(check).map_err(|cause| self.location.damaged(cause))?;
         let decode = || {
-            let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(self.size, (*footer.0).clone())?;
+            let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(self.size, (*footer.metadata).clone())?;
             let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Optional);
             decoder.push_range(start as u64..end as u64, bytes)?;
             decoder.try_decode()
         };
         match decode().map_err(|cause| self.location.damaged(cause))? {
-            DecodeResult::Data(indexed) => Ok(Footer(Arc::new(indexed), Arc::clone(&footer.1))),
+            DecodeResult::Data(indexed) => {
+                Ok(Footer { metadata: Arc::new(indexed), checksums: Arc::clone(&footer.checksums) })
+            }
             _ => Err(self.location.damaged("its page index is not where its footer says")),
         }
     }
 
+    /// Returns the footer rewritten for `columns`, from the cache if it is there.
     pub(crate) async fn footer(&self, columns: &Columns, index: PageIndex, cache: &Cache) -> Result<Arc<Footer>> {
         let mapping = match &self.naming {
             Naming::Schema(_) => None,
@@ -154,13 +164,13 @@ impl DataFile {
         if let Some(footer) = cache.get(key(PageIndex::Load)) {
             return Ok(footer);
         }
-        let adapt = async {
+        let load = async {
             let (stored, checksums) = self.checked_footer().await?;
-            let adapted = adapt(&stored, &checksums, &self.naming, columns);
+            let adapted = adapt_metadata(&stored, &checksums, &self.naming, columns);
             let adapted = adapted.map_err(|error| error.context(format_args!("cannot read {}", self.location)))?;
-            Ok(Footer(Arc::new(adapted), Arc::new(checksums)))
+            Ok(Footer { metadata: Arc::new(adapted), checksums: Arc::new(checksums) })
         };
-        let footer = cache.get_or_load(key(PageIndex::Skip), adapt).await?;
+        let footer = cache.get_or_load(key(PageIndex::Skip), load).await?;
         if index == PageIndex::Skip {
             return Ok(footer);
         }
@@ -168,7 +178,8 @@ impl DataFile {
     }
 }
 
-fn adapt(
+/// Returns the stored footer with the table's column names, and without statistics that are unsafe to prune by.
+fn adapt_metadata(
     stored: &ParquetMetaData,
     checksums: &Checksums,
     naming: &Naming,
@@ -207,6 +218,8 @@ fn adapt(
     ))
 }
 
+/// Copies a column chunk's metadata for another column descriptor, without the statistics and indexes that are unsafe
+/// to prune by.
 pub(super) fn adapt_chunk(chunk: &ColumnChunkMetaData, column: &ColumnDescPtr) -> ParquetResult<ColumnChunkMetaData> {
     let mut builder = ColumnChunkMetaData::builder(Arc::clone(column))
         .set_encodings_mask(*chunk.encodings_mask())
@@ -225,7 +238,7 @@ pub(super) fn adapt_chunk(chunk: &ColumnChunkMetaData, column: &ColumnDescPtr) -
             .set_bloom_filter_offset(chunk.bloom_filter_offset())
             .set_bloom_filter_length(chunk.bloom_filter_length());
     }
-    if let Some(statistics) = chunk.statistics().and_then(trustworthy) {
+    if let Some(statistics) = chunk.statistics().and_then(safe_statistics) {
         builder = builder.set_statistics(statistics);
     }
     if let Some(statistics) = chunk.geo_statistics() {
@@ -234,8 +247,9 @@ pub(super) fn adapt_chunk(chunk: &ColumnChunkMetaData, column: &ColumnDescPtr) -
     builder.build()
 }
 
-/// SQL puts NaN above every number, but writers leave it out of a maximum: `x > 5` would lose it.
-fn trustworthy(statistics: &Statistics) -> Option<Statistics> {
+/// Returns the part of the statistics that is safe to prune by. SQL puts NaN above every number, but writers leave it
+/// out of a maximum, so `x > 5` would lose it.
+fn safe_statistics(statistics: &Statistics) -> Option<Statistics> {
     let nulls = Some(statistics.null_count_opt()?);
     match statistics {
         Statistics::Int96(_) => None,

@@ -1,4 +1,5 @@
-//! The Parquet schema that Java Paimon gives a file, field ids included.
+//! Builds the Parquet schema that Java Paimon gives a file, field ids included, and the Arrow fields that line up with
+//! it. `write` encodes files with them.
 
 use std::sync::Arc;
 
@@ -14,32 +15,35 @@ use crate::paimon::types::{Child, DEFAULT_CRS, Field, Kind, Type, child_id};
 /// The Arrow writer has no INT96. Twelve plain bytes are encoded the same way, so a file is written
 /// with those, and its footer then says INT96.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Nanoseconds {
+pub(super) enum NanosecondEncoding {
     AsBytes,
     AsInt96,
 }
 
-pub(super) fn parquet_schema(fields: &[Field], nanoseconds: Nanoseconds) -> Result<SchemaDescriptor> {
+pub(super) fn parquet_schema(fields: &[Field], nanoseconds: NanosecondEncoding) -> Result<SchemaDescriptor> {
     let root = Node::group_type_builder("paimon_schema").with_fields(named_nodes(fields, nanoseconds)?).build()?;
     Ok(SchemaDescriptor::new(Arc::new(root)))
 }
 
-fn named_nodes(fields: &[Field], nanoseconds: Nanoseconds) -> Result<Vec<TypePtr>> {
+fn named_nodes(fields: &[Field], nanoseconds: NanosecondEncoding) -> Result<Vec<TypePtr>> {
     fields
         .iter()
-        .map(|field| Place { owner: field.id, depth: 1, nanoseconds }.node(&field.name, field.id, &field.data_type))
+        .map(|field| {
+            NodeBuilder { field_id: field.id, depth: 1, nanoseconds }.node(&field.name, field.id, &field.data_type)
+        })
         .collect()
 }
 
-/// Where a node lies below the nearest named field.
+/// Builds Parquet nodes at some depth below the nearest named field. That field's id and the depth give list elements
+/// and map entries their ids.
 #[derive(Clone, Copy)]
-struct Place {
-    owner: i32,
+struct NodeBuilder {
+    field_id: i32,
     depth: i32,
-    nanoseconds: Nanoseconds,
+    nanoseconds: NanosecondEncoding,
 }
 
-impl Place {
+impl NodeBuilder {
     fn node(self, name: &str, id: i32, data_type: &Type) -> Result<TypePtr> {
         let repetition = if data_type.nullable { Repetition::OPTIONAL } else { Repetition::REQUIRED };
         let group = |logical, fields| {
@@ -60,7 +64,7 @@ impl Place {
                 .map(|node| vec![Arc::new(node)])
         };
         let part = |name, child, part: &Type| {
-            Self { depth: self.depth + 1, ..self }.node(name, child_id(self.owner, self.depth, child), part)
+            Self { depth: self.depth + 1, ..self }.node(name, child_id(self.field_id, self.depth, child), part)
         };
         let map = |key: &Type, value| {
             let entry =
@@ -102,7 +106,7 @@ impl Place {
     }
 
     fn primitive(self, kind: &Kind) -> Result<(Physical, Option<LogicalType>)> {
-        let explicit = |crs: &String| (crs != DEFAULT_CRS).then(|| crs.clone());
+        let unless_default = |crs: &String| (crs != DEFAULT_CRS).then(|| crs.clone());
         Ok(match kind {
             Kind::Boolean => (Physical::BOOLEAN, None),
             Kind::TinyInt => (Physical::INT32, Some(LogicalType::integer(8, true))),
@@ -123,7 +127,7 @@ impl Place {
             Kind::Binary(_) | Kind::VarBinary(_) => (Physical::BYTE_ARRAY, None),
             Kind::Date => (Physical::INT32, Some(LogicalType::Date)),
             Kind::Time(_) => (Physical::INT32, Some(LogicalType::time(true, TimeUnit::MILLIS))),
-            Kind::Timestamp(7..) | Kind::TimestampLtz(7..) if self.nanoseconds == Nanoseconds::AsInt96 => {
+            Kind::Timestamp(7..) | Kind::TimestampLtz(7..) if self.nanoseconds == NanosecondEncoding::AsInt96 => {
                 (Physical::INT96, None)
             }
             Kind::Timestamp(7..) | Kind::TimestampLtz(7..) => (Physical::FIXED_LEN_BYTE_ARRAY, None),
@@ -131,10 +135,10 @@ impl Place {
                 let unit = if *precision <= 3 { TimeUnit::MILLIS } else { TimeUnit::MICROS };
                 (Physical::INT64, Some(LogicalType::timestamp(matches!(kind, Kind::TimestampLtz(_)), unit)))
             }
-            Kind::Geometry { crs } => (Physical::BYTE_ARRAY, Some(LogicalType::geometry(explicit(crs)))),
+            Kind::Geometry { crs } => (Physical::BYTE_ARRAY, Some(LogicalType::geometry(unless_default(crs)))),
             Kind::Geography { crs, algorithm } => (
                 Physical::BYTE_ARRAY,
-                Some(LogicalType::geography(explicit(crs), Some(algorithm.to_ascii_uppercase().parse()?))),
+                Some(LogicalType::geography(unless_default(crs), Some(algorithm.to_ascii_uppercase().parse()?))),
             ),
             other => bail!(Unsupported, "type {other} cannot be written"),
         })
@@ -151,7 +155,7 @@ pub(crate) fn max_stored_decimal(precision: u8) -> i128 {
     }
 }
 
-/// The Arrow field whose leaves line up with the file's.
+/// Returns the Arrow field whose leaves line up with the file's.
 pub(super) fn stored_field(field: &ArrowField) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Timestamp(ArrowUnit::Nanosecond, _) => DataType::FixedSizeBinary(12),

@@ -1,4 +1,5 @@
-//! Reading chosen rows and columns of one file, in bounded memory.
+//! Reads selected rows and columns of one data file in bounded memory, for merges and compactions. It also has
+//! [`FileReader`], through which both this module and `scan` give bytes to the Parquet reader.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -22,7 +23,9 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::ParquetMetaData;
 use roaring::RoaringBitmap;
 
-use super::{Columns, DataFile, Footer, PageIndex, convert};
+use super::convert::convert;
+use super::data_file::{Columns, DataFile};
+use super::footer::{Footer, PageIndex};
 use crate::cache::Cache;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::Location;
@@ -52,11 +55,11 @@ impl ReadContext {
         let index =
             if rows.len() < file.rows.into() || file.size > WINDOW_BYTES { PageIndex::Load } else { PageIndex::Skip };
         let footer = self.footer(file, index).await?;
-        let metadata = arrow_metadata(&footer, &schema).map_err(|cause| blame_file(&location, cause.into()))?;
+        let metadata = arrow_metadata(&footer, &schema).map_err(|cause| with_file_context(&location, cause.into()))?;
         let mask = projection(&metadata, &schema);
-        let windows = windows(&footer.0, &mask);
+        let fetch_windows = fetch_windows(&footer.metadata, &mask);
         let source = location.clone();
-        let open = move |(group, group_rows, window): Window| {
+        let open = move |(group, group_rows, window): FetchWindow| {
             let mut wanted = RoaringBitmap::new();
             wanted.insert_range(window);
             wanted &= &rows;
@@ -74,13 +77,13 @@ impl ReadContext {
                 }
             }
         };
-        let batches = stream::iter(windows).map(open).try_flatten().map(move |batch| to_schema(&batch?, &schema));
+        let batches = stream::iter(fetch_windows).map(open).try_flatten().map(move |batch| to_schema(&batch?, &schema));
         Ok(AssertUnwindSafe(batches)
             .catch_unwind()
             .map(move |batch| {
                 batch
                     .map_err(|_| location.damaged("its pages cannot be decoded"))?
-                    .map_err(|cause| blame_file(&location, cause.into()))
+                    .map_err(|cause| with_file_context(&location, cause.into()))
             })
             .boxed())
     }
@@ -89,7 +92,7 @@ impl ReadContext {
     pub(crate) async fn decode_all(&self, file: &DataFile) -> Result<()> {
         let footer = self.footer(file, PageIndex::Skip).await?;
         // The stored types, because a value that does not convert is no damage.
-        let metadata = ArrowReaderMetadata::try_new(Arc::clone(&footer.0), ArrowReaderOptions::new());
+        let metadata = ArrowReaderMetadata::try_new(Arc::clone(&footer.metadata), ArrowReaderOptions::new());
         let stored = metadata.map_err(|cause| file.location.damaged(cause))?;
         let batches = self.read(file, Arc::clone(stored.schema()), file.all_rows()).await?;
         let rows = batches.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows()))).await?;
@@ -102,11 +105,12 @@ impl ReadContext {
     }
 }
 
+/// Returns the reader's metadata, set to decode strings and binaries as view types where `schema` has those.
 fn arrow_metadata(footer: &Footer, schema: &SchemaRef) -> ParquetResult<ArrowReaderMetadata> {
-    let metadata = ArrowReaderMetadata::try_new(Arc::clone(&footer.0), ArrowReaderOptions::new())?;
+    let metadata = ArrowReaderMetadata::try_new(Arc::clone(&footer.metadata), ArrowReaderOptions::new())?;
     match apply_file_schema_type_coercions(schema, metadata.schema()) {
         Some(with_views) => ArrowReaderMetadata::try_new(
-            Arc::clone(&footer.0),
+            Arc::clone(&footer.metadata),
             ArrowReaderOptions::new().with_schema(Arc::new(with_views)),
         ),
         None => Ok(metadata),
@@ -120,37 +124,39 @@ fn projection(metadata: &ArrowReaderMetadata, schema: &SchemaRef) -> ProjectionM
     ProjectionMask::roots(metadata.parquet_schema(), roots)
 }
 
-/// A row group, its rows, and a part of them.
-type Window = (usize, Range<u32>, Range<u32>);
+/// The index of a row group, its rows, and the part of them that is fetched at once.
+type FetchWindow = (usize, Range<u32>, Range<u32>);
 
-fn windows(footer: &ParquetMetaData, mask: &ProjectionMask) -> Vec<Window> {
-    let mut windows = Vec::new();
+/// Splits the row groups into parts of about [`WINDOW_BYTES`]. Without an offset index each stays whole.
+fn fetch_windows(footer: &ParquetMetaData, mask: &ProjectionMask) -> Vec<FetchWindow> {
+    let mut fetch_windows = Vec::new();
     for (index, rows) in row_group_rows(footer).enumerate() {
         let chunks = footer.row_group(index).columns().iter().enumerate();
         let bytes: u64 =
             chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| chunk.compressed_size() as u64).sum();
         let parts = if footer.offset_index().is_some() { bytes.div_ceil(WINDOW_BYTES).max(1) } else { 1 };
         let step = rows.len().div_ceil(parts as usize).max(1);
-        windows.extend(
+        fetch_windows.extend(
             rows.clone()
                 .step_by(step)
                 .map(|start| (index, rows.clone(), start..rows.end.min(start.saturating_add(step as u32)))),
         );
     }
-    windows
+    fetch_windows
 }
 
 fn row_group_rows(footer: &ParquetMetaData) -> impl Iterator<Item = Range<u32>> {
     footer.row_groups().iter().scan(0, |end, group| {
-        let start = std::mem::replace(end, *end + group.num_rows() as u32);
+        let start = *end;
+        *end += group.num_rows() as u32;
         Some(start..*end)
     })
 }
 
 impl Footer {
-    /// The positions of each row group's rows.
+    /// Returns the positions of each row group's rows.
     pub(crate) fn row_group_rows(&self) -> impl Iterator<Item = Range<u32>> {
-        row_group_rows(&self.0)
+        row_group_rows(&self.metadata)
     }
 }
 
@@ -164,6 +170,7 @@ pub(crate) fn row_selection(wanted: &RoaringBitmap, group: Range<u32>) -> RowSel
     )
 }
 
+/// Converts the batch's columns to `schema` by name, and fills missing ones with NULL.
 fn to_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let names = batch.schema_ref().fields().iter().map(|field| field.name().as_str());
     let stored: HashMap<&str, _> = names.zip(batch.columns()).collect();
@@ -177,8 +184,8 @@ fn to_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<Result<_>>()?, &options)?)
 }
 
-/// Makes an error from reading a file name that file.
-pub(crate) fn blame_file(file: &Location, cause: DataFusionError) -> Error {
+/// Returns the error from reading a file with that file's name in it. A decoder's failure is reported as damage.
+pub(crate) fn with_file_context(file: &Location, cause: DataFusionError) -> Error {
     let error = Error::from(cause);
     match error.kind() {
         _ if error.to_string().contains(&file.to_string()) => error,
@@ -200,30 +207,30 @@ impl FileReader {
     }
 
     /// Counts the bytes that were read for these ranges, and checks those that have a checksum.
-    pub(crate) fn accept(&self, ranges: &[Range<u64>], parts: &[Bytes]) -> ParquetResult<()> {
+    pub(crate) fn count_and_verify(&self, ranges: &[Range<u64>], parts: &[Bytes]) -> ParquetResult<()> {
         self.bytes_read.add(parts.iter().map(Bytes::len).sum());
-        let checked = ranges.iter().zip(parts).try_for_each(|(range, bytes)| self.footer.1.check(range, bytes));
-        checked.map_err(|cause| external(self.location.damaged(cause)))
+        let checked = ranges.iter().zip(parts).try_for_each(|(range, bytes)| self.footer.checksums.check(range, bytes));
+        checked.map_err(|cause| to_parquet_error(self.location.damaged(cause)))
     }
 }
 
-fn external(error: Error) -> ParquetError {
+fn to_parquet_error(error: Error) -> ParquetError {
     ParquetError::External(Box::new(error))
 }
 
 impl AsyncFileReader for FileReader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
         async move {
-            let bytes = self.location.read_range(range.clone()).await.map_err(external)?;
-            self.accept(&[range], std::slice::from_ref(&bytes)).map(|()| bytes)
+            let bytes = self.location.read_range(range.clone()).await.map_err(to_parquet_error)?;
+            self.count_and_verify(&[range], std::slice::from_ref(&bytes)).map(|()| bytes)
         }
         .boxed()
     }
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
         async move {
-            let parts = self.location.read_ranges(&ranges).await.map_err(external)?;
-            self.accept(&ranges, &parts).map(|()| parts)
+            let parts = self.location.read_ranges(&ranges).await.map_err(to_parquet_error)?;
+            self.count_and_verify(&ranges, &parts).map(|()| parts)
         }
         .boxed()
     }
@@ -232,6 +239,6 @@ impl AsyncFileReader for FileReader {
         &'a mut self,
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        std::future::ready(Ok(Arc::clone(&self.footer.0))).boxed()
+        std::future::ready(Ok(Arc::clone(&self.footer.metadata))).boxed()
     }
 }

@@ -1,4 +1,5 @@
-//! Writes one Parquet file, encoding its columns in parallel.
+//! Writes one Parquet data file in Java Paimon's layout, encoding its columns in parallel, and returns its size and
+//! column bounds for the manifest. `crate::write` decides which rows go into which file.
 
 use std::sync::Arc;
 
@@ -14,10 +15,10 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescPtr;
 use tokio::io::AsyncWriteExt;
 
-use super::checksum::{footer_entry, seal, with_page_checksums};
-use super::convert;
+use super::checksum::{fill_in_checksums, footer_entry, with_page_checksums};
+use super::convert::convert;
 use super::footer::adapt_chunk;
-use super::layout::{Nanoseconds, max_stored_decimal, parquet_schema, stored_field};
+use super::layout::{NanosecondEncoding, max_stored_decimal, parquet_schema, stored_field};
 use crate::error::{Result, bail};
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::Bounds;
@@ -34,14 +35,16 @@ const UPLOAD_BYTES: usize = 8 << 20;
 const FOOTER_BYTES: usize = 16 << 10;
 const MAGIC_BYTES: usize = 4;
 /// Below this many rows, starting tasks costs more than it saves.
-const PARALLEL_ROWS: usize = 2048;
+const MIN_PARALLEL_ROWS: usize = 2048;
 
 /// What all files of one layout have in common.
 #[derive(Debug)]
 pub(crate) struct FileFormat {
     fields: Vec<Field>,
     arrow: SchemaRef,
+    /// The schema that the encoder is given. It differs from `declared` only in INT96 columns.
     written: SchemaDescPtr,
+    /// The schema that the finished footer has.
     declared: SchemaDescPtr,
     properties: Arc<WriterProperties>,
     row_group_bytes: usize,
@@ -51,8 +54,8 @@ pub(crate) struct FileFormat {
 impl FileFormat {
     /// `row_group_limit` bounds the memory that one open file takes.
     pub(crate) fn new(fields: Vec<Field>, options: &Options, row_group_limit: usize) -> Result<Self> {
-        let (written, declared) =
-            (parquet_schema(&fields, Nanoseconds::AsBytes)?, parquet_schema(&fields, Nanoseconds::AsInt96)?);
+        let written = parquet_schema(&fields, NanosecondEncoding::AsBytes)?;
+        let declared = parquet_schema(&fields, NanosecondEncoding::AsInt96)?;
         let zstd = ZstdLevel::try_new(options.number("file.compression.zstd-level")?.unwrap_or(1))
             .map_err(|_| options.invalid("file.compression.zstd-level", "from 1 to 22"))?;
         let codecs = [
@@ -115,7 +118,7 @@ pub(crate) struct FileWriter {
     uploaded: usize,
     null_counts: Vec<i64>,
     has_nan: Vec<bool>,
-    /// Of each finished column chunk.
+    /// The checksum of each finished column chunk.
     checksums: Vec<u32>,
 }
 
@@ -123,9 +126,8 @@ impl FileWriter {
     pub(crate) fn new(format: &Arc<FileFormat>, location: Location) -> Result<Self> {
         let file =
             SerializedFileWriter::new(Vec::new(), format.written.root_schema_ptr(), Arc::clone(&format.properties))?;
-        let (factory, columns) =
-            (ArrowRowGroupWriterFactory::new(&file, Arc::clone(&format.arrow)), format.fields.len());
-        let (null_counts, has_nan) = (vec![0; columns], vec![false; columns]);
+        let factory = ArrowRowGroupWriterFactory::new(&file, Arc::clone(&format.arrow));
+        let columns = format.fields.len();
         Ok(Self {
             format: Arc::clone(format),
             location,
@@ -135,13 +137,13 @@ impl FileWriter {
             group_rows: 0,
             upload: None,
             uploaded: 0,
-            null_counts,
-            has_nan,
+            null_counts: vec![0; columns],
+            has_nan: vec![false; columns],
             checksums: Vec::new(),
         })
     }
 
-    /// Roughly how large the file would be if it ended here.
+    /// Returns roughly how large the file would be if it ended here.
     pub(crate) fn size(&self) -> usize {
         self.file.bytes_written() + self.group_bytes()
     }
@@ -150,7 +152,7 @@ impl FileWriter {
         self.leaves.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
     }
 
-    /// `columns` are in the order of the format's fields.
+    /// Appends rows. `columns` are in the order of the format's fields.
     pub(crate) async fn write(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
         if self.leaves.is_empty() {
             self.leaves = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
@@ -167,7 +169,7 @@ impl FileWriter {
             .drain(..)
             .zip(values)
             .map(|(mut leaf, values)| move || Ok(leaf.write(&values).map(|()| leaf)?));
-        self.leaves = run(jobs.collect(), rows).await?;
+        self.leaves = run_column_jobs(jobs.collect(), rows).await?;
         self.group_rows += rows;
         if self.group_rows >= ROW_GROUP_ROWS || self.group_bytes() >= self.format.row_group_bytes {
             self.end_row_group().await?;
@@ -180,7 +182,7 @@ impl FileWriter {
         if self.leaves.is_empty() {
             return Ok(());
         }
-        let chunks = run(
+        let chunks = run_column_jobs(
             self.leaves.drain(..).map(|leaf| move || Ok(leaf.close()?)).collect(),
             std::mem::take(&mut self.group_rows),
         )
@@ -191,34 +193,36 @@ impl FileWriter {
         if self.format.has_checksums {
             self.append_with_checksums(chunks, bytes)?;
         } else {
-            append(&mut self.file, chunks)?;
+            append_row_group(&mut self.file, chunks)?;
         }
         if self.file.inner().len() >= UPLOAD_BYTES {
             let bytes = std::mem::take(self.file.inner_mut());
-            self.send(bytes).await?;
+            self.upload_part(bytes).await?;
         }
         Ok(())
     }
 
-    /// A chunk gives up its pages only to a file, so they go through one in memory.
+    /// Appends a row group with page checksums. A chunk hands its pages only to a file, so they go through one in
+    /// memory.
     fn append_with_checksums(&mut self, chunks: Vec<ArrowColumnChunk>, bytes: usize) -> Result<()> {
-        let (schema, properties) = (self.format.written.root_schema_ptr(), Arc::clone(&self.format.properties));
-        let mut plain = SerializedFileWriter::new(Vec::with_capacity(bytes + MAGIC_BYTES), schema, properties)?;
+        let schema = self.format.written.root_schema_ptr();
+        let properties = Arc::clone(&self.format.properties);
+        let mut unchecksummed = SerializedFileWriter::new(Vec::with_capacity(bytes + MAGIC_BYTES), schema, properties)?;
         let closes: Vec<_> = chunks.iter().map(|chunk| chunk.close().clone()).collect();
-        let placed = append(&mut plain, chunks)?;
-        plain.flush().map_err(|cause| self.location.io_failure("write", &cause))?;
+        let placed = append_row_group(&mut unchecksummed, chunks)?;
+        unchecksummed.flush().map_err(|cause| self.location.io_failure("write", &cause))?;
 
         let mut group = self.file.next_row_group()?;
         for (mut close, chunk) in closes.into_iter().zip(placed.columns()) {
             let (start, length) = chunk.byte_range();
-            let pages = with_page_checksums(&plain.inner()[start as usize..][..length as usize], &mut close)?;
+            let pages = with_page_checksums(&unchecksummed.inner()[start as usize..][..length as usize], &mut close)?;
             self.checksums.push(crc32fast::hash(&pages));
             group.append_column(&pages, close)?;
         }
         Ok(group.close().map(drop)?)
     }
 
-    async fn send(&mut self, bytes: Vec<u8>) -> Result<()> {
+    async fn upload_part(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.uploaded += bytes.len();
         let upload = match &mut self.upload {
             Some(upload) => upload,
@@ -239,7 +243,7 @@ impl FileWriter {
             declare_int96(&mut tail, &footer, &self.format.declared)?;
         }
         if self.format.has_checksums {
-            seal(&mut tail[chunks_end - self.uploaded..], &self.checksums)?;
+            fill_in_checksums(&mut tail[chunks_end - self.uploaded..], &self.checksums)?;
         }
         let size = (self.uploaded + tail.len()) as u64;
         if let Some(mut upload) = self.upload.take() {
@@ -259,36 +263,42 @@ impl FileWriter {
     }
 
     fn bounds(&self, footer: &ParquetMetaData, column: usize, leaf: usize) -> Result<Bounds> {
-        let (field, nulls) = (&self.format.fields[column], Some(self.null_counts[column]));
+        let field = &self.format.fields[column];
+        let nulls = Some(self.null_counts[column]);
         // Parquet's bounds leave NaN out, and Java would take them for the whole truth.
         if !field.kind().is_ordered()
             || self.has_nan[column]
             || matches!(self.format.arrow.field(column).data_type(), DataType::FixedSizeBinary(_))
         {
             let is_counted = field.kind().is_ordered() || field.kind().is_spatial();
-            return Ok(Bounds { nulls: nulls.filter(|_| is_counted), ..Bounds::UNKNOWN });
+            return Ok(Bounds { nulls: if is_counted { nulls } else { None }, ..Bounds::UNKNOWN });
         }
         let statistics =
             StatisticsConverter::from_column_index(leaf, self.format.arrow.field(column), &self.format.written)?;
         let values = |array: ArrayRef| {
             (0..array.len()).map(|group| Datum::from_array(&array, group)).collect::<Result<Vec<_>>>()
         };
-        let (mins, maxes) = (
-            values(statistics.row_group_mins(footer.row_groups())?)?,
-            values(statistics.row_group_maxes(footer.row_groups())?)?,
-        );
+        let mins = values(statistics.row_group_mins(footer.row_groups())?)?;
+        let maxes = values(statistics.row_group_maxes(footer.row_groups())?)?;
         Ok(Bounds { min: Bounds::of(mins.iter()).min, max: Bounds::of(maxes.iter()).max, nulls })
     }
 }
 
-fn append(file: &mut SerializedFileWriter<Vec<u8>>, chunks: Vec<ArrowColumnChunk>) -> Result<Arc<RowGroupMetaData>> {
+fn append_row_group(
+    file: &mut SerializedFileWriter<Vec<u8>>,
+    chunks: Vec<ArrowColumnChunk>,
+) -> Result<Arc<RowGroupMetaData>> {
     let mut group = file.next_row_group()?;
     chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
     Ok(group.close()?)
 }
 
-async fn run<T: Send + 'static>(jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>, rows: usize) -> Result<Vec<T>> {
-    if rows < PARALLEL_ROWS {
+/// Runs one job for each leaf column, in parallel if there are enough rows, and returns the results in order.
+async fn run_column_jobs<T: Send + 'static>(
+    jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>,
+    rows: usize,
+) -> Result<Vec<T>> {
+    if rows < MIN_PARALLEL_ROWS {
         return jobs.into_iter().map(|job| job()).collect();
     }
     // More tasks than cores, so that a core never waits for this task to hand out the next one.
@@ -296,7 +306,7 @@ async fn run<T: Send + 'static>(jobs: Vec<impl FnOnce() -> Result<T> + Send + 's
     tasks.await
 }
 
-/// A merged sum can be too large for the Parquet type, and the encoder would cut it.
+/// Refuses a merged sum that is too large for the Parquet type, which the encoder would truncate.
 fn check_decimals(column: &ArrayRef, name: &str) -> Result<()> {
     if let DataType::Decimal128(precision @ ..=9, _) = column.data_type() {
         let max = max_stored_decimal(*precision);
@@ -314,7 +324,7 @@ fn has_nan(column: &ArrayRef) -> bool {
             .is_some_and(|floats| floats.values().iter().any(|value| value.is_nan()))
 }
 
-/// Replaces the footer at the end of `tail` by one with the declared schema. See [`Nanoseconds`].
+/// Replaces the footer at the end of `tail` by one with the declared schema. See [`NanosecondEncoding`].
 fn declare_int96(tail: &mut Vec<u8>, footer: &ParquetMetaData, schema: &SchemaDescPtr) -> Result<()> {
     let length =
         tail.last_chunk::<8>().and_then(|end| end.first_chunk()).map_or(0, |length| u32::from_le_bytes(*length));

@@ -1,4 +1,5 @@
-//! Records grouped by key, each group in the order in which its records apply.
+//! Groups records by key, and puts each group in the order in which its records apply. `runs` builds a [`Chunk`] from
+//! stored files and `combine` builds one from a write buffer. `resolve`, `combine` and `replay` then read its groups.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,27 +17,28 @@ use crate::error::{Result, bail};
 use crate::paimon::options::MergeEngine;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, is_retraction};
 
-/// A batch in the layout of [`MergeRules::input_schema`], ready to be ordered.
-pub(super) struct Piece {
+/// A batch in the layout of [`MergeRules::input_schema`], with its keys and sequences encoded for sorting.
+pub(super) struct InputBatch {
     pub batch: RecordBatch,
     pub keys: Keys,
     user_sequence: Option<Rows>,
     pub sequence_numbers: ScalarBuffer<i64>,
     pub kinds: ScalarBuffer<i8>,
-    /// No row is a retraction, and no key comes twice.
-    pub is_plain: bool,
-    /// The index of the file that it came from, and each row's position there.
+    /// Whether the keys are strictly ascending and no row is a retraction.
+    pub is_sorted_unique_inserts: bool,
+    /// The index in its section of the file that the batch came from.
     pub file: usize,
+    /// Each row's position in that file.
     pub positions: Vec<u32>,
     pub memory: Option<MemoryReservation>,
 }
 
-pub(super) struct PieceMaker {
+pub(super) struct InputBatchBuilder {
     keys: KeyEncoder,
     sequence: Option<(Vec<String>, RowConverter)>,
 }
 
-impl PieceMaker {
+impl InputBatchBuilder {
     pub(super) fn new(rules: &MergeRules) -> Result<Self> {
         let order = SortOptions { descending: rules.sequence_descending, nulls_first: true };
         let (names, fields): (Vec<_>, _) = rules
@@ -48,14 +50,12 @@ impl PieceMaker {
         Ok(Self { keys: KeyEncoder::new(&rules.key)?, sequence })
     }
 
-    pub(super) fn make(&self, batch: RecordBatch) -> Result<Piece> {
+    pub(super) fn build(&self, batch: RecordBatch) -> Result<InputBatch> {
         let [.., sequence_numbers, kinds] = batch.columns() else {
             bail!(Engine, "a merge did not read the system columns")
         };
-        let (sequence_numbers, kinds) = (
-            sequence_numbers.as_primitive::<Int64Type>().values().clone(),
-            kinds.as_primitive::<Int8Type>().values().clone(),
-        );
+        let sequence_numbers = sequence_numbers.as_primitive::<Int64Type>().values().clone();
+        let kinds = kinds.as_primitive::<Int8Type>().values().clone();
         if kinds.iter().fold(false, |unknown, kind| unknown | !(INSERT..=DELETE).contains(kind)) {
             bail!(Engine, "a record has an unknown kind");
         }
@@ -64,8 +64,9 @@ impl PieceMaker {
             None => None,
         };
         let keys = self.keys.encode(&batch)?;
-        Ok(Piece {
-            is_plain: keys.rise() && !kinds.iter().fold(false, |found, kind| found | is_retraction(*kind)),
+        Ok(InputBatch {
+            is_sorted_unique_inserts: keys.is_strictly_sorted()
+                && !kinds.iter().fold(false, |found, kind| found | is_retraction(*kind)),
             keys,
             batch,
             user_sequence,
@@ -78,49 +79,54 @@ impl PieceMaker {
     }
 }
 
-/// A row of one of a chunk's pieces.
+/// A reference to a row of one of a chunk's input batches, with the prefix of its key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Record {
     prefix: [u64; 2],
-    pub piece: u32,
+    pub input: u32,
     pub row: u32,
 }
 
 /// Which records a chunk has to hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Wanted {
+pub(super) enum ChunkScope {
     All,
-    /// It may leave out a record that is alone with its key and is no retraction.
-    Contested,
+    /// The chunk may leave out a record that is the only one of its key and is no retraction.
+    SkipUniqueKeys,
 }
 
+/// All records of a range of keys, sorted by key and then in merge order.
 pub(super) struct Chunk {
-    pub pieces: Vec<Arc<Piece>>,
+    pub inputs: Vec<Arc<InputBatch>>,
     pub records: Vec<Record>,
     /// Where each key's records end.
     ends: Vec<u32>,
 }
 
 impl Chunk {
-    /// Orders these rows, which hold every record of their keys.
-    pub(super) fn new(parts: Vec<(Arc<Piece>, Range<usize>)>, wanted: Wanted) -> Self {
-        let (pieces, rows): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-        let (records, ends) = if pieces.iter().all(|piece| piece.keys.whole.is_none()) {
-            order(&pieces, &rows, wanted, |record| u128::from(record.prefix[0]) << 64 | u128::from(record.prefix[1]))
+    /// Sorts these row ranges, which must hold every record of their keys.
+    pub(super) fn new(parts: Vec<(Arc<InputBatch>, Range<usize>)>, scope: ChunkScope) -> Self {
+        let (inputs, rows): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let (records, ends) = if inputs.iter().all(|input| input.keys.full_keys.is_none()) {
+            sort_records(&inputs, &rows, scope, |record| {
+                u128::from(record.prefix[0]) << 64 | u128::from(record.prefix[1])
+            })
         } else {
-            order(&pieces, &rows, wanted, |record| pieces[record.piece as usize].keys.get(record.row as usize))
+            sort_records(&inputs, &rows, scope, |record| inputs[record.input as usize].keys.get(record.row as usize))
         };
-        Self { pieces, records, ends }
+        Self { inputs, records, ends }
     }
 
     pub(super) fn key_count(&self) -> usize {
         self.ends.len()
     }
 
+    /// Returns the records of each key, by ascending key.
     pub(super) fn groups(&self) -> impl Iterator<Item = &[Record]> {
         self.groups_in(0..self.ends.len())
     }
 
+    /// Returns the records of the keys with these indexes.
     pub(super) fn groups_in(&self, keys: Range<usize>) -> impl Iterator<Item = &[Record]> {
         let first = keys.start.checked_sub(1).map_or(0, |previous| self.ends[previous] as usize);
         self.ends[keys]
@@ -129,85 +135,96 @@ impl Chunk {
     }
 
     pub(super) fn kind(&self, record: &Record) -> i8 {
-        self.pieces[record.piece as usize].kinds[record.row as usize]
+        self.inputs[record.input as usize].kinds[record.row as usize]
     }
 
     pub(super) fn sequence_number(&self, record: &Record) -> i64 {
-        self.pieces[record.piece as usize].sequence_numbers[record.row as usize]
+        self.inputs[record.input as usize].sequence_numbers[record.row as usize]
     }
 
-    /// The record's file, and its position there.
+    /// Returns the index of the record's file, and its position there.
     pub(super) fn origin(&self, record: &Record) -> (usize, u32) {
-        let piece = &self.pieces[record.piece as usize];
-        (piece.file, piece.positions[record.row as usize])
+        let input = &self.inputs[record.input as usize];
+        (input.file, input.positions[record.row as usize])
     }
 
-    /// The record that a deduplicate or first-row table keeps. It can be a retraction.
+    /// Returns the record that a deduplicate or first-row table keeps. It can be a retraction.
     pub(super) fn winner<'a>(&self, group: &'a [Record], rules: &MergeRules) -> Result<Option<&'a Record>> {
-        let counts = |record: &&Record| !(rules.ignore_delete && is_retraction(self.kind(record)));
+        let is_considered = |record: &&Record| !(rules.ignore_delete && is_retraction(self.kind(record)));
         match group {
             [only] => Ok(Some(only)),
-            _ if rules.engine != MergeEngine::FirstRow => Ok(group.iter().rfind(counts)),
-            _ if group.iter().filter(counts).any(|record| is_retraction(self.kind(record))) => {
+            _ if rules.engine != MergeEngine::FirstRow => Ok(group.iter().rfind(is_considered)),
+            _ if group.iter().filter(is_considered).any(|record| is_retraction(self.kind(record))) => {
                 bail!(Invalid, "a first-row table holds a delete record; set option 'ignore-delete' = 'true'")
             }
-            _ => Ok(group.iter().find(counts)),
+            _ => Ok(group.iter().find(is_considered)),
         }
     }
 }
 
-/// Returns the records, and where each key's end.
-fn order<K: Ord>(
-    pieces: &[Arc<Piece>],
+/// Returns the records in merge order, and the offset at which each key's records end.
+fn sort_records<K: Ord>(
+    inputs: &[Arc<InputBatch>],
     rows: &[Range<usize>],
-    wanted: Wanted,
+    scope: ChunkScope,
     key: impl Fn(&Record) -> K,
 ) -> (Vec<Record>, Vec<u32>) {
-    let records_of = |piece: usize| {
+    let records_of = |input: usize| {
         let record = move |(prefix, row): (&u128, usize)| Record {
             prefix: [(prefix >> 64) as u64, *prefix as u64],
-            piece: piece as u32,
+            input: input as u32,
             row: row as u32,
         };
-        pieces[piece].keys.prefixes[rows[piece].clone()].iter().zip(rows[piece].clone()).map(record)
+        inputs[input].keys.prefixes[rows[input].clone()].iter().zip(rows[input].clone()).map(record)
     };
     // The oldest run usually has most of the rows. It is walked through once instead of being sorted.
-    let largest = (0..pieces.len()).filter(|piece| pieces[*piece].is_plain).max_by_key(|piece| rows[*piece].len());
+    let largest = (0..inputs.len())
+        .filter(|input| inputs[*input].is_sorted_unique_inserts)
+        .max_by_key(|input| rows[*input].len());
     let mut others = Vec::new();
-    (0..pieces.len()).filter(|piece| Some(*piece) != largest).for_each(|piece| others.extend(records_of(piece)));
+    for input in 0..inputs.len() {
+        if Some(input) != largest {
+            others.extend(records_of(input));
+        }
+    }
     // The standard stable sort finds sorted runs and merges them, so this is a k-way merge.
     others.sort_by_key(&key);
 
-    let mut walked = largest.map(records_of);
-    let mut next = || walked.as_mut()?.next();
-    let most = if wanted == Wanted::All { rows.iter().map(Range::len).sum() } else { 2 * others.len() };
-    let (mut records, mut ends, mut waiting) = (Vec::with_capacity(most), Vec::with_capacity(most), next());
+    let mut largest_records = largest.map(records_of);
+    let mut next = || largest_records.as_mut()?.next();
+    let capacity = if scope == ChunkScope::All { rows.iter().map(Range::len).sum() } else { 2 * others.len() };
+    let mut records = Vec::with_capacity(capacity);
+    let mut ends = Vec::with_capacity(capacity);
+    let mut next_of_largest = next();
     for group in others.chunk_by(|left, right| key(left) == key(right)) {
         let group_key = key(&group[0]);
-        while let Some(alone) = waiting.filter(|record| key(record) < group_key) {
-            if wanted == Wanted::All {
-                records.push(alone);
+        while let Some(unique) = next_of_largest.filter(|record| key(record) < group_key) {
+            if scope == ChunkScope::All {
+                records.push(unique);
                 ends.push(records.len() as u32);
             }
-            waiting = next();
+            next_of_largest = next();
         }
         let start = records.len();
-        if let Some(rival) = waiting.filter(|record| key(record) == group_key) {
-            records.push(rival);
-            waiting = next();
+        if let Some(same_key) = next_of_largest.filter(|record| key(record) == group_key) {
+            records.push(same_key);
+            next_of_largest = next();
         }
         group.iter().for_each(|record| records.push(*record));
         records[start..].sort_by_key(|record| {
-            let (piece, row) = (&pieces[record.piece as usize], record.row as usize);
-            let user_sequence = piece.user_sequence.as_ref().map(|rows| rows.row(row));
-            (user_sequence, piece.sequence_numbers[row], !is_retraction(piece.kinds[row]), record.piece)
+            let input = &inputs[record.input as usize];
+            let row = record.row as usize;
+            let user_sequence = input.user_sequence.as_ref().map(|rows| rows.row(row));
+            (user_sequence, input.sequence_numbers[row], !is_retraction(input.kinds[row]), record.input)
         });
         ends.push(records.len() as u32);
     }
-    while let Some(alone) = waiting.filter(|_| wanted == Wanted::All) {
-        records.push(alone);
+    while scope == ChunkScope::All
+        && let Some(unique) = next_of_largest
+    {
+        records.push(unique);
         ends.push(records.len() as u32);
-        waiting = next();
+        next_of_largest = next();
     }
     (records, ends)
 }

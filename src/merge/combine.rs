@@ -1,4 +1,5 @@
-//! Turns each key's records into one row.
+//! Applies the merge engine to turn each key's records into one row. Scans and compactions call [`Merge::combine`] on
+//! stored files, and the writer calls [`sort_and_combine`] on its buffer. `aggregate` computes the values.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -11,9 +12,9 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::aggregate::{Aggregator, Function};
-use super::chunk::{Chunk, PieceMaker, Record, Wanted};
+use super::chunk::{Chunk, ChunkScope, InputBatchBuilder, Record};
+use super::merger::{Merge, RowsByFile};
 use super::rules::MergeRules;
-use super::runs::{Merge, Rows};
 use super::section::Section;
 use super::steps::{Action, Steps};
 use crate::error::{Result, bail};
@@ -27,55 +28,55 @@ pub(crate) enum Retractions {
     Drop,
 }
 
-/// Merged rows, and the rows of other files that went into them, each as a file and a position.
-pub(crate) type Absorbed = (RecordBatch, Vec<(usize, u32)>);
+/// Merged rows, and the file index and position of each row of an unselected file that went into them.
+pub(crate) type CombinedBatch = (RecordBatch, Vec<(usize, u32)>);
 
 impl Merge {
-    /// One row a key, by rising key. `schema` comes from [`MergeRules::input_schema`].
+    /// Returns one merged row for each key, by ascending key. `schema` comes from [`MergeRules::input_schema`].
     pub(crate) fn combine(
         &self,
         section: &Section,
-        rows: Rows,
+        rows: RowsByFile,
         schema: &SchemaRef,
         retractions: Retractions,
     ) -> Result<BatchStream> {
         let batches = self
-            .absorb(section, rows, vec![true; section.files.len()], schema, retractions)?
+            .combine_selected(section, rows, vec![true; section.files.len()], schema, retractions)?
             .map_ok(|(batch, _)| batch);
         Ok(batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed())
     }
 
-    /// Like [`Self::combine`], but only for the keys that one of the chosen files has.
-    pub(crate) fn absorb(
+    /// Works like [`Self::combine`], but returns only the keys that one of the selected files has.
+    pub(crate) fn combine_selected(
         &self,
         section: &Section,
-        rows: Rows,
-        chosen: Vec<bool>,
+        rows: RowsByFile,
+        selected: Vec<bool>,
         schema: &SchemaRef,
         retractions: Retractions,
-    ) -> Result<BoxStream<'static, Result<Absorbed>>> {
+    ) -> Result<BoxStream<'static, Result<CombinedBatch>>> {
         let combiner = Combiner::new(&self.rules, schema, retractions)?;
-        let absorb = move |chunk: Chunk| {
-            if !chosen.contains(&false) {
+        let combine_chunk = move |chunk: Chunk| {
+            if !selected.contains(&false) {
                 return Ok((combiner.combine(&chunk, chunk.groups())?, Vec::new()));
             }
             let groups: Vec<_> =
-                chunk.groups().filter(|group| group.iter().any(|record| chosen[chunk.origin(record).0])).collect();
-            let absorbed = groups
+                chunk.groups().filter(|group| group.iter().any(|record| selected[chunk.origin(record).0])).collect();
+            let consumed = groups
                 .iter()
                 .copied()
                 .flatten()
                 .map(|record| chunk.origin(record))
-                .filter(|(file, _)| !chosen[*file])
+                .filter(|(file, _)| !selected[*file])
                 .collect();
-            Ok((combiner.combine(&chunk, groups.into_iter())?, absorbed))
+            Ok((combiner.combine(&chunk, groups.into_iter())?, consumed))
         };
-        Ok(self.chunks(section, rows, schema, &[], Wanted::All)?.map(move |chunk| absorb(chunk?)).boxed())
+        Ok(self.chunks(section, rows, schema, &[], ChunkScope::All)?.map(move |chunk| combine_chunk(chunk?)).boxed())
     }
 }
 
 /// Records that are sorted by key.
-pub(crate) struct Sorted<I> {
+pub(crate) struct SortedBatches<I> {
     pub batches: I,
     /// Whether some key still has several records, which cannot be merged without its stored ones.
     pub has_repeated_keys: bool,
@@ -85,45 +86,47 @@ pub(crate) struct Sorted<I> {
 pub(crate) fn sort_and_combine(
     rules: &Arc<MergeRules>,
     batches: Vec<RecordBatch>,
-) -> Result<Sorted<impl Iterator<Item = Result<RecordBatch>> + Send + use<>>> {
-    const KEYS_A_BATCH: usize = 32_768;
-    let combiner = Combiner::exact(rules, &rules.input_schema(|_| true), Retractions::Keep)?;
-    let maker = PieceMaker::new(rules)?;
-    let whole = |batch: RecordBatch| Ok((0..batch.num_rows(), Arc::new(maker.make(batch)?)));
-    let chunk = Chunk::new(
-        batches.into_iter().map(|batch| whole(batch).map(|(rows, piece)| (piece, rows))).collect::<Result<_>>()?,
-        Wanted::All,
-    );
+) -> Result<SortedBatches<impl Iterator<Item = Result<RecordBatch>> + Send + use<>>> {
+    const KEYS_PER_BATCH: usize = 32_768;
+    let combiner = Combiner::strict(rules, &rules.input_schema(|_| true), Retractions::Keep)?;
+    let builder = InputBatchBuilder::new(rules)?;
+    let mut parts = Vec::with_capacity(batches.len());
+    for batch in batches {
+        let rows = 0..batch.num_rows();
+        parts.push((Arc::new(builder.build(batch)?), rows));
+    }
+    let chunk = Chunk::new(parts, ChunkScope::All);
     let computes_rows = !rules.engine.picks_a_stored_row();
     // Under a sequence field, a stored record can belong between two new ones.
-    let inserts_stay_apart = computes_rows && (!rules.sequence.is_empty() || rules.depends_on_grouping()?);
-    let retractions_stay_apart = computes_rows || rules.ignore_delete;
-    let stays_apart = move |chunk: &Chunk, group: &[Record]| {
+    let keeps_inserts_unmerged = computes_rows && (!rules.sequence.is_empty() || rules.depends_on_grouping()?);
+    let keeps_retractions_unmerged = computes_rows || rules.ignore_delete;
+    let stays_unmerged = move |chunk: &Chunk, group: &[Record]| {
         let has_retraction = || group.iter().any(|record| is_retraction(chunk.kind(record)));
-        group.len() > 1 && (inserts_stay_apart || (retractions_stay_apart && has_retraction()))
+        group.len() > 1 && (keeps_inserts_unmerged || (keeps_retractions_unmerged && has_retraction()))
     };
-    let has_repeated_keys = chunk.groups().any(|group| stays_apart(&chunk, group));
+    let has_repeated_keys = chunk.groups().any(|group| stays_unmerged(&chunk, group));
     let keys = chunk.key_count();
-    let batches = (0..keys).step_by(KEYS_A_BATCH).map(move |start| {
-        let groups = chunk.groups_in(start..keys.min(start + KEYS_A_BATCH));
+    let batches = (0..keys).step_by(KEYS_PER_BATCH).map(move |start| {
+        let groups = chunk.groups_in(start..keys.min(start + KEYS_PER_BATCH));
         if !has_repeated_keys {
             return combiner.combine(&chunk, groups);
         }
-        let parts = groups.flat_map(|group| group.chunks(if stays_apart(&chunk, group) { 1 } else { group.len() }));
+        let parts = groups.flat_map(|group| group.chunks(if stays_unmerged(&chunk, group) { 1 } else { group.len() }));
         combiner.combine(&chunk, parts)
     });
-    Ok(Sorted { batches, has_repeated_keys })
+    Ok(SortedBatches { batches, has_repeated_keys })
 }
 
-/// How a column folds, and the sequence group that tells it when.
+/// The aggregate function of a column, and the index of its sequence group, if it is in one.
 struct ColumnRule {
     aggregator: Aggregator,
     group: Option<usize>,
 }
 
-/// A batch, and a row in it.
-pub(super) type Place = (usize, usize);
+/// The index of a batch, and of a row in it.
+pub(super) type RowIndex = (usize, usize);
 
+/// Merges groups of records into rows of one schema.
 pub(super) struct Combiner {
     rules: Arc<MergeRules>,
     schema: SchemaRef,
@@ -134,20 +137,22 @@ pub(super) struct Combiner {
 }
 
 impl Combiner {
-    /// Merges as Java does, which is how stored records are read.
+    /// Returns a combiner that merges as Java does, which is how stored records are read.
     pub(super) fn new(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
         let by_name: HashMap<_, _> = rules.schema.fields.iter().map(|field| (field.name.as_str(), field)).collect();
         let rule = |name: &String| {
             let field = by_name.get(name.as_str()).copied().map_or_else(|| rules.schema.field(name), Ok)?;
             let group =
                 rules.groups.iter().position(|group| group.sequence.contains(name) || group.protected.contains(name));
-            let plain = match group {
+            let default_function = match group {
                 Some(group) if rules.groups[group].sequence.contains(name) => Function::Key,
                 Some(_) => Function::Last,
                 None => Function::LastNonNull,
             };
             Ok(ColumnRule {
-                aggregator: rules.aggregator(field)?.unwrap_or_else(|| Aggregator::in_order_only(plain, field)),
+                aggregator: rules
+                    .aggregator(field)?
+                    .unwrap_or_else(|| Aggregator::in_order_only(default_function, field)),
                 group,
             })
         };
@@ -159,8 +164,9 @@ impl Combiner {
         Ok(Self { rules: Arc::clone(rules), schema: Arc::clone(schema), nullable_schema, columns, retractions })
     }
 
-    /// Merges new records. Unlike Java, it refuses a total that it cannot store, and aggregates no partition column.
-    pub(super) fn exact(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
+    /// Returns a combiner for new records. Unlike Java, it refuses a total that it cannot store, and aggregates no
+    /// partition column.
+    pub(super) fn strict(rules: &Arc<MergeRules>, schema: &SchemaRef, retractions: Retractions) -> Result<Self> {
         let mut combiner = Self::new(rules, schema, retractions)?;
         for (rule, field) in combiner.columns.iter_mut().zip(schema.fields()) {
             if rules.schema.partition_keys.contains(field.name()) {
@@ -177,30 +183,33 @@ impl Combiner {
     }
 
     fn combine<'a>(&self, chunk: &Chunk, groups: impl Iterator<Item = &'a [Record]>) -> Result<RecordBatch> {
-        let mut sources: Vec<_> = chunk.pieces.iter().map(|piece| piece.batch.clone()).collect();
-        let place = |record: &Record| (record.piece as usize, record.row as usize);
+        let mut sources: Vec<_> = chunk.inputs.iter().map(|input| input.batch.clone()).collect();
+        let row_index = |record: &Record| (record.input as usize, record.row as usize);
         // Keys with one record keep it as it is, as in Java. The others get a computed row.
-        let (mut output, mut contested, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+        let mut output = Vec::new();
+        let mut to_fold = Vec::new();
+        let mut ranges = Vec::new();
         for group in groups {
             if group.len() == 1 || self.rules.engine.picks_a_stored_row() {
                 output.extend(
-                    chunk.winner(group, &self.rules)?.filter(|winner| self.keeps(chunk.kind(winner))).map(place),
+                    chunk.winner(group, &self.rules)?.filter(|winner| self.keeps(chunk.kind(winner))).map(row_index),
                 );
             } else {
                 output.push((sources.len(), ranges.len()));
-                ranges.push(contested.len()..contested.len() + group.len());
-                contested.extend(group.iter().map(place));
+                ranges.push(to_fold.len()..to_fold.len() + group.len());
+                to_fold.extend(group.iter().map(row_index));
             }
         }
         if !ranges.is_empty() {
-            let folded = self.fold(&self.gather(&sources, &contested)?, ranges)?;
+            let folded = self.fold(&self.gather(&sources, &to_fold)?, ranges)?;
             output.retain(|(source, row)| *source < sources.len() || self.keeps(kinds(&folded)[*row]));
             sources.push(folded);
         }
         self.finish(self.gather(&sources, &output)?)
     }
 
-    pub(super) fn gather(&self, sources: &[RecordBatch], rows: &[Place]) -> Result<RecordBatch> {
+    /// Copies these rows into one batch, in which every column is nullable.
+    pub(super) fn gather(&self, sources: &[RecordBatch], rows: &[RowIndex]) -> Result<RecordBatch> {
         if rows.is_empty() {
             return Ok(RecordBatch::new_empty(Arc::clone(&self.nullable_schema)));
         }
@@ -246,6 +255,7 @@ impl Combiner {
     }
 }
 
+/// Returns the row kinds of a batch in the layout of [`MergeRules::input_schema`].
 pub(super) fn kinds(batch: &RecordBatch) -> &[i8] {
     batch.column(batch.num_columns() - 1).as_primitive::<Int8Type>().values()
 }

@@ -1,4 +1,5 @@
-//! Keys in a form that compares quickly.
+//! Encodes primary keys in a form that compares quickly: a 128-bit prefix, and Arrow's row format for keys that are
+//! longer. `chunk` sorts records by it, and `runs` uses it to cut sorted runs at the same key.
 
 use std::sync::Arc;
 
@@ -12,20 +13,24 @@ use crate::paimon::types::{Field, Kind};
 /// The first 16 bytes of a key's sortable form, then the rest. Most keys have no rest.
 pub(super) type Key<'a> = (u128, &'a [u8]);
 
+/// The encoded keys of one batch.
 pub(super) struct Keys {
     pub prefixes: Vec<u128>,
     /// Present when some key is longer than its prefix.
-    pub whole: Option<Rows>,
+    pub full_keys: Option<Rows>,
 }
 
 impl Keys {
     pub(super) fn get(&self, row: usize) -> Key<'_> {
-        (self.prefixes[row], self.whole.as_ref().and_then(|rows| rows.row(row).data().get(16..)).unwrap_or_default())
+        (
+            self.prefixes[row],
+            self.full_keys.as_ref().and_then(|rows| rows.row(row).data().get(16..)).unwrap_or_default(),
+        )
     }
 
-    /// Whether each key is above the one before it.
-    pub(super) fn rise(&self) -> bool {
-        match self.whole {
+    /// Returns whether each key is above the one before it.
+    pub(super) fn is_strictly_sorted(&self) -> bool {
+        match self.full_keys {
             None => self.prefixes.is_sorted_by(|left, right| left < right),
             Some(_) => (0..self.prefixes.len()).map(|row| self.get(row)).is_sorted_by(|left, right| left < right),
         }
@@ -35,9 +40,10 @@ impl Keys {
         (0..self.prefixes.len()).map(|row| self.get(row)).is_sorted()
     }
 
-    /// How many leading keys of a sorted batch are below the bound.
+    /// Returns how many leading keys of a sorted batch are below the bound.
     pub(super) fn count_below(&self, bound: Key) -> usize {
-        let (mut low, mut high) = (0, self.prefixes.len());
+        let mut low = 0;
+        let mut high = self.prefixes.len();
         while low < high {
             let middle = low.midpoint(high);
             if self.get(middle) < bound { low = middle + 1 } else { high = middle }
@@ -45,8 +51,9 @@ impl Keys {
         low
     }
 
+    /// Returns the memory that the keys take, in bytes.
     pub(super) fn size(&self) -> usize {
-        16 * self.prefixes.len() + self.whole.as_ref().map_or(0, Rows::size)
+        16 * self.prefixes.len() + self.full_keys.as_ref().map_or(0, Rows::size)
     }
 }
 
@@ -66,11 +73,13 @@ impl KeyEncoder {
             Kind::BigInt => Some(64),
             _ => None,
         };
-        let packs = fields.iter().map(bits).sum::<Option<u32>>().is_some_and(|bits| bits <= 128);
-        let converter = (!packs).then(|| {
-            RowConverter::new(fields.iter().map(|field| SortField::new(field.kind().column_type())).collect())
-        });
-        Ok(Self { fields: fields.to_vec(), converter: converter.transpose()? })
+        let fits_in_prefix = fields.iter().map(bits).sum::<Option<u32>>().is_some_and(|bits| bits <= 128);
+        let converter = if fits_in_prefix {
+            None
+        } else {
+            Some(RowConverter::new(fields.iter().map(|field| SortField::new(field.kind().column_type())).collect())?)
+        };
+        Ok(Self { fields: fields.to_vec(), converter })
     }
 
     pub(super) fn encode(&self, batch: &RecordBatch) -> Result<Keys> {
@@ -79,14 +88,14 @@ impl KeyEncoder {
             let mut prefixes = vec![0; batch.num_rows()];
             for (column, field) in columns.iter().zip(&self.fields) {
                 match field.kind() {
-                    Kind::TinyInt => pack::<Int8Type>(column, &mut prefixes),
-                    Kind::SmallInt => pack::<Int16Type>(column, &mut prefixes),
-                    Kind::Int => pack::<Int32Type>(column, &mut prefixes),
-                    Kind::Date => pack::<Date32Type>(column, &mut prefixes),
-                    _ => pack::<Int64Type>(column, &mut prefixes),
+                    Kind::TinyInt => append_to_prefixes::<Int8Type>(column, &mut prefixes),
+                    Kind::SmallInt => append_to_prefixes::<Int16Type>(column, &mut prefixes),
+                    Kind::Int => append_to_prefixes::<Int32Type>(column, &mut prefixes),
+                    Kind::Date => append_to_prefixes::<Date32Type>(column, &mut prefixes),
+                    _ => append_to_prefixes::<Int64Type>(column, &mut prefixes),
                 }
             }
-            return Ok(Keys { prefixes, whole: None });
+            return Ok(Keys { prefixes, full_keys: None });
         };
         // No encoded key is a prefix of another, so padding with zeros keeps their order.
         let rows = converter.convert_columns(&columns)?;
@@ -97,11 +106,12 @@ impl KeyEncoder {
         };
         let prefixes = rows.iter().map(|row| prefix(row.data())).collect();
         let has_long_key = rows.iter().any(|row| row.data().len() > 16);
-        Ok(Keys { prefixes, whole: has_long_key.then_some(rows) })
+        Ok(Keys { prefixes, full_keys: has_long_key.then_some(rows) })
     }
 }
 
-fn pack<T: ArrowPrimitiveType<Native: Into<i128>>>(column: &ArrayRef, prefixes: &mut [u128]) {
+/// Appends an integer column to the low bits of each prefix, shifted so that negative values sort first.
+fn append_to_prefixes<T: ArrowPrimitiveType<Native: Into<i128>>>(column: &ArrayRef, prefixes: &mut [u128]) {
     let bits = 8 * size_of::<T::Native>();
     for (prefix, value) in prefixes.iter_mut().zip(column.as_primitive::<T>().values()) {
         *prefix = *prefix << bits | ((*value).into() + (1 << (bits - 1))) as u128;

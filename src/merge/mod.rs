@@ -1,8 +1,9 @@
-//! Sorted runs in; superseded rows or merged rows out.
+//! Merges the sorted runs of a primary-key table, into either the positions of superseded rows or merged rows. `view`,
+//! `scan`, `publish` and `write` call it through [`Merge`], and it reads data through `files`.
 //!
 //! ```text
 //! files -> sections (overlapping files) -> runs -> chunks (whole keys, in merge order)
-//!                                                    |-> resolve: the positions that lose
+//!                                                    |-> resolve: the superseded positions
 //!                                                    |-> combine: one row a key
 //!                                                    '-> replay: the rows that a write is meant to leave
 //! ```
@@ -10,19 +11,21 @@
 mod aggregate;
 mod chunk;
 mod combine;
-mod constants;
+mod constant_columns;
+mod key_filter;
 mod keys;
-mod narrow;
+mod merger;
 mod replay;
 mod resolve;
 mod rules;
 mod runs;
 mod section;
+mod step_planner;
 mod steps;
 
 pub(crate) use combine::{Retractions, sort_and_combine};
-pub(crate) use narrow::KeyFilter;
-pub(crate) use replay::{Intent, Keys as ReplayedKeys};
+pub(crate) use key_filter::KeyFilter;
+pub(crate) use merger::Merge;
+pub(crate) use replay::{Intent, ReplayedKeys};
 pub(crate) use rules::MergeRules;
-pub(crate) use runs::Merge;
 pub(crate) use section::{Section, SortedFile};

@@ -1,4 +1,5 @@
-//! The rows that a write is meant to leave.
+//! Computes the rows that a write is meant to leave. `write` compares them with what its files would be read as, and
+//! stores them instead where the two differ.
 //!
 //! Merging stored records is not associative. A delete record leaks its values into the next row, and a retraction
 //! does nothing where it meets no older record. So the meaning of a write is defined apart from its files: each
@@ -9,10 +10,10 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use futures::StreamExt;
 
-use super::chunk::{Chunk, Record, Wanted};
-use super::combine::{Combiner, Place, Retractions, kinds};
+use super::chunk::{Chunk, ChunkScope, Record};
+use super::combine::{Combiner, Retractions, RowIndex, kinds};
+use super::merger::{Merge, RowsByFile};
 use super::rules::MergeRules;
-use super::runs::{Merge, Rows};
 use super::section::Section;
 use crate::error::Result;
 use crate::files::BatchStream;
@@ -30,79 +31,82 @@ pub(crate) enum Intent {
 
 /// Which keys a replay returns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Keys {
+pub(crate) enum ReplayedKeys {
     All,
     Written,
 }
 
 impl Merge {
-    /// Returns the rows by rising key, with every column. `is_new` tells which of the section's files the write adds.
+    /// Returns the rows by ascending key, with every column. `is_new` tells which of the section's files the write adds.
     pub(crate) fn replay(
         &self,
         section: &Section,
-        rows: Rows,
+        rows: RowsByFile,
         is_new: Vec<bool>,
         intent: Intent,
-        keys: Keys,
+        keys: ReplayedKeys,
     ) -> Result<BatchStream> {
         let schema = self.rules.input_schema(|_| true);
         let replay = Replay {
             rules: Arc::clone(&self.rules),
-            as_stored: Combiner::new(&self.rules, &schema, Retractions::Drop)?,
-            exact: Combiner::exact(&self.rules, &schema, Retractions::Drop)?,
+            stored_combiner: Combiner::new(&self.rules, &schema, Retractions::Drop)?,
+            strict_combiner: Combiner::strict(&self.rules, &schema, Retractions::Drop)?,
             is_new,
             intent,
             keys,
         };
-        Ok(self.chunks(section, rows, &schema, &[], Wanted::All)?.map(move |chunk| replay.run(&chunk?)).boxed())
+        Ok(self.chunks(section, rows, &schema, &[], ChunkScope::All)?.map(move |chunk| replay.run(&chunk?)).boxed())
     }
 }
 
 struct Replay {
     rules: Arc<MergeRules>,
-    as_stored: Combiner,
-    exact: Combiner,
+    stored_combiner: Combiner,
+    strict_combiner: Combiner,
     is_new: Vec<bool>,
     intent: Intent,
-    keys: Keys,
+    keys: ReplayedKeys,
 }
 
 /// The row that each key has so far, if it has one.
-struct Progress {
+struct CurrentRows {
     sources: Vec<RecordBatch>,
-    rows: Vec<Option<Place>>,
+    rows: Vec<Option<RowIndex>>,
 }
 
-fn place(record: &Record) -> Place {
-    (record.piece as usize, record.row as usize)
+fn row_index(record: &Record) -> RowIndex {
+    (record.input as usize, record.row as usize)
 }
 
 impl Replay {
+    /// Merges each key's stored records as a reader would, then applies the remaining records one at a time.
     fn run(&self, chunk: &Chunk) -> Result<RecordBatch> {
         let is_new = |record: &Record| self.is_new[chunk.origin(record).0];
-        let sources = chunk.pieces.iter().map(|piece| piece.batch.clone()).collect();
-        let mut progress = Progress { sources, rows: Vec::new() };
+        let sources = chunk.inputs.iter().map(|input| input.batch.clone()).collect();
+        let mut current = CurrentRows { sources, rows: Vec::new() };
         let mut stored_merges = Vec::new();
         let mut pending = Vec::new();
-        for group in chunk.groups().filter(|group| self.keys == Keys::All || group.iter().any(is_new)) {
+        for group in chunk.groups().filter(|group| self.keys == ReplayedKeys::All || group.iter().any(is_new)) {
             let mut records = group.to_vec();
             if self.intent == Intent::Replace {
                 // It comes after every stored record, whatever its sequence field says.
                 records.sort_by_key(|record| is_new(record).then(|| chunk.sequence_number(record)));
             }
-            let key = progress.rows.len();
+            let key = current.rows.len();
             let later = records.split_off(records.iter().position(is_new).unwrap_or(records.len()));
             let mut row = None;
             if records.len() > 1 && !self.rules.engine.picks_a_stored_row() {
-                stored_merges.push((key, records.iter().map(place).collect()));
+                stored_merges.push((key, records.iter().map(row_index).collect()));
             } else {
-                row =
-                    chunk.winner(&records, &self.rules)?.filter(|winner| !is_retraction(chunk.kind(winner))).map(place);
+                row = chunk
+                    .winner(&records, &self.rules)?
+                    .filter(|winner| !is_retraction(chunk.kind(winner)))
+                    .map(row_index);
             }
-            progress.rows.push(row);
+            current.rows.push(row);
             pending.push((key, later.into_iter()));
         }
-        progress.merge(&self.as_stored, stored_merges)?;
+        current.merge(&self.stored_combiner, stored_merges)?;
 
         // Each round applies the next record of every key that has one left.
         while !pending.is_empty() {
@@ -112,23 +116,23 @@ impl Replay {
                 let kind = chunk.kind(&record);
                 let replaces = self.rules.engine == MergeEngine::Deduplicate
                     || (self.intent == Intent::Replace && [UPDATE_AFTER, DELETE].contains(&kind));
-                match progress.rows[*key] {
+                match current.rows[*key] {
                     Some(_) if self.rules.engine == MergeEngine::FirstRow => {}
-                    Some(row) if !replaces => merges.push((*key, vec![row, place(&record)])),
-                    _ => progress.rows[*key] = (!is_retraction(kind)).then(|| place(&record)),
+                    Some(row) if !replaces => merges.push((*key, vec![row, row_index(&record)])),
+                    _ => current.rows[*key] = (!is_retraction(kind)).then(|| row_index(&record)),
                 }
                 true
             });
-            progress.merge(&self.exact, merges)?;
+            current.merge(&self.strict_combiner, merges)?;
         }
-        let rows: Vec<_> = progress.rows.iter().flatten().copied().collect();
-        self.exact.finish(self.exact.gather(&progress.sources, &rows)?)
+        let rows: Vec<_> = current.rows.iter().flatten().copied().collect();
+        self.strict_combiner.finish(self.strict_combiner.gather(&current.sources, &rows)?)
     }
 }
 
-impl Progress {
+impl CurrentRows {
     /// Gives each of these keys the row that its records merge to.
-    fn merge(&mut self, combiner: &Combiner, merges: Vec<(usize, Vec<Place>)>) -> Result<()> {
+    fn merge(&mut self, combiner: &Combiner, merges: Vec<(usize, Vec<RowIndex>)>) -> Result<()> {
         if merges.is_empty() {
             return Ok(());
         }
@@ -136,14 +140,15 @@ impl Progress {
         let mut used: Vec<_> = merges.iter().flat_map(|(_, records)| records).map(|(source, _)| *source).collect();
         used.sort_unstable();
         used.dedup();
-        let mut places = Vec::new();
+        let mut row_indexes = Vec::new();
         let mut ranges = Vec::new();
         for (_, records) in &merges {
-            ranges.push(places.len()..places.len() + records.len());
-            places.extend(records.iter().map(|(source, row)| (used.partition_point(|other| other < source), *row)));
+            ranges.push(row_indexes.len()..row_indexes.len() + records.len());
+            row_indexes
+                .extend(records.iter().map(|(source, row)| (used.partition_point(|other| other < source), *row)));
         }
         let sources: Vec<_> = used.iter().map(|source| self.sources[*source].clone()).collect();
-        let merged = combiner.fold(&combiner.gather(&sources, &places)?, ranges)?;
+        let merged = combiner.fold(&combiner.gather(&sources, &row_indexes)?, ranges)?;
         for (row, ((key, _), kind)) in merges.iter().zip(kinds(&merged)).enumerate() {
             self.rows[*key] = (!is_retraction(*kind)).then_some((self.sources.len(), row));
         }

@@ -1,4 +1,5 @@
-//! Turns the superseded rows of deduplicate and first-row tables into bitmaps.
+//! Turns the superseded rows of deduplicate and first-row tables into cached bitmaps, one for each file. The scan, the
+//! publisher and compaction all use them as deletion vectors.
 //!
 //! A row is hidden when it is a retraction, or when any other record of its key beats it. Adding
 //! files can only hide more rows, so a known result is extended by merging the new files against the
@@ -10,9 +11,9 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
-use super::chunk::Wanted;
-use super::constants::Constants;
-use super::runs::{Merge, Rows};
+use super::chunk::ChunkScope;
+use super::constant_columns::ConstantColumns;
+use super::merger::{Merge, RowsByFile};
 use super::section::{Section, SortedFile};
 use crate::cache::{Fingerprint, Weigh};
 use crate::error::Result;
@@ -42,49 +43,53 @@ impl Weigh for LastResolution {
 }
 
 impl Merge {
-    fn identities(&self, section: &Section) -> Vec<Fingerprint> {
-        section.files.iter().map(|file| Fingerprint::of((file.identity(), self.rules.fingerprint))).collect()
+    /// Returns a cache key for each file, which also covers its stored deletion vector and the merge rules.
+    fn file_fingerprints(&self, section: &Section) -> Vec<Fingerprint> {
+        section.files.iter().map(|file| Fingerprint::of((file.fingerprint(), self.rules.fingerprint))).collect()
     }
 
+    /// Returns the section's resolution if it is in the cache.
     pub(crate) fn cached(&self, section: &Section) -> Option<Arc<Resolution>> {
-        self.context.cache.get(Fingerprint::of(self.identities(section)))
+        self.context.cache.get(Fingerprint::of(self.file_fingerprints(section)))
     }
 
     /// Resolves the whole section, reusing and filling the cache.
     pub(crate) async fn resolve(&self, section: &Section) -> Result<Arc<Resolution>> {
         match self.cached(section) {
             Some(resolution) => Ok(resolution),
-            None => self.resolve_from(section, self.recall(section, &self.identities(section))).await,
+            None => self.resolve_from(section, self.reusable_bitmaps(section, &self.file_fingerprints(section))).await,
         }
     }
 
-    /// Like [`Self::resolve`], for a caller that knows some files' bitmaps from before the others were added.
+    /// Works like [`Self::resolve`], for a caller that knows some files' bitmaps from before the others were added.
     pub(crate) async fn resolve_from(
         &self,
         section: &Section,
         known: Vec<Option<Arc<RoaringBitmap>>>,
     ) -> Result<Arc<Resolution>> {
-        let (files, cache) = (self.identities(section), &self.context.cache);
+        let files = self.file_fingerprints(section);
+        let cache = &self.context.cache;
         let key = Fingerprint::of(&files);
         let load = async {
-            let hidden = self.extend(section, known).await?;
-            files.iter().for_each(|file| cache.insert(*file, Arc::new(LastResolution(key))));
+            let hidden = self.complete_bitmaps(section, known).await?;
+            for file in &files {
+                cache.insert(*file, Arc::new(LastResolution(key)));
+            }
             Ok(Resolution { files: files.clone(), hidden })
         };
         cache.get_or_load(key, load).await
     }
 
-    /// Bitmaps from cached resolutions whose files are all still here and that do not overlap each other.
-    fn recall(&self, section: &Section, files: &[Fingerprint]) -> Vec<Option<Arc<RoaringBitmap>>> {
+    /// Returns the bitmaps of cached resolutions whose files are all still here and that do not overlap each other.
+    fn reusable_bitmaps(&self, section: &Section, files: &[Fingerprint]) -> Vec<Option<Arc<RoaringBitmap>>> {
         let positions: HashMap<_, _> = files.iter().enumerate().map(|(position, file)| (file, position)).collect();
         let mut known = vec![None; files.len()];
         let mut tried = Vec::new();
         for file in files {
-            let Some(key) =
-                self.context.cache.get::<LastResolution>(*file).map(|last| last.0).filter(|key| !tried.contains(key))
-            else {
+            let Some(key) = self.context.cache.get::<LastResolution>(*file).map(|last| last.0) else { continue };
+            if tried.contains(&key) {
                 continue;
-            };
+            }
             tried.push(key);
             let Some(earlier) = self.context.cache.get::<Resolution>(key) else { continue };
             let Some(members) =
@@ -92,29 +97,28 @@ impl Merge {
             else {
                 continue;
             };
-            let is_clear = |member: &usize| {
+            let is_disjoint = |member: &usize| {
                 known.iter().zip(&section.files).all(|(bitmap, other): (&Option<_>, _)| {
                     bitmap.is_none() || !other.overlaps(&section.files[*member])
                 })
             };
-            if members.iter().all(is_clear) {
-                members
-                    .into_iter()
-                    .zip(&earlier.hidden)
-                    .for_each(|(member, bitmap)| known[member] = Some(Arc::clone(bitmap)));
+            if members.iter().all(is_disjoint) {
+                for (member, bitmap) in members.into_iter().zip(&earlier.hidden) {
+                    known[member] = Some(Arc::clone(bitmap));
+                }
             }
         }
         known
     }
 
-    /// Completes bitmaps that are right among the files that have one.
-    async fn extend(
+    /// Returns every file's hidden rows. The `known` bitmaps must be right among the files that have one.
+    async fn complete_bitmaps(
         &self,
         section: &Section,
         known: Vec<Option<Arc<RoaringBitmap>>>,
     ) -> Result<Vec<Arc<RoaringBitmap>>> {
         let is_new: Vec<_> = known.iter().map(Option::is_none).collect();
-        let found = self.superseded(section, self.rows_near(section, &is_new).await?).await?;
+        let found = self.superseded(section, self.rows_overlapping(section, &is_new).await?).await?;
         let complete = section.files.iter().zip(known).zip(found).map(|((file, known), found)| async move {
             let before = match known {
                 Some(known) => known,
@@ -125,19 +129,19 @@ impl Merge {
         concurrently(complete).await
     }
 
-    /// All stored rows of the chosen files, and the rows of other files that can share a key with them.
-    pub(crate) async fn rows_near(&self, section: &Section, chosen: &[bool]) -> Result<Rows> {
-        if !chosen.contains(&false) {
+    /// Returns all stored rows of the selected files, and the rows of other files that can share a key with them.
+    pub(crate) async fn rows_overlapping(&self, section: &Section, selected: &[bool]) -> Result<RowsByFile> {
+        if !selected.contains(&false) {
             return self.stored_rows(section).await;
         }
-        let chosen_files: Vec<&SortedFile> =
-            section.files.iter().zip(chosen).filter(|(_, chosen)| **chosen).map(|(file, _)| &**file).collect();
-        let keys = &self.keys_of(chosen_files).await?;
-        let rows = section.files.iter().zip(chosen).map(|(file, chosen)| async move {
-            if *chosen {
+        let selected_files: Vec<&SortedFile> =
+            section.files.iter().zip(selected).filter(|(_, selected)| **selected).map(|(file, _)| &**file).collect();
+        let keys = &self.key_ranges_of(selected_files).await?;
+        let rows = section.files.iter().zip(selected).map(|(file, selected)| async move {
+            if *selected {
                 file.data.kept_rows(&self.context.cache).await
             } else if keys.intersects(&file.min_key[0], &file.max_key[0]) {
-                self.rows_matching(&file.data, keys).await
+                self.prune_pages(&file.data, keys).await
             } else {
                 Ok(RoaringBitmap::new())
             }
@@ -145,26 +149,27 @@ impl Merge {
         concurrently(rows).await
     }
 
-    /// Among these rows, the positions that lose or retract.
-    pub(crate) async fn superseded(&self, section: &Section, rows: Rows) -> Result<Vec<RoaringBitmap>> {
-        let constants = self.constants(section, &rows).await?;
-        match self.losers(section, rows.clone(), &constants).await? {
+    /// Returns the positions among these rows that are superseded or are retractions.
+    pub(crate) async fn superseded(&self, section: &Section, rows: RowsByFile) -> Result<Vec<RoaringBitmap>> {
+        let constants = self.constant_columns(section, &rows).await?;
+        match self.try_find_superseded(section, rows.clone(), &constants).await? {
             Some(hidden) => Ok(hidden),
-            None => Ok(self.losers(section, rows, &[]).await?.unwrap_or_default()),
+            None => Ok(self.try_find_superseded(section, rows, &[]).await?.unwrap_or_default()),
         }
     }
 
-    /// `None` if constants cannot tell, because neighbouring records of a key have one number, as those of one file do.
-    async fn losers(
+    /// Does the merge for [`Self::superseded`]. Returns `None` if the constants cannot decide, because neighbouring
+    /// records of a key have the same sequence number, as those of one file do.
+    async fn try_find_superseded(
         &self,
         section: &Section,
-        rows: Rows,
-        constants: &[Constants],
+        rows: RowsByFile,
+        constants: &[ConstantColumns],
     ) -> Result<Option<Vec<RoaringBitmap>>> {
         let mut hidden = vec![RoaringBitmap::new(); section.files.len()];
-        let mut lost = vec![Vec::new(); section.files.len()];
+        let mut superseded_positions = vec![Vec::new(); section.files.len()];
         let mut chunks =
-            self.chunks(section, rows, &self.rules.input_schema(|_| false), constants, Wanted::Contested)?;
+            self.chunks(section, rows, &self.rules.input_schema(|_| false), constants, ChunkScope::SkipUniqueKeys)?;
         while let Some(chunk) = chunks.try_next().await? {
             for group in chunk.groups() {
                 let has_tie =
@@ -177,10 +182,12 @@ impl Merge {
                     group.iter().filter(|record| visible.is_none_or(|visible| !std::ptr::eq(visible, *record)))
                 {
                     let (file, position) = chunk.origin(record);
-                    lost[file].push(position);
+                    superseded_positions[file].push(position);
                 }
             }
-            chunk.pieces.iter().for_each(|piece| hidden[piece.file].extend(lost[piece.file].drain(..)));
+            for input in &chunk.inputs {
+                hidden[input.file].extend(superseded_positions[input.file].drain(..));
+            }
         }
         Ok(Some(hidden))
     }

@@ -1,4 +1,5 @@
-//! Streams a section's sorted runs as chunks.
+//! Reads the sorted runs of a section side by side, and streams them as chunks that each hold whole keys. It also
+//! checks that the files are sorted. `resolve`, `combine` and `replay` consume the chunks.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -10,45 +11,30 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
 
-use super::chunk::{Chunk, Piece, PieceMaker, Wanted};
-use super::constants::Constants;
+use super::chunk::{Chunk, ChunkScope, InputBatch, InputBatchBuilder};
+use super::constant_columns::ConstantColumns;
 use super::keys::Key;
-use super::rules::MergeRules;
+use super::merger::{Merge, RowsByFile};
 use super::section::Section;
 use crate::error::{Error, Result};
-use crate::files::{DataFile, ReadContext, blame_file};
-use crate::tasks::{concurrently, read_ahead};
-
-/// Merges the files of one keyed table.
-#[derive(Debug, Clone)]
-pub(crate) struct Merge {
-    pub rules: Arc<MergeRules>,
-    pub context: ReadContext,
-}
-
-/// The positions to read in each file of a section.
-pub(crate) type Rows = Vec<RoaringBitmap>;
+use crate::files::{DataFile, ReadContext, with_file_context};
+use crate::tasks::read_ahead;
 
 impl Merge {
-    /// Every row that no stored deletion vector hides.
-    pub(crate) async fn stored_rows(&self, section: &Section) -> Result<Rows> {
-        concurrently(section.files.iter().map(|file| file.data.kept_rows(&self.context.cache))).await
-    }
-
-    /// `constants` are by file, where there are any.
+    /// Streams these rows as chunks, by ascending key. `constants` has an entry for each file, or is empty.
     pub(super) fn chunks(
         &self,
         section: &Section,
-        mut rows: Rows,
+        mut rows: RowsByFile,
         schema: &SchemaRef,
-        constants: &[Constants],
-        wanted: Wanted,
+        constants: &[ConstantColumns],
+        scope: ChunkScope,
     ) -> Result<BoxStream<'static, Result<Chunk>>> {
-        let reader = Arc::new(PieceReader {
+        let reader = Arc::new(InputBatchReader {
             context: self.context.clone(),
             schema: Arc::clone(schema),
             constants: constants.to_vec(),
-            maker: PieceMaker::new(&self.rules)?,
+            builder: InputBatchBuilder::new(&self.rules)?,
             memory: MemoryConsumer::new("PaimonMerge").register(&self.context.pool),
         });
         let runs = section.runs((0..rows.len()).filter(|file| !rows[*file].is_empty())).into_iter().map(|files| {
@@ -58,53 +44,54 @@ impl Merge {
                     (Arc::clone(&reader), file, Arc::clone(&section.files[file].data), std::mem::take(&mut rows[file]))
                 })
                 .collect();
-            let pieces =
-                stream::iter(files).then(|(reader, index, file, rows)| reader.pieces(index, file, rows)).try_flatten();
-            Run { input: Some(read_ahead(pieces.boxed())), buffer: VecDeque::new(), taken: 0 }
+            let inputs =
+                stream::iter(files).then(|(reader, index, file, rows)| reader.read(index, file, rows)).try_flatten();
+            RunCursor { source: Some(read_ahead(inputs.boxed())), buffer: VecDeque::new(), taken: 0 }
         });
         let files: Arc<[_]> = section.files.iter().map(|file| Arc::clone(&file.data)).collect();
-        let step = move |(mut runs, files): (Vec<Run>, Arc<[Arc<DataFile>]>)| async move {
-            Ok(next_chunk(&mut runs, &files, wanted).await?.map(|chunk| (chunk, (runs, files))))
+        let step = move |(mut runs, files): (Vec<RunCursor>, Arc<[Arc<DataFile>]>)| async move {
+            Ok(next_chunk(&mut runs, &files, scope).await?.map(|chunk| (chunk, (runs, files))))
         };
         Ok(stream::try_unfold((runs.collect(), files), step).boxed())
     }
 }
 
-struct PieceReader {
+struct InputBatchReader {
     context: ReadContext,
     schema: SchemaRef,
-    constants: Vec<Constants>,
-    maker: PieceMaker,
+    constants: Vec<ConstantColumns>,
+    builder: InputBatchBuilder,
     memory: MemoryReservation,
 }
 
-impl PieceReader {
-    async fn pieces(
+impl InputBatchReader {
+    /// Streams these rows of the section's file number `index`, reserving memory for each batch.
+    async fn read(
         self: Arc<Self>,
         index: usize,
         file: Arc<DataFile>,
         rows: RoaringBitmap,
-    ) -> Result<BoxStream<'static, Result<Piece>>> {
-        let (mut positions, constants) =
-            (Positions::of(rows.clone()), self.constants.get(index).copied().unwrap_or_default());
-        let batches = self.context.read(&file, constants.rest_of(&self.schema), rows).await?;
-        let pieces = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).map(move |batch| {
-            let piece = constants.complete(batch?, &self.schema).and_then(|batch| self.maker.make(batch));
-            let mut piece = piece.map_err(|cause| blame_file(&file.location, cause.into()))?;
-            piece.file = index;
-            piece.positions = positions.take(piece.batch.num_rows());
-            if piece.positions.len() < piece.batch.num_rows() {
+    ) -> Result<BoxStream<'static, Result<InputBatch>>> {
+        let mut positions = Positions::of(rows.clone());
+        let constants = self.constants.get(index).copied().unwrap_or_default();
+        let batches = self.context.read(&file, constants.columns_to_read(&self.schema), rows).await?;
+        let inputs = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).map(move |batch| {
+            let input = constants.add_to(batch?, &self.schema).and_then(|batch| self.builder.build(batch));
+            let mut input = input.map_err(|cause| with_file_context(&file.location, cause.into()))?;
+            input.file = index;
+            input.positions = positions.take(input.batch.num_rows());
+            if input.positions.len() < input.batch.num_rows() {
                 return Err(file.location.damaged("it has more rows than its footer says"));
             }
-            if !piece.is_plain && !piece.keys.is_sorted() {
-                return Err(unsorted(&file));
+            if !input.is_sorted_unique_inserts && !input.keys.is_sorted() {
+                return Err(unsorted_error(&file));
             }
             let memory = self.memory.new_empty();
-            memory.try_grow(piece.batch.get_array_memory_size() + piece.keys.size())?;
-            piece.memory = Some(memory);
-            Ok(piece)
+            memory.try_grow(input.batch.get_array_memory_size() + input.keys.size())?;
+            input.memory = Some(memory);
+            Ok(input)
         });
-        Ok(pieces.boxed())
+        Ok(inputs.boxed())
     }
 }
 
@@ -127,59 +114,62 @@ impl Positions {
                 self.run = *run.start()..run.end() + 1;
             }
             let end = self.run.start + self.run.len().min(count - taken.len()) as u32;
-            taken.extend(std::mem::replace(&mut self.run.start, end)..end);
+            taken.extend(self.run.start..end);
+            self.run.start = end;
         }
         taken
     }
 }
 
-fn unsorted(file: &DataFile) -> Error {
+fn unsorted_error(file: &DataFile) -> Error {
     file.location.damaged("its rows are not sorted by primary key, or lie outside the key range in its manifest")
 }
 
-struct Run {
+/// The read position in one sorted run.
+struct RunCursor {
     /// `None` once it has ended.
-    input: Option<BoxStream<'static, Result<Piece>>>,
-    buffer: VecDeque<Arc<Piece>>,
-    /// How many rows of the first buffered piece are in earlier chunks.
+    source: Option<BoxStream<'static, Result<InputBatch>>>,
+    buffer: VecDeque<Arc<InputBatch>>,
+    /// How many rows of the first buffered batch are in earlier chunks.
     taken: usize,
 }
 
-fn last_key(piece: &Piece) -> Key<'_> {
-    piece.keys.get(piece.batch.num_rows() - 1)
+fn last_key(input: &InputBatch) -> Key<'_> {
+    input.keys.get(input.batch.num_rows() - 1)
 }
 
-impl Run {
-    async fn pull(&mut self, files: &[Arc<DataFile>]) -> Result<()> {
-        let Some(input) = &mut self.input else { return Ok(()) };
-        match input.try_next().await? {
-            Some(piece) if self.buffer.back().is_some_and(|last| last_key(last) > piece.keys.get(0)) => {
-                return Err(unsorted(&files[piece.file]));
+impl RunCursor {
+    /// Buffers the run's next batch, or marks the run as ended.
+    async fn read_next_batch(&mut self, files: &[Arc<DataFile>]) -> Result<()> {
+        let Some(source) = &mut self.source else { return Ok(()) };
+        match source.try_next().await? {
+            Some(input) if self.buffer.back().is_some_and(|last| last_key(last) > input.keys.get(0)) => {
+                return Err(unsorted_error(&files[input.file]));
             }
-            Some(piece) => self.buffer.push_back(Arc::new(piece)),
-            None => self.input = None,
+            Some(input) => self.buffer.push_back(Arc::new(input)),
+            None => self.source = None,
         }
         Ok(())
     }
 }
 
 /// Takes the keys that no unread row can have: those below the last key read from every open run.
-async fn next_chunk(runs: &mut [Run], files: &[Arc<DataFile>], wanted: Wanted) -> Result<Option<Chunk>> {
+async fn next_chunk(runs: &mut [RunCursor], files: &[Arc<DataFile>], scope: ChunkScope) -> Result<Option<Chunk>> {
     loop {
         for run in runs.iter_mut().filter(|run| run.buffer.is_empty()) {
-            run.pull(files).await?;
+            run.read_next_batch(files).await?;
         }
-        let open = runs.iter().enumerate().filter(|(_, run)| run.input.is_some());
+        let open = runs.iter().enumerate().filter(|(_, run)| run.source.is_some());
         let limiting = open
             .filter_map(|(index, run)| Some((index, Arc::clone(run.buffer.back()?))))
             .min_by(|(_, left), (_, right)| last_key(left).cmp(&last_key(right)));
         let mut parts = Vec::new();
         for run in runs.iter_mut() {
-            while let Some(piece) = run.buffer.front() {
-                let rows = piece.batch.num_rows();
-                let end = limiting.as_ref().map_or(rows, |(_, limit)| piece.keys.count_below(last_key(limit)));
+            while let Some(input) = run.buffer.front() {
+                let rows = input.batch.num_rows();
+                let end = limiting.as_ref().map_or(rows, |(_, limit)| input.keys.count_below(last_key(limit)));
                 if end > run.taken {
-                    parts.push((Arc::clone(piece), run.taken..end));
+                    parts.push((Arc::clone(input), run.taken..end));
                 }
                 run.taken = end % rows;
                 if end < rows {
@@ -189,12 +179,12 @@ async fn next_chunk(runs: &mut [Run], files: &[Arc<DataFile>], wanted: Wanted) -
             }
         }
         match limiting {
-            Some((index, _)) => runs[index].pull(files).await?,
+            Some((index, _)) => runs[index].read_next_batch(files).await?,
             None if parts.is_empty() => return Ok(None),
             None => {}
         }
         if !parts.is_empty() {
-            return Ok(Some(Chunk::new(parts, wanted)));
+            return Ok(Some(Chunk::new(parts, scope)));
         }
     }
 }

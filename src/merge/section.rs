@@ -1,4 +1,5 @@
-//! Which files of a bucket overlap.
+//! Splits the files of a bucket into sections of overlapping key ranges, and a section into sorted runs, as Paimon's
+//! `IntervalPartition` does. Views and compactions build sections, and every merge works on one.
 
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ impl SortedFile {
     }
 
     /// Identifies the rows that the file contributes.
-    pub(super) fn identity(&self) -> Fingerprint {
+    pub(super) fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of((&self.data.location, &self.data.vector))
     }
 }
@@ -29,29 +30,31 @@ impl SortedFile {
 /// Files whose key ranges chain together. No other file of the bucket has one of their keys.
 #[derive(Debug)]
 pub(crate) struct Section {
-    /// By rising smallest key.
+    /// The files, sorted by their smallest key.
     pub files: Vec<Arc<SortedFile>>,
 }
 
 impl Section {
-    /// Splits files of one bucket into sections, by rising key.
+    /// Splits files of one bucket into sections, by ascending key.
     pub(crate) fn split(mut files: Vec<Arc<SortedFile>>) -> Vec<Self> {
         files.sort_by(|left, right| compare_rows(&left.min_key, &right.min_key));
         let mut sections: Vec<Self> = Vec::new();
-        let mut reach: &[Datum] = &[];
+        let mut max_key_so_far: &[Datum] = &[];
         for file in &files {
             match sections.last_mut() {
-                Some(section) if compare_rows(&file.min_key, reach).is_le() => section.files.push(Arc::clone(file)),
+                Some(section) if compare_rows(&file.min_key, max_key_so_far).is_le() => {
+                    section.files.push(Arc::clone(file))
+                }
                 _ => sections.push(Self { files: vec![Arc::clone(file)] }),
             }
-            if reach.is_empty() || compare_rows(&file.max_key, reach).is_gt() {
-                reach = &file.max_key;
+            if max_key_so_far.is_empty() || compare_rows(&file.max_key, max_key_so_far).is_gt() {
+                max_key_so_far = &file.max_key;
             }
         }
         sections
     }
 
-    /// Whether its stored rows are its result.
+    /// Returns whether the section is one file without retractions, so that its stored rows are its result.
     pub(crate) fn needs_no_merge(&self) -> bool {
         matches!(&self.files[..], [only] if !only.has_retractions)
     }

@@ -1,4 +1,6 @@
-//! Points a query's expressions at one file's columns, which the footer has already renamed.
+//! Rewrites a query's expressions to read one file's columns, adding a conversion where the stored type differs and
+//! NULL where the column is missing. DataFusion's Parquet reader calls it for each file. Columns match by name, because
+//! the footer has already been renamed.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -44,7 +46,7 @@ impl Adapter {
             // Unlike our conversion, a cast lets row groups and pages be pruned.
             Arc::new(CastExpr::new(input, wanted.data_type().clone(), None))
         } else {
-            Arc::new(Convert { input, field: Arc::clone(wanted) })
+            Arc::new(ConvertExpr { input, field: Arc::clone(wanted) })
         })
     }
 }
@@ -61,30 +63,30 @@ impl PhysicalExprAdapter for Adapter {
 
 /// Gives a stored column the table's type and extension metadata.
 #[derive(Debug, Eq)]
-struct Convert {
+struct ConvertExpr {
     input: Arc<dyn PhysicalExpr>,
     field: FieldRef,
 }
 
-impl PartialEq for Convert {
+impl PartialEq for ConvertExpr {
     fn eq(&self, other: &Self) -> bool {
         *self.input == *other.input && self.field == other.field
     }
 }
 
-impl Hash for Convert {
+impl Hash for ConvertExpr {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (&self.input, &self.field).hash(state);
     }
 }
 
-impl fmt::Display for Convert {
+impl fmt::Display for ConvertExpr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "convert({})", self.input)
     }
 }
 
-impl PhysicalExpr for Convert {
+impl PhysicalExpr for ConvertExpr {
     fn return_field(&self, _: &Schema) -> Result<FieldRef> {
         Ok(Arc::clone(&self.field))
     }

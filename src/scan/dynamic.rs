@@ -1,4 +1,4 @@
-//! Keeps the dynamic filter of a `min` or `max` from skipping rows.
+//! Keeps the dynamic filter of a `min` or `max` from skipping rows. `source` wraps pushed-down filters with it.
 //!
 //! DataFusion 55 builds that filter from only some of the aggregates: it leaves out one that has seen only NULLs,
 //! and one over an expression. It cannot be told from the filters of joins and top-k when it is pushed down, but
@@ -20,14 +20,15 @@ use datafusion::physical_expr::expressions::{BinaryExpr, DynamicFilterPhysicalEx
 #[derive(Debug, Eq)]
 struct UnlessAggregate(Arc<dyn PhysicalExpr>);
 
+/// Wraps a dynamic filter in [`UnlessAggregate`], and returns any other filter as it is.
 pub(super) fn guard(filter: Arc<dyn PhysicalExpr>) -> Arc<dyn PhysicalExpr> {
     if filter.is::<DynamicFilterPhysicalExpr>() { Arc::new(UnlessAggregate(filter)) } else { filter }
 }
 
 /// Returns whether it is `a < x OR b > y OR ...`. A join's filter has closed ranges instead.
-fn has_the_form_of_an_aggregate(filter: &Arc<dyn PhysicalExpr>) -> bool {
+fn looks_like_aggregate_filter(filter: &Arc<dyn PhysicalExpr>) -> bool {
     filter.downcast_ref::<BinaryExpr>().is_some_and(|binary| match binary.op() {
-        Operator::Or => has_the_form_of_an_aggregate(binary.left()) && has_the_form_of_an_aggregate(binary.right()),
+        Operator::Or => looks_like_aggregate_filter(binary.left()) && looks_like_aggregate_filter(binary.right()),
         other => matches!(other, Operator::Lt | Operator::Gt),
     })
 }
@@ -35,7 +36,7 @@ fn has_the_form_of_an_aggregate(filter: &Arc<dyn PhysicalExpr>) -> bool {
 impl UnlessAggregate {
     fn current(&self) -> Result<Arc<dyn PhysicalExpr>> {
         let current = self.0.snapshot()?.unwrap_or_else(|| Arc::clone(&self.0));
-        Ok(if has_the_form_of_an_aggregate(&current) { lit(true) } else { current })
+        Ok(if looks_like_aggregate_filter(&current) { lit(true) } else { current })
     }
 }
 

@@ -1,13 +1,15 @@
-//! Runs one task of a scan.
+//! Runs the tasks of a scan when DataFusion opens one of its files. A file task finds the hidden rows and hands the
+//! rest to DataFusion's Parquet reader, and a merge task streams rows from `merge`. `source` creates the opener.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::{exec_err, internal_err};
+use datafusion::common::{ScalarValue, exec_err, internal_err};
 use datafusion::datasource::listing::{FileRange, PartitionedFile};
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccess};
 use datafusion::datasource::physical_plan::{ParquetFileMetrics, ParquetFileReaderFactory};
@@ -21,88 +23,65 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parquet::arrow::async_reader::AsyncFileReader;
 use roaring::RoaringBitmap;
 
+use super::decimal_overflow::DecimalSumCheck;
+use super::post_decode::{PostDecodeFilter, long_hidden_runs};
 use super::prefetch::Prefetcher;
-use super::sieve::{Sieve, long_runs};
-use super::tasks::{Hidden, OverlapTask, Summary, Task};
-use super::totals::Totals;
-use super::windows::{BoxPruner, Windows};
-use super::{Request, packs, statistics};
+use super::spatial::BoxPruner;
+use super::state::ScanState;
+use super::tasks::{HiddenRows, OverlapTask, Task};
+use super::{statistics, task_groups};
 use crate::error::{Error, ErrorKind};
-use crate::files::{DataFile, FileReader, Footer, PageIndex, ReadContext, blame_file, row_selection};
+use crate::files::{DataFile, FileReader, Footer, PageIndex, row_selection, with_file_context};
 use crate::merge::Retractions;
 use crate::storage::Location;
-use crate::view::View;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-/// What all partitions of one scan have in common.
-#[derive(Debug)]
-pub(super) struct Shared {
-    pub view: Arc<View>,
-    pub context: ReadContext,
-    pub summary: Summary,
-    pub windows: Windows,
-    pub with_addresses: bool,
-    pub request: Request,
-    /// As in [`Tasks`](super::tasks::Tasks).
-    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
-    pub read: Vec<(usize, Option<u64>)>,
-}
-
-impl Shared {
-    /// What `EXPLAIN` shows.
-    pub(super) fn facts(&self) -> Vec<(&'static str, String)> {
-        let Self { view, summary, windows, .. } = self;
-        let mut facts = vec![
-            ("snapshot", view.snapshot_id.map_or("none".to_owned(), |id| id.to_string())),
-            ("files_kept", summary.kept.to_string()),
-            ("files_skipped", view.total_files.saturating_sub(summary.kept).to_string()),
-            ("deletion_vectors", summary.with_stored_vector.to_string()),
-            ("files_resolved", summary.resolved.to_string()),
-            ("files_merged", summary.merged.to_string()),
-        ];
-        facts.extend((windows.len() > 0).then(|| ("spatial_windows", windows.len().to_string())));
-        facts
-    }
-}
-
 #[derive(Debug, Clone)]
-pub(super) struct Opener {
+pub(super) struct TaskOpener {
     pub parquet: Arc<dyn Morselizer>,
-    pub shared: Arc<Shared>,
-    pub boxes: Option<BoxPruner>,
-    /// Without one, the Parquet reader skips hidden rows itself.
-    pub sieve: Option<Arc<Sieve>>,
-    /// A scan with a limit may need no further row group.
+    pub shared: Arc<ScanState>,
+    pub box_pruner: Option<BoxPruner>,
+    /// Drops hidden rows after decoding. Without one, the Parquet reader skips them itself.
+    pub post_decode_filter: Option<Arc<PostDecodeFilter>>,
+    /// Whether to fetch the next row group early. A scan with a limit may need no further one.
     pub prefetches: bool,
     pub projection: ProjectionExprs,
     pub schema: SchemaRef,
     pub filter_columns: Arc<[String]>,
 }
 
-impl Morselizer for Opener {
+impl Morselizer for TaskOpener {
     fn plan_file(&self, file: PartitionedFile) -> Result<Box<dyn MorselPlanner>> {
-        let (opener, view) = (self.clone(), Arc::clone(&self.shared.view));
-        let tasks = packs::unpack(&file, &view, self.shared.with_addresses)?;
+        let opener = self.clone();
+        let view = Arc::clone(&self.shared.view);
+        let mut tasks = task_groups::split_group(&file, &view)?;
+        if self.shared.with_addresses {
+            for (_, file) in &mut tasks {
+                file.partition_values = vec![ScalarValue::Utf8View(file.path().filename().map(str::to_owned))];
+            }
+        }
         let batches = stream::iter(tasks).flat_map(move |(task, file)| opener.clone().run(task, file));
-        let name_table = move |error| match Error::find_in(&error) {
+        let add_table_name = move |error| match Error::find_in(&error) {
             Some(ours) => ours.clone().context(format_args!("table {}", view.name)).into(),
             None => error,
         };
-        Ok(Box::new(Ready(batches.map_err(name_table).boxed())))
+        Ok(Box::new(StreamMorsel(batches.map_err(add_table_name).boxed())))
     }
 }
 
-impl Opener {
+impl TaskOpener {
     fn run(self, task: Task, file: PartitionedFile) -> Batches {
         match task {
             Task::File(index, hidden) => {
                 let shared = Arc::clone(&self.shared);
-                let totals = self.totals();
+                let sum_check = self.sum_check();
                 let batches = stream::once(self.open_file(file, index, hidden)).try_flatten();
-                let batches = AssertUnwindSafe(batches).catch_unwind().map(|batch| batch.unwrap_or_else(panicked));
-                let batches = batches.or_else(move |error| explain(Arc::clone(&shared), index, error).boxed());
-                batches.map(move |batch| batch.and_then(|batch| totals.check(batch, None))).boxed()
+                let batches =
+                    AssertUnwindSafe(batches).catch_unwind().map(|batch| batch.unwrap_or_else(panic_to_error));
+                let batches =
+                    batches.or_else(move |error| diagnose_read_error(Arc::clone(&shared), index, error).boxed());
+                batches.map(move |batch| batch.and_then(|batch| sum_check.check(batch, None))).boxed()
             }
             // A merge is not split, so its first byte range does all of it.
             Task::Merge(..) if file.range().0 > 0 => stream::empty().boxed(),
@@ -110,15 +89,18 @@ impl Opener {
         }
     }
 
-    fn totals(&self) -> Totals {
-        Totals::new(self.shared.view.rules.as_ref(), &self.projection)
+    fn sum_check(&self) -> DecimalSumCheck {
+        DecimalSumCheck::new(self.shared.view.rules.as_ref(), &self.projection)
     }
 
-    async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: Hidden) -> Result<Batches> {
-        let Shared { view, context, .. } = &*self.shared;
+    /// Streams the visible rows of the view's file number `index`, within the byte range of `file`.
+    async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: HiddenRows) -> Result<Batches> {
+        let ScanState { view, context, .. } = &*self.shared;
         let data = &view.files[index].data;
-        let excluded = match &self.boxes {
-            Some(boxes) => boxes.excluded_rows(&*context.footer(data, PageIndex::Skip).await?, file.range.as_ref()),
+        let excluded = match &self.box_pruner {
+            Some(box_pruner) => {
+                box_pruner.excluded_rows(&*context.footer(data, PageIndex::Skip).await?, file.range.as_ref())
+            }
             None => RoaringBitmap::new(),
         };
         if excluded.len() == u64::from(data.rows) {
@@ -127,9 +109,11 @@ impl Opener {
         let page_index = if self.filter_columns.is_empty() { PageIndex::Skip } else { PageIndex::Load };
         let hidden = async {
             match hidden {
-                Hidden::Stored => data.stored_deletes(&context.cache).await,
-                Hidden::Known(bitmap) => Ok(bitmap),
-                Hidden::Unresolved(task, place) => Ok(Arc::clone(&task.hidden().await?[place])),
+                HiddenRows::Stored => data.stored_deletes(&context.cache).await,
+                HiddenRows::Known(bitmap) => Ok(bitmap),
+                HiddenRows::Unresolved(task, index_in_section) => {
+                    Ok(Arc::clone(&task.hidden().await?[index_in_section]))
+                }
             }
         };
         let (footer, hidden) = futures::try_join!(context.footer(data, page_index), hidden)?;
@@ -143,7 +127,11 @@ impl Opener {
             range: file.range.clone(),
             prefetches: self.prefetches,
         };
-        let skipped = if self.sieve.is_some() && !hidden.is_empty() { &long_runs(&hidden, &footer) } else { &*hidden };
+        let skipped = if self.post_decode_filter.is_some() && !hidden.is_empty() {
+            &long_hidden_runs(&hidden, &footer)
+        } else {
+            &*hidden
+        };
         if !skipped.is_empty() {
             let plan = access_plan(data, &footer, skipped, file.range.take());
             file = file.with_extension(plan);
@@ -152,15 +140,15 @@ impl Opener {
             file.statistics = Some(statistics::of_file(view, index, self.filter_columns.iter().map(String::as_str)));
         }
         let planner = self.parquet.plan_file(file.with_extension(opened))?;
-        let batches = stream::once(drive(planner)).try_flatten().boxed();
-        Ok(match self.sieve {
-            Some(sieve) => sieve.apply(batches, hidden),
+        let batches = stream::once(run_planner(planner)).try_flatten().boxed();
+        Ok(match self.post_decode_filter {
+            Some(post_decode_filter) => post_decode_filter.apply(batches, hidden),
             None => batches,
         })
     }
 
     async fn open_merge(self, task: Arc<OverlapTask>) -> Result<Batches> {
-        let totals = self.totals();
+        let sum_check = self.sum_check();
         let wanted: Vec<_> = self.projection.expr_iter().flat_map(|expr| collect_columns(&expr)).collect();
         let input = task.merge.rules.input_schema(|field| wanted.iter().any(|column| column.name() == field.name));
         let projector =
@@ -169,25 +157,28 @@ impl Opener {
             let merged = merged?;
             let (_, columns, rows) = projector.project_batch(&merged)?.into_parts();
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            totals.check(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?, Some(&merged))
+            sum_check
+                .check(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?, Some(&merged))
         };
-        Ok(task.merge.combine(&task.section, task.rows().await?.0, &input, Retractions::Drop)?.map(project).boxed())
+        let rows = task.candidate_rows().await?.by_file;
+        Ok(task.merge.combine(&task.section, rows, &input, Retractions::Drop)?.map(project).boxed())
     }
 }
 
-fn panicked(payload: Box<dyn Any + Send>) -> Result<RecordBatch> {
+fn panic_to_error(payload: Box<dyn Any + Send>) -> Result<RecordBatch> {
     let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
     exec_err!("the scan panicked: {}", text.unwrap_or_default())
 }
 
-/// The reader also evaluates the query's own expressions, and its errors do not tell who is at fault. So the file is
-/// decoded once more, by itself, and is called damaged only if that fails too.
-async fn explain(shared: Arc<Shared>, index: usize, error: DataFusionError) -> Result<RecordBatch> {
+/// Returns the error to report for a failed read. The reader also evaluates the query's own expressions, and its errors
+/// do not tell which is at fault. So the file is decoded once more, by itself, and is called damaged only if that fails
+/// too.
+async fn diagnose_read_error(shared: Arc<ScanState>, index: usize, error: DataFusionError) -> Result<RecordBatch> {
     let file = &shared.view.files[index].data;
     match Error::find_in(&error).map(Error::kind) {
         None | Some(ErrorKind::Engine) => shared.context.decode_all(file).await?,
         // A stored value does not convert.
-        Some(ErrorKind::Unsupported) => return Err(blame_file(&file.location, error).into()),
+        Some(ErrorKind::Unsupported) => return Err(with_file_context(&file.location, error).into()),
         Some(_) => {}
     }
     Err(error)
@@ -201,7 +192,7 @@ fn access_plan(
     range: Option<FileRange>,
 ) -> ParquetAccessPlan {
     let visible = file.all_rows() - hidden;
-    let access = footer.0.row_groups().iter().zip(footer.row_group_rows()).map(|(group, rows)| {
+    let access = footer.metadata.row_groups().iter().zip(footer.row_group_rows()).map(|(group, rows)| {
         let start = group.columns().first().map_or(0, |chunk| chunk.byte_range().0 as i64);
         match visible.range_cardinality(rows.clone()) as usize {
             count if count == 0 || range.as_ref().is_some_and(|range| !range.contains(start)) => RowGroupAccess::Skip,
@@ -213,8 +204,9 @@ fn access_plan(
 }
 
 /// Takes the Parquet source's planner through its stages to a stream.
-async fn drive(first: Box<dyn MorselPlanner>) -> Result<Batches> {
-    let (mut planners, mut streams) = (std::collections::VecDeque::from([first]), Vec::new());
+async fn run_planner(first: Box<dyn MorselPlanner>) -> Result<Batches> {
+    let mut planners = VecDeque::from([first]);
+    let mut streams = Vec::new();
     while let Some(planner) = planners.pop_front() {
         let Some(mut plan) = planner.plan()? else { continue };
         streams.extend(plan.take_morsels().into_iter().map(Morsel::into_stream));
@@ -227,26 +219,27 @@ async fn drive(first: Box<dyn MorselPlanner>) -> Result<Batches> {
 }
 
 /// A stream that does its own I/O, as a planner and as its only morsel.
-struct Ready(Batches);
+struct StreamMorsel(Batches);
 
-impl fmt::Debug for Ready {
+impl fmt::Debug for StreamMorsel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Ready")
+        f.write_str("StreamMorsel")
     }
 }
 
-impl MorselPlanner for Ready {
+impl MorselPlanner for StreamMorsel {
     fn plan(self: Box<Self>) -> Result<Option<MorselPlan>> {
         Ok(Some(MorselPlan::new().with_morsels(vec![self])))
     }
 }
 
-impl Morsel for Ready {
+impl Morsel for StreamMorsel {
     fn into_stream(self: Box<Self>) -> Batches {
         self.0
     }
 }
 
+/// What the opener attaches to a `PartitionedFile` for [`ReaderFactory`].
 struct OpenFile {
     location: Location,
     footer: Arc<Footer>,
@@ -254,6 +247,7 @@ struct OpenFile {
     prefetches: bool,
 }
 
+/// Gives DataFusion's Parquet source readers that use the table's own store and the rewritten footer.
 #[derive(Debug)]
 pub(super) struct ReaderFactory;
 

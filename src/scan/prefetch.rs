@@ -1,4 +1,5 @@
-//! Fetches a remote file's next row group while the current one is decoded.
+//! Fetches a remote file's next row group while the current one is decoded. `open` wraps its `FileReader` in a
+//! [`Prefetcher`] when the file is not local and the scan has no limit.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,7 +31,7 @@ pub(super) struct Prefetcher {
     guessed_wrong: bool,
 }
 
-fn bytes_of(chunk: &ColumnChunkMetaData) -> Range<u64> {
+fn byte_range_of(chunk: &ColumnChunkMetaData) -> Range<u64> {
     let (start, length) = chunk.byte_range();
     start..start + length
 }
@@ -40,15 +41,19 @@ impl Prefetcher {
         Self { reader, location, footer, range, pending: None, guessed_wrong: false }
     }
 
-    /// If these are whole columns of a row group, the same columns of the next one.
-    fn following(&self, ranges: &Ranges) -> Option<Ranges> {
-        let (groups, first) = (self.footer.0.row_groups(), ranges.first()?);
-        let current = groups.iter().position(|group| group.columns().iter().any(|chunk| bytes_of(chunk) == *first))?;
+    /// Returns the same columns of the next row group, if these ranges are whole column chunks of one.
+    fn next_row_group_ranges(&self, ranges: &Ranges) -> Option<Ranges> {
+        let groups = self.footer.metadata.row_groups();
+        let first = ranges.first()?;
+        let current =
+            groups.iter().position(|group| group.columns().iter().any(|chunk| byte_range_of(chunk) == *first))?;
         let next = groups.get(current + 1)?.columns();
-        let start = bytes_of(next.first()?).start as i64;
+        let start = byte_range_of(next.first()?).start as i64;
         let pairs = groups[current].columns().iter().zip(next);
-        let following: Ranges =
-            pairs.filter(|(chunk, _)| ranges.contains(&bytes_of(chunk))).map(|(_, next)| bytes_of(next)).collect();
+        let following: Ranges = pairs
+            .filter(|(chunk, _)| ranges.contains(&byte_range_of(chunk)))
+            .map(|(_, next)| byte_range_of(next))
+            .collect();
         (following.len() == ranges.len() && self.range.as_ref().is_none_or(|range| range.contains(start)))
             .then_some(following)
     }
@@ -62,15 +67,17 @@ impl AsyncFileReader for Prefetcher {
     fn get_byte_ranges(&mut self, ranges: Ranges) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
         let pending = self.pending.take();
         self.guessed_wrong |= pending.as_ref().is_some_and(|(guessed, _)| *guessed != ranges);
-        self.pending = self.following(&ranges).filter(|_| !self.guessed_wrong).map(|next| {
+        if !self.guessed_wrong
+            && let Some(next) = self.next_row_group_ranges(&ranges)
+        {
             let location = self.location.clone();
-            (next.clone(), spawn(async move { location.read_ranges(&next).await }).boxed())
-        });
+            self.pending = Some((next.clone(), spawn(async move { location.read_ranges(&next).await }).boxed()));
+        }
         async move {
             if let Some((_, fetch)) = pending.filter(|(guessed, _)| *guessed == ranges)
                 && let Ok(parts) = fetch.await
             {
-                return self.reader.accept(&ranges, &parts).map(|()| parts);
+                return self.reader.count_and_verify(&ranges, &parts).map(|()| parts);
             }
             self.reader.get_byte_ranges(ranges).await
         }

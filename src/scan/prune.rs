@@ -1,4 +1,5 @@
-//! Which manifests, buckets, files and pages can hold a row that the filters accept.
+//! Evaluates a query's [`Filters`] on statistics, to find the manifests, buckets, files and pages that can hold a
+//! matching row. `view` calls it for manifests and partitions, `tasks` for buckets and files, and `merge` for pages.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::{Guarantee, collect_columns, reassign_expr_columns};
 use datafusion::physical_optimizer::pruning::PruningPredicate;
 
-use super::Filters;
+use super::filters::Filters;
 use crate::error::Result;
 use crate::merge::KeyFilter;
 use crate::paimon::arrow_types::arrow_schema;
@@ -22,8 +23,9 @@ use crate::paimon::types::Field;
 use crate::view::{ColumnBounds, PartitionFilter, View};
 
 /// Beyond this many keys, nearly every bucket has one.
-const MOST_HASHED_KEYS: usize = 10_000;
+const MAX_HASHED_KEYS: usize = 10_000;
 
+/// The statistics of some manifests, files or pages, which DataFusion's pruning calls containers.
 struct Containers<F> {
     count: usize,
     rows: Option<ArrayRef>,
@@ -31,7 +33,8 @@ struct Containers<F> {
 }
 
 impl<F: Fn(&str) -> Option<ColumnBounds>> Containers<F> {
-    /// A predicate that fails on bounds, as a cast can, says nothing about the rows.
+    /// Returns which containers can match. A predicate that fails on bounds, as a cast can, says nothing about the
+    /// rows, so all of them are kept.
     fn matching(&self, predicate: Option<&Arc<PruningPredicate>>) -> Vec<bool> {
         predicate.and_then(|predicate| predicate.prune(self).ok()).unwrap_or_else(|| vec![true; self.count])
     }
@@ -79,9 +82,10 @@ impl PartitionFilter for Filters {
     }
 
     fn partitions(&self, partitions: &[&Vec<Datum>], fields: &[Field]) -> Result<Vec<bool>> {
-        let Some(filter) = self.partition.as_ref().filter(|_| !partitions.is_empty()) else {
-            return Ok(vec![true; partitions.len()]);
-        };
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let Some(filter) = &self.partition else { return Ok(vec![true; partitions.len()]) };
         let column = |(index, field): (usize, &Field)| {
             Datum::to_array(field.kind(), partitions.iter().map(|values| &values[index]))
         };
@@ -96,26 +100,28 @@ impl PartitionFilter for Filters {
 }
 
 impl Filters {
+    /// Returns the filter to prune manifests and partitions by, if the query has one.
     pub(crate) fn of_partitions(&self) -> Option<&dyn PartitionFilter> {
         self.partition.as_ref().map(|_| self as _)
     }
 
+    /// Returns for each of the view's buckets whether its partition and its number can match.
     pub(super) fn matching_buckets(&self, view: &View) -> Result<Vec<bool>> {
         let partitions: Vec<_> = view.buckets.iter().map(|bucket| &bucket.partition).collect();
         let mut matching = self.partitions(&partitions, &view.partition_fields)?;
-        if let Some((hasher, hashes)) =
-            view.hasher.as_ref().and_then(|hasher| Some((hasher, self.key_hashes(hasher.clone())?)))
+        if let Some(hasher) = view.hasher.as_ref()
+            && let Some(hashes) = self.key_hashes(hasher.clone())
         {
-            for (bucket, matches) in
-                view.buckets.iter().zip(&mut matching).filter(|(bucket, matches)| **matches && bucket.total_buckets > 0)
-            {
-                *matches = hashes.iter().any(|hash| hasher.bucket(*hash, bucket.total_buckets) == bucket.number);
+            for (bucket, matches) in view.buckets.iter().zip(&mut matching) {
+                if *matches && bucket.total_buckets > 0 {
+                    *matches = hashes.iter().any(|hash| hasher.bucket(*hash, bucket.total_buckets) == bucket.number);
+                }
             }
         }
         Ok(matching)
     }
 
-    /// The hash of every bucket key that the filters allow, if they list them all.
+    /// Returns the hash of every bucket key that the filters allow, if they list them all.
     fn key_hashes(&self, mut hasher: BucketHasher) -> Option<Vec<i64>> {
         let guarantees = self.values.as_ref()?.literal_guarantees();
         let mut keys = vec![Vec::new()];
@@ -135,7 +141,7 @@ impl Filters {
                 .iter()
                 .map(datum)
                 .collect::<Option<Vec<_>>>()
-                .filter(|values| values.len() * keys.len() <= MOST_HASHED_KEYS)?;
+                .filter(|values| values.len() * keys.len() <= MAX_HASHED_KEYS)?;
             keys = keys
                 .iter()
                 .flat_map(|key: &Vec<Datum>| {
@@ -147,6 +153,7 @@ impl Filters {
     }
 }
 
+/// Returns for each of the view's files whether its bounds can match.
 pub(super) fn matching_files(view: &View, predicate: Option<&Arc<PruningPredicate>>) -> Vec<bool> {
     let rows = predicate.map(|_| {
         Arc::new(UInt64Array::from_iter_values(view.files.iter().map(|file| file.data.rows.into()))) as ArrayRef
@@ -163,8 +170,8 @@ pub(super) struct KeyPredicate {
 }
 
 impl KeyPredicate {
-    /// The columns that it reads, and the predicate over just those.
-    pub(super) fn on_rows(&self) -> Result<(SchemaRef, Arc<dyn PhysicalExpr>)> {
+    /// Returns the columns that the predicate reads, and the predicate rewritten to a batch of just those.
+    pub(super) fn row_predicate(&self) -> Result<(SchemaRef, Arc<dyn PhysicalExpr>)> {
         let filter = self.predicate.orig_expr();
         let mut columns: Vec<_> = collect_columns(filter).iter().map(|column| column.index()).collect();
         columns.sort_unstable();

@@ -1,4 +1,5 @@
-//! DataFusion's Parquet source, wrapped so that hidden rows are found when a file opens.
+//! Wraps DataFusion's Parquet source, so that hidden rows are found when a file opens. The optimizer pushes filters,
+//! projections and sorts into [`ViewSource`], which passes them on or keeps them for the post-decode filter.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -21,18 +22,19 @@ use datafusion_datasource::TableSchema;
 use datafusion_datasource::morsel::Morselizer;
 use object_store::ObjectStore;
 
-use super::open::{Opener, Shared};
-use super::sieve::{Pushed, Sieve};
+use super::open::TaskOpener;
+use super::post_decode::{PostDecodeFilter, Pushdown};
+use super::state::ScanState;
 use super::tasks::Task;
-use super::{dynamic, packs, statistics};
+use super::{dynamic, statistics, task_groups};
 
 #[derive(Clone)]
 pub(super) struct ViewSource {
     parquet: Arc<dyn FileSource>,
-    /// Present when a [`Sieve`] filters and projects. The Parquet source then only prunes.
-    sieved: Option<Pushed>,
+    /// Present when a [`PostDecodeFilter`] filters and projects. The Parquet source then only prunes.
+    post_decode: Option<Pushdown>,
     batch_rows: Option<usize>,
-    pub shared: Arc<Shared>,
+    pub shared: Arc<ScanState>,
     /// The columns of a pushed-down sort, whose bounds decide which files are read first.
     sort_columns: Vec<String>,
 }
@@ -41,36 +43,41 @@ fn column_names(expr: &Arc<dyn PhysicalExpr>) -> Vec<String> {
     collect_columns(expr).iter().map(|column| column.name().to_owned()).collect()
 }
 
-pub(crate) fn write_facts(
-    facts: Vec<(&str, String)>,
+/// Writes a scan's `name=value` pairs in the given `EXPLAIN` format.
+pub(crate) fn write_explain_fields(
+    explain_fields: Vec<(&str, String)>,
     format: DisplayFormatType,
     f: &mut fmt::Formatter,
 ) -> fmt::Result {
-    facts.into_iter().try_for_each(|(name, value)| match format {
+    explain_fields.into_iter().try_for_each(|(name, value)| match format {
         DisplayFormatType::TreeRender => writeln!(f, "{name}={value}"),
         DisplayFormatType::Default | DisplayFormatType::Verbose => write!(f, ", {name}={value}"),
     })
 }
 
 impl ViewSource {
-    pub(super) fn new(parquet: ParquetSource, shared: Shared, sieves: bool) -> Self {
-        let sieved =
-            parquet.projection().filter(|_| sieves).map(|all| Pushed { projection: all.clone(), filter: None });
+    pub(super) fn new(parquet: ParquetSource, shared: ScanState) -> Self {
         Self {
             parquet: Arc::new(parquet),
-            sieved,
+            post_decode: None,
             batch_rows: None,
             shared: Arc::new(shared),
             sort_columns: Vec::new(),
         }
     }
 
-    fn wrap(&self, parquet: Arc<dyn FileSource>) -> Arc<dyn FileSource> {
+    /// Makes the scan drop hidden rows after decoding, instead of having the Parquet reader skip them.
+    pub(super) fn with_post_decode_filter(mut self) -> Self {
+        self.post_decode = self.parquet.projection().map(|all| Pushdown { projection: all.clone(), filter: None });
+        self
+    }
+
+    fn with_parquet_source(&self, parquet: Arc<dyn FileSource>) -> Arc<dyn FileSource> {
         Arc::new(Self { parquet, ..self.clone() })
     }
 
-    /// The Parquet reader silently drops a row filter on a converted nested column, and merged rows
-    /// never pass through it. Such filters have to stay in the plan.
+    /// Returns whether the scan can take the filter over from the plan. The Parquet reader silently drops a row filter
+    /// on a converted nested column, and merged rows never pass through it, so such filters have to stay in the plan.
     fn applies_exactly(&self, filter: &Arc<dyn PhysicalExpr>) -> bool {
         let schema = &self.shared.view.columns.arrow;
         let is_flat = |name: &String| schema.field_with_name(name).is_ok_and(|field| !field.data_type().is_nested());
@@ -92,27 +99,30 @@ impl FileSource for ViewSource {
         let Some(projection) = self.projection() else {
             return internal_err!("a Parquet source always has a projection");
         };
-        let (schema, mut parquet, mut sieve) = (config.projected_schema()?, Arc::clone(&self.parquet), None);
-        let (prefetches, mut config) = (config.limit.is_none(), Cow::Borrowed(config));
-        if let Some(pushed) = &self.sieved {
-            let batch_rows = self.batch_rows.filter(|_| config.limit.is_none());
-            let made =
-                sieve.insert(Arc::new(Sieve::new(pushed, self.table_schema().table_schema(), &schema, batch_rows)?));
-            let Some(projected) = parquet.try_pushdown_projection(&made.inputs)? else {
+        let schema = config.projected_schema()?;
+        let prefetches = config.limit.is_none();
+        let mut config = Cow::Borrowed(config);
+        let mut parquet = Arc::clone(&self.parquet);
+        let mut post_decode_filter = None;
+        if let Some(pushed) = &self.post_decode {
+            let batch_rows = if config.limit.is_none() { self.batch_rows } else { None };
+            let filter = PostDecodeFilter::new(pushed, self.table_schema().table_schema(), &schema, batch_rows)?;
+            let Some(projected) = parquet.try_pushdown_projection(&filter.inputs)? else {
                 return internal_err!("a Parquet source takes any projection");
             };
             parquet = projected;
+            post_decode_filter = Some(Arc::new(filter));
             // The reader would count hidden rows towards a limit.
             if config.limit.is_some() {
                 config.to_mut().limit = None;
             }
         }
-        Ok(Box::new(Opener {
+        Ok(Box::new(TaskOpener {
             parquet: parquet.create_morselizer(store, &config, partition)?.into(),
-            sieve,
+            post_decode_filter,
             prefetches,
             shared: Arc::clone(&self.shared),
-            boxes: self.shared.windows.pruner(self.metrics(), partition),
+            box_pruner: self.shared.windows.pruner(self.metrics(), partition),
             projection: projection.clone(),
             schema,
             filter_columns: self.parquet.filter().as_ref().map(column_names).unwrap_or_default().into(),
@@ -124,15 +134,16 @@ impl FileSource for ViewSource {
     }
 
     fn with_batch_size(&self, batch_size: usize) -> Arc<dyn FileSource> {
-        Self { batch_rows: Some(batch_size), ..self.clone() }.wrap(self.parquet.with_batch_size(batch_size))
+        Self { batch_rows: Some(batch_size), ..self.clone() }
+            .with_parquet_source(self.parquet.with_batch_size(batch_size))
     }
 
     fn filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
-        self.parquet.filter().or_else(|| self.sieved.as_ref()?.filter.clone())
+        self.parquet.filter().or_else(|| self.post_decode.as_ref()?.filter.clone())
     }
 
     fn projection(&self) -> Option<&ProjectionExprs> {
-        self.sieved.as_ref().map(|pushed| &pushed.projection).or(self.parquet.projection())
+        self.post_decode.as_ref().map(|pushed| &pushed.projection).or(self.parquet.projection())
     }
 
     fn metrics(&self) -> &ExecutionPlanMetricsSet {
@@ -144,7 +155,7 @@ impl FileSource for ViewSource {
     }
 
     fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write_facts(self.shared.facts(), format, f)?;
+        write_explain_fields(self.shared.explain_fields(), format, f)?;
         self.parquet.fmt_extra(format, f)
     }
 
@@ -154,19 +165,19 @@ impl FileSource for ViewSource {
         config: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
         // Under a top-k, a filter of an aggregate's form is the top-k's.
-        let may_meet_an_aggregate =
+        let may_be_from_aggregate =
             config.optimizer.enable_aggregate_dynamic_filter_pushdown && self.sort_columns.is_empty();
-        let filters = if may_meet_an_aggregate { filters.into_iter().map(dynamic::guard).collect() } else { filters };
+        let filters = if may_be_from_aggregate { filters.into_iter().map(dynamic::guard).collect() } else { filters };
         let exact: Vec<_> = filters.iter().map(|filter| self.applies_exactly(filter)).collect();
         let mut source = self.clone();
         let pushed = self.parquet.try_pushdown_filters(filters.clone(), config)?;
         let mut answers = Vec::new();
         for ((filter, answer), exact) in filters.into_iter().zip(pushed.filters).zip(exact) {
-            answers.push(match &mut source.sieved {
+            answers.push(match &mut source.post_decode {
                 _ if !exact => PushedDown::No,
                 // Their owners check each row anyway, so dynamic filters only prune.
-                Some(sieved) if !DynamicFilterTracking::classify(&filter).contains_dynamic_filter() => {
-                    sieved.filter = Some(conjunction(sieved.filter.take().into_iter().chain([filter])));
+                Some(post_decode) if !DynamicFilterTracking::classify(&filter).contains_dynamic_filter() => {
+                    post_decode.filter = Some(conjunction(post_decode.filter.take().into_iter().chain([filter])));
                     PushedDown::Yes
                 }
                 _ => answer,
@@ -174,16 +185,20 @@ impl FileSource for ViewSource {
         }
         let is_changed =
             pushed.updated_node.is_some() || answers.iter().any(|answer| matches!(answer, PushedDown::Yes));
-        let updated_node = is_changed.then(|| source.wrap(pushed.updated_node.unwrap_or(Arc::clone(&self.parquet))));
+        let updated_node =
+            is_changed.then(|| source.with_parquet_source(pushed.updated_node.unwrap_or(Arc::clone(&self.parquet))));
         Ok(FilterPushdownPropagation { filters: answers, updated_node })
     }
 
     fn try_pushdown_projection(&self, projection: &ProjectionExprs) -> Result<Option<Arc<dyn FileSource>>> {
-        let Some(Pushed { projection: earlier, filter }) = &self.sieved else {
-            return Ok(self.parquet.try_pushdown_projection(projection)?.map(|parquet| self.wrap(parquet)));
+        let Some(Pushdown { projection: earlier, filter }) = &self.post_decode else {
+            return Ok(self
+                .parquet
+                .try_pushdown_projection(projection)?
+                .map(|parquet| self.with_parquet_source(parquet)));
         };
-        let sieved = Some(Pushed { projection: earlier.try_merge(projection)?, filter: filter.clone() });
-        Ok(Some(Arc::new(Self { sieved, ..self.clone() })))
+        let post_decode = Some(Pushdown { projection: earlier.try_merge(projection)?, filter: filter.clone() });
+        Ok(Some(Arc::new(Self { post_decode, ..self.clone() })))
     }
 
     fn try_pushdown_sort(
@@ -195,33 +210,35 @@ impl FileSource for ViewSource {
         Ok(self
             .parquet
             .try_pushdown_sort(order, equivalences)?
-            .map(|parquet| Self { sort_columns, ..self.clone() }.wrap(parquet)))
+            .map(|parquet| Self { sort_columns, ..self.clone() }.with_parquet_source(parquet)))
     }
 
     fn reorder_files(&self, files: Vec<PartitionedFile>) -> Vec<PartitionedFile> {
-        let (view, mut described) = (&self.shared.view, Vec::new());
         if self.sort_columns.is_empty() {
             return files;
         }
-        for pack in &files {
-            let Ok(tasks) = packs::unpack(pack, view, false) else { return files };
+        let view = &self.shared.view;
+        let mut with_statistics = Vec::new();
+        for group in &files {
+            let Ok(tasks) = task_groups::split_group(group, view) else { return files };
             for (task, mut file) in tasks {
                 if let Task::File(index, _) = task {
                     file.statistics =
                         Some(statistics::of_file(view, index, self.sort_columns.iter().map(String::as_str)));
                 }
-                described.push(file);
+                with_statistics.push(file);
             }
         }
-        self.parquet.reorder_files(described)
+        self.parquet.reorder_files(with_statistics)
     }
 
     fn apply_expressions(
         &self,
         f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        let Some(Pushed { projection, filter }) = &self.sieved else { return self.parquet.apply_expressions(f) };
-        let (pruning, projected) = (self.parquet.filter(), projection.iter().map(|part| &part.expr));
+        let Some(Pushdown { projection, filter }) = &self.post_decode else { return self.parquet.apply_expressions(f) };
+        let pruning = self.parquet.filter();
+        let projected = projection.iter().map(|part| &part.expr);
         apply_expression_roots(pruning.iter().chain(filter).chain(projected), f)
     }
 }

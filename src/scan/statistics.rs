@@ -1,4 +1,5 @@
-//! Statistics for the planner. DataFusion answers queries from those marked exact.
+//! Computes the statistics of a scan and of single files from the view's manifests, for `planner`, `source` and `open`.
+//! DataFusion answers queries from statistics that are marked exact, so only those that are certain may be.
 
 use std::sync::Arc;
 
@@ -10,19 +11,16 @@ use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
 
-use super::Filters;
+use super::filters::Filters;
 use super::tasks::Tasks;
 use crate::error::Result;
 use crate::paimon::types::Kind;
 use crate::view::View;
 
 /// Beyond this many files times columns, only the columns of filters are worth their planning time.
-const MOST_BOUNDS: usize = 200_000;
+const MAX_BOUNDS: usize = 200_000;
 
-fn precision<T: std::fmt::Debug + Clone + Eq + PartialOrd>(value: T, is_exact: bool) -> Precision<T> {
-    if is_exact { Precision::Exact(value) } else { Precision::Inexact(value) }
-}
-
+/// Returns the row count and size of the files that are read, and the bounds and null counts of the projected columns.
 pub(super) fn of_scan(
     view: &View,
     tasks: &Tasks,
@@ -34,30 +32,36 @@ pub(super) fn of_scan(
     let rows: u64 =
         tasks.read.iter().map(|(file, hidden)| stored_rows(*file).saturating_sub(hidden.unwrap_or_default())).sum();
     let mut statistics = Statistics::new_unknown(schema);
-    statistics.num_rows = precision(rows as usize, tasks.read.iter().all(|(_, hidden)| hidden.is_some()));
+    let knows_hidden_rows = tasks.read.iter().all(|(_, hidden)| hidden.is_some());
+    statistics.num_rows =
+        if knows_hidden_rows { Precision::Exact(rows as usize) } else { Precision::Inexact(rows as usize) };
     // Bounds and null counts describe stored rows, so any hidden row makes them estimates.
     let hides_nothing = tasks.read.iter().all(|(_, hidden)| *hidden == Some(0));
     let files = UInt32Array::from_iter_values(tasks.read.iter().map(|(file, _)| *file as u32));
-    let describes_all = projection.len() == 1 || view.files.len() * projection.len() <= MOST_BOUNDS;
+    let describes_all = projection.len() == 1 || view.files.len() * projection.len() <= MAX_BOUNDS;
     let is_described = |column: &usize| {
         view.columns.fields.get(*column).is_some_and(|field| describes_all || filters.columns.contains(&field.name))
     };
     for column in projection.iter().copied().filter(|column| is_described(column) && !files.is_empty()) {
-        let (bounds, kind) = (view.bounds(column)?, view.columns.fields[column].kind());
-        let Some(nulls) = bounds.nulls.as_ref().filter(|_| kind.is_ordered()) else { continue };
+        let bounds = view.bounds(column)?;
+        let kind = view.columns.fields[column].kind();
+        if !kind.is_ordered() {
+            continue;
+        }
+        let Some(nulls) = &bounds.nulls else { continue };
         let nulls = take(nulls, &files, None)?;
         let nulls = nulls.as_primitive::<UInt64Type>();
         let is_all_null =
-            |place: usize| nulls.is_valid(place) && nulls.value(place) == stored_rows(files.value(place) as usize);
+            |index: usize| nulls.is_valid(index) && nulls.value(index) == stored_rows(files.value(index) as usize);
         // Text and binary bounds may be truncated, and those of floats ignore NaN.
         let is_exact = hides_nothing
             && !(kind.is_text()
                 || kind.is_binary()
                 || kind.is_float()
                 || matches!(kind, Kind::Timestamp(7..) | Kind::TimestampLtz(7..)));
-        let extreme = |values: &ArrayRef, accumulator: &mut dyn Accumulator| -> Result<_> {
+        let overall_bound = |values: &ArrayRef, accumulator: &mut dyn Accumulator| -> Result<_> {
             let values = take(values, &files, None)?;
-            let is_complete = (0..values.len()).all(|place| values.is_valid(place) || is_all_null(place));
+            let is_complete = (0..values.len()).all(|index| values.is_valid(index) || is_all_null(index));
             accumulator.update_batch(&[values])?;
             // A sum can pass its precision, which the scan has to report.
             let fits = |value: &ScalarValue| match value {
@@ -66,15 +70,21 @@ pub(super) fn of_scan(
                 }
                 value => !value.is_null(),
             };
-            Ok(Some(accumulator.evaluate()?)
-                .filter(|value| is_complete && fits(value))
-                .map_or(Precision::Absent, |value| precision(value, is_exact)))
+            let value = accumulator.evaluate()?;
+            if !is_complete || !fits(&value) {
+                return Ok(Precision::Absent);
+            }
+            Ok(if is_exact { Precision::Exact(value) } else { Precision::Inexact(value) })
         };
         let null_count = nulls.iter().try_fold(0_usize, |total, count| total.checked_add(count? as usize));
         statistics.column_statistics[column] = ColumnStatistics {
-            min_value: extreme(&bounds.mins, &mut MinAccumulator::try_new(bounds.mins.data_type())?)?,
-            max_value: extreme(&bounds.maxes, &mut MaxAccumulator::try_new(bounds.maxes.data_type())?)?,
-            null_count: null_count.map_or(Precision::Absent, |count| precision(count, hides_nothing)),
+            min_value: overall_bound(&bounds.mins, &mut MinAccumulator::try_new(bounds.mins.data_type())?)?,
+            max_value: overall_bound(&bounds.maxes, &mut MaxAccumulator::try_new(bounds.maxes.data_type())?)?,
+            null_count: match null_count {
+                Some(count) if hides_nothing => Precision::Exact(count),
+                Some(count) => Precision::Inexact(count),
+                None => Precision::Absent,
+            },
             ..ColumnStatistics::new_unknown()
         };
     }
@@ -84,7 +94,7 @@ pub(super) fn of_scan(
     Ok(statistics)
 }
 
-/// One file's bounds for these columns, for dynamic filters and for ordering files under a top-k.
+/// Returns one file's bounds for these columns, for dynamic filters and for ordering files under a top-k.
 ///
 /// Null counts are left out: with them DataFusion would replace a constant column by its bound.
 pub(super) fn of_file<'a>(view: &View, file: usize, columns: impl IntoIterator<Item = &'a str>) -> Arc<Statistics> {

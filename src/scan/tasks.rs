@@ -1,28 +1,27 @@
-//! The units of work of a scan, and where each file's hidden rows come from.
+//! Plans a scan's tasks: a Parquet scan of each file that survives pruning, or a streaming merge of overlapping files.
+//! It also decides where each file's hidden rows come from. `planner` calls it, and `open` runs the tasks.
 
 use std::sync::Arc;
 
 use datafusion::execution::memory_pool::MemoryPool;
-
 use roaring::RoaringBitmap;
 use tokio::sync::OnceCell;
 
-use super::Filters;
+use super::filters::Filters;
+use super::post_decode::evaluate_filter;
 use super::prune::{KeyPredicate, matching_files};
-use super::sieve::accepted;
 use crate::error::Result;
-
 use crate::merge::{Merge, Section};
 use crate::tasks::{REQUESTS_IN_FLIGHT, in_parallel};
 use crate::view::{Overlap, View};
 
 /// Up to this many rows, keys are tested before anything else is read.
-const MOST_TESTED_ROWS: u64 = 1 << 18;
+const MAX_KEY_FILTERED_ROWS: u64 = 1 << 18;
 
 #[derive(Debug, Clone)]
 pub(super) enum Task {
     /// A plain Parquet scan of the view's file with this index.
-    File(usize, Hidden),
+    File(usize, HiddenRows),
     /// A streaming merge of these files, for engines that compute new rows.
     Merge(Arc<[usize]>, Arc<OverlapTask>),
 }
@@ -39,67 +38,88 @@ impl Task {
         self.files()[0]
     }
 
-    /// Never zero: a file with no bytes would get no byte range, and so no error.
+    /// Returns the bytes of the task's files. It is never zero: a file with no bytes would get no byte range, and so no
+    /// error.
     pub(super) fn size(&self, view: &View) -> u64 {
         self.files().iter().map(|file| view.files[*file].data.size).fold(0, u64::saturating_add).max(1)
     }
 }
 
+/// Where the rows that a file's scan must leave out come from.
 #[derive(Debug, Clone)]
-pub(super) enum Hidden {
+pub(super) enum HiddenRows {
     /// The rows in the file's stored deletion vector, if it has one.
     Stored,
     Known(Arc<RoaringBitmap>),
-    /// Found when the first file of the section opens. The number is this file's place in it.
+    /// They are found when the first file of the section opens. The number is this file's index in the section.
     Unresolved(Arc<OverlapTask>, usize),
 }
 
+/// The work on one section of overlapping files, which all tasks of those files share.
 #[derive(Debug)]
 pub(super) struct OverlapTask {
     pub merge: Merge,
     pub section: Arc<Section>,
     /// The key predicate, and which files it can match.
-    narrowing: Option<(Arc<KeyPredicate>, Vec<bool>)>,
+    key_filter: Option<(Arc<KeyPredicate>, Vec<bool>)>,
     hidden: OnceCell<Vec<Arc<RoaringBitmap>>>,
 }
 
+/// The rows of a section that can have a key that the query wants.
+pub(super) struct CandidateRows {
+    pub by_file: Vec<RoaringBitmap>,
+    /// Whether they are a small part of the section.
+    are_few: bool,
+}
+
 impl OverlapTask {
-    /// The rows that can have a key that the query wants, and whether they are few.
-    pub(super) async fn rows(&self) -> Result<(Vec<RoaringBitmap>, bool)> {
-        let (merge, files) = (&self.merge, &self.section.files);
-        let Some((predicate, matching)) = &self.narrowing else {
-            return Ok((merge.stored_rows(&self.section).await?, false));
+    /// Returns the rows that the key predicate leaves, or all stored rows if there is none.
+    pub(super) async fn candidate_rows(&self) -> Result<CandidateRows> {
+        let merge = &self.merge;
+        let files = &self.section.files;
+        let Some((predicate, matching)) = &self.key_filter else {
+            return Ok(CandidateRows { by_file: merge.stored_rows(&self.section).await?, are_few: false });
         };
-        let pages = files.iter().zip(matching).map(|(file, matches)| {
-            let (merge, file, predicate, matches) = (merge.clone(), Arc::clone(file), Arc::clone(predicate), *matches);
-            async move {
-                if matches { merge.rows_matching(&file.data, &*predicate).await } else { Ok(RoaringBitmap::new()) }
-            }
-        });
+        let pages =
+            files.iter().zip(matching).map(|(file, matches)| {
+                let merge = merge.clone();
+                let file = Arc::clone(file);
+                let predicate = Arc::clone(predicate);
+                let matches = *matches;
+                async move {
+                    if matches { merge.prune_pages(&file.data, &*predicate).await } else { Ok(RoaringBitmap::new()) }
+                }
+            });
         let pages = in_parallel(REQUESTS_IN_FLIGHT, pages).await?;
         let count: u64 = pages.iter().map(RoaringBitmap::len).sum();
         let are_few = count < files.iter().map(|file| u64::from(file.data.rows)).sum::<u64>() / 4;
-        if !are_few || count > MOST_TESTED_ROWS {
-            return Ok((pages, are_few));
+        if !are_few || count > MAX_KEY_FILTERED_ROWS {
+            return Ok(CandidateRows { by_file: pages, are_few });
         }
         // Most runs have a page that could hold a key, and few have the key. Their other columns are then never read.
-        let (columns, filter) = predicate.on_rows()?;
-        let exact = files.iter().zip(pages).map(|(file, rows)| {
-            let (merge, file, columns, filter) =
-                (merge.clone(), Arc::clone(file), Arc::clone(&columns), Arc::clone(&filter));
-            async move { merge.rows_passing(&file.data, rows, columns, &|batch| Ok(accepted(&filter, batch)?)).await }
-        });
-        Ok((in_parallel(REQUESTS_IN_FLIGHT, exact).await?, true))
+        let (columns, filter) = predicate.row_predicate()?;
+        let exact =
+            files.iter().zip(pages).map(|(file, rows)| {
+                let merge = merge.clone();
+                let file = Arc::clone(file);
+                let columns = Arc::clone(&columns);
+                let filter = Arc::clone(&filter);
+                async move {
+                    merge.filter_rows(&file.data, rows, columns, &|batch| Ok(evaluate_filter(&filter, batch)?)).await
+                }
+            });
+        Ok(CandidateRows { by_file: in_parallel(REQUESTS_IN_FLIGHT, exact).await?, are_few: true })
     }
 
+    /// Returns the hidden rows of each file of the section. Only the first call computes them.
     pub(super) async fn hidden(&self) -> Result<&[Arc<RoaringBitmap>]> {
         Ok(self.hidden.get_or_try_init(|| self.resolve()).await?)
     }
 
     async fn resolve(&self) -> Result<Vec<Arc<RoaringBitmap>>> {
         // A narrowed result cannot be cached, so it has to save a good part of the work.
-        if self.narrowing.is_some()
-            && let (rows, true) = self.rows().await?
+        if self.key_filter.is_some()
+            && let CandidateRows { by_file: rows, are_few: true } = self.candidate_rows().await?
         {
             let superseded = match self.merge.cached(&self.section) {
                 Some(resolution) => {
@@ -108,13 +128,15 @@ impl OverlapTask {
                 None => self.merge.superseded(&self.section, rows.clone()).await?,
             };
             let files = self.section.files.iter().zip(rows).zip(superseded);
-            return Ok(files.map(|((file, read), lost)| Arc::new((file.data.all_rows() - read) | lost)).collect());
+            return Ok(files
+                .map(|((file, read), superseded)| Arc::new((file.data.all_rows() - read) | superseded))
+                .collect());
         }
         Ok(self.merge.resolve(&self.section).await?.hidden.clone())
     }
 }
 
-/// What `EXPLAIN` shows.
+/// The counts of files that `EXPLAIN` shows.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Summary {
     pub kept: usize,
@@ -136,24 +158,25 @@ impl Tasks {
     pub(super) fn plan(view: &View, filters: &Filters, pool: &Arc<dyn MemoryPool>) -> Result<Self> {
         let mut tasks = Self::default();
         let by_value = matching_files(view, filters.values.as_ref());
-        let merge = view.merge(pool).filter(|_| view.buckets.iter().any(|bucket| !bucket.overlaps.is_empty()));
+        let has_overlaps = view.buckets.iter().any(|bucket| !bucket.overlaps.is_empty());
+        let merge = if has_overlaps { view.merge(pool) } else { None };
         let by_key = merge.as_ref().zip(filters.key.as_ref()).map(|(merge, predicate)| {
             let column = merge.rules.key[0].name.clone();
             (Arc::new(KeyPredicate { predicate: Arc::clone(predicate), column }), matching_files(view, Some(predicate)))
         });
         for (bucket, _) in view.buckets.iter().zip(filters.matching_buckets(view)?).filter(|(_, matches)| *matches) {
-            bucket
-                .plain_files()
-                .filter(|file| by_value[*file])
-                .for_each(|file| tasks.add_file(view, file, Hidden::Stored));
-            for (overlap, merge) in bucket.overlaps.iter().zip(merge.iter().cycle()) {
-                let narrowing = by_key
+            for file in bucket.plain_files().filter(|file| by_value[*file]) {
+                tasks.add_file(view, file, HiddenRows::Stored);
+            }
+            let Some(merge) = &merge else { continue };
+            for overlap in &bucket.overlaps {
+                let key_filter = by_key
                     .as_ref()
                     .map(|(predicate, matching)| (Arc::clone(predicate), matching[overlap.files.clone()].to_vec()));
                 let task = OverlapTask {
                     merge: merge.clone(),
                     section: Arc::clone(&overlap.section),
-                    narrowing,
+                    key_filter,
                     hidden: OnceCell::new(),
                 };
                 if merge.rules.engine.picks_a_stored_row() {
@@ -166,46 +189,51 @@ impl Tasks {
         Ok(tasks)
     }
 
-    /// A file that its values exclude is not scanned, but it still takes part in resolving.
+    /// Adds a file task for each file of the section that can match. A file that its values exclude is not scanned, but
+    /// it still takes part in resolving.
     fn add_resolved(&mut self, view: &View, overlap: &Overlap, task: OverlapTask, by_value: &[bool]) {
         if !by_value[overlap.files.clone()].contains(&true) {
             return;
         }
-        let (cached, task) = (task.merge.cached(&task.section).filter(|_| task.narrowing.is_none()), Arc::new(task));
-        for (place, file) in overlap.files.clone().enumerate().filter(|(_, file)| by_value[*file]) {
+        let cached = if task.key_filter.is_none() { task.merge.cached(&task.section) } else { None };
+        let task = Arc::new(task);
+        for (index, file) in overlap.files.clone().enumerate().filter(|(_, file)| by_value[*file]) {
             let hidden = match &cached {
-                Some(resolution) => Hidden::Known(Arc::clone(&resolution.hidden[place])),
-                None => Hidden::Unresolved(Arc::clone(&task), place),
+                Some(resolution) => HiddenRows::Known(Arc::clone(&resolution.hidden[index])),
+                None => HiddenRows::Unresolved(Arc::clone(&task), index),
             };
             self.summary.resolved += 1;
             self.add_file(view, file, hidden);
         }
     }
 
-    /// No stored value need be the merged one, so only key predicates skip anything here.
+    /// Adds one merge task for the section. A merged value can differ from every stored one, so only key predicates
+    /// skip anything here.
     fn add_merge(&mut self, view: &View, overlap: &Overlap, task: OverlapTask) {
-        let matches = |place: usize| task.narrowing.as_ref().is_none_or(|(_, matching)| matching[place]);
+        let matches = |index: usize| task.key_filter.as_ref().is_none_or(|(_, matching)| matching[index]);
         let files: Arc<[_]> =
-            overlap.files.clone().enumerate().filter(|(place, _)| matches(*place)).map(|(_, file)| file).collect();
+            overlap.files.clone().enumerate().filter(|(index, _)| matches(*index)).map(|(_, file)| file).collect();
         if !files.is_empty() {
             self.summary.merged += files.len();
-            files.iter().for_each(|file| self.count(view, *file, None));
+            for file in files.iter() {
+                self.record_file(view, *file, None);
+            }
             self.list.push(Task::Merge(files, Arc::new(task)));
         }
     }
 
-    fn add_file(&mut self, view: &View, index: usize, hidden: Hidden) {
+    fn add_file(&mut self, view: &View, index: usize, hidden: HiddenRows) {
         let data = &view.files[index].data;
         let hidden_rows = match &hidden {
-            Hidden::Stored => data.vector.as_ref().map_or(Some(0), |vector| vector.cardinality),
-            Hidden::Known(bitmap) => Some(bitmap.len()),
-            Hidden::Unresolved(..) => None,
+            HiddenRows::Stored => data.vector.as_ref().map_or(Some(0), |vector| vector.cardinality),
+            HiddenRows::Known(bitmap) => Some(bitmap.len()),
+            HiddenRows::Unresolved(..) => None,
         };
-        self.count(view, index, hidden_rows);
+        self.record_file(view, index, hidden_rows);
         self.list.push(Task::File(index, hidden));
     }
 
-    fn count(&mut self, view: &View, file: usize, hidden_rows: Option<u64>) {
+    fn record_file(&mut self, view: &View, file: usize, hidden_rows: Option<u64>) {
         self.summary.kept += 1;
         self.summary.with_stored_vector += usize::from(view.files[file].data.vector.is_some());
         self.read.push((file, hidden_rows));

@@ -1,4 +1,5 @@
-//! `listagg`, `collect` and `merge_map`.
+//! Implements the `listagg`, `collect` and `merge_map` aggregate functions, which join strings, arrays and maps.
+//! `Aggregator::fold` calls it for one column at a time.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -78,30 +79,31 @@ fn fold_items(
     offsets: &[i32],
     compared: &ArrayRef,
 ) -> Result<(OffsetBuffer<i32>, UInt32Array, Option<NullBuffer>)> {
-    let identities = RowConverter::new(vec![SortField::new(compared.data_type().clone())])?
+    let encoded_items = RowConverter::new(vec![SortField::new(compared.data_type().clone())])?
         .convert_columns(&[Arc::clone(compared)])?;
-    let folded = plan.run(Items { aggregator: plan.aggregator, collections, offsets, identities })?;
+    let folded = plan.run(Items { aggregator: plan.aggregator, collections, offsets, encoded_items })?;
     let offsets = OffsetBuffer::from_lengths(folded.iter().map(|items| items.as_ref().map_or(0, Vec::len)));
     let nulls = folded.iter().map(Option::is_some).collect();
     Ok((offsets, UInt32Array::from_iter_values(folded.into_iter().flatten().flatten()), Some(nulls)))
 }
 
-/// The elements of arrays, or the entries of maps.
+/// Folds the elements of arrays, or the entries of maps, by their indexes.
 struct Items<'a> {
     aggregator: &'a Aggregator,
     collections: &'a dyn Array,
     offsets: &'a [i32],
-    identities: Rows,
+    /// Each element or map key, in a form that compares as bytes.
+    encoded_items: Rows,
 }
 
 impl Items<'_> {
-    fn identity(&self, item: u32) -> &[u8] {
-        self.identities.row(item as usize).data()
+    fn encoded_item(&self, item: u32) -> &[u8] {
+        self.encoded_items.row(item as usize).data()
     }
 
     fn without_keys_of(&self, mut items: Vec<u32>, others: &[u32]) -> Vec<u32> {
-        let removed: HashSet<_> = others.iter().map(|item| self.identity(*item)).collect();
-        items.retain(|item| !removed.contains(self.identity(*item)));
+        let removed: HashSet<_> = others.iter().map(|item| self.encoded_item(*item)).collect();
+        items.retain(|item| !removed.contains(self.encoded_item(*item)));
         items
     }
 }
@@ -119,25 +121,28 @@ impl Fold for Items<'_> {
         if state.is_none() && input.is_none() {
             return Ok(None);
         }
-        let (mut items, input) = (state.unwrap_or_default(), input.unwrap_or_default());
+        let mut items = state.unwrap_or_default();
+        let input = input.unwrap_or_default();
         if self.aggregator.function == Function::MergeMap {
             items = self.without_keys_of(items, &input);
         }
         items.extend(input);
         if self.aggregator.distinct {
             let mut seen = HashSet::new();
-            items.retain(|item| seen.insert(self.identity(*item)));
+            items.retain(|item| seen.insert(self.encoded_item(*item)));
         }
         Ok(Some(items))
     }
 
     fn retract(&mut self, state: Option<Vec<u32>>, input: Option<Vec<u32>>) -> Result<Option<Vec<u32>>> {
-        let (Some(mut items), input) = (state, input.unwrap_or_default()) else { return Ok(None) };
+        let Some(mut items) = state else { return Ok(None) };
+        let input = input.unwrap_or_default();
         if self.aggregator.function == Function::MergeMap {
             return Ok(Some(self.without_keys_of(items, &input)));
         }
         for retracted in input {
-            if let Some(index) = items.iter().position(|item| self.identity(*item) == self.identity(retracted)) {
+            if let Some(index) = items.iter().position(|item| self.encoded_item(*item) == self.encoded_item(retracted))
+            {
                 items.remove(index);
             }
         }

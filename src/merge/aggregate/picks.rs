@@ -1,4 +1,5 @@
-//! Functions whose result is one record's value.
+//! Implements the aggregate functions whose result is one record's value: the first, the last, `min` and `max`. They
+//! fold record indexes, so they work for any type. `Aggregator::fold` calls it for one column at a time.
 
 use datafusion::arrow::array::{Array, ArrayRef, DynComparator, UInt32Array, make_comparator};
 use datafusion::arrow::compute::{SortOptions, take};
@@ -8,7 +9,7 @@ use crate::error::Result;
 
 pub(super) fn fold(plan: &Plan, values: &ArrayRef) -> Result<ArrayRef> {
     let needs_order = matches!(plan.aggregator.function, Function::Min | Function::Max);
-    let compare = needs_order.then(|| make_comparator(values, values, SortOptions::default())).transpose()?;
+    let compare = if needs_order { Some(make_comparator(values, values, SortOptions::default())?) } else { None };
     let picked = plan.run(Pick { aggregator: plan.aggregator, values, compare, has_first: false })?;
     Ok(take(values, &UInt32Array::from(picked), None)?)
 }
@@ -50,7 +51,8 @@ impl Fold for Pick<'_> {
         match self.aggregator.function {
             Function::Key => Ok(input),
             Function::Last => Ok(None),
-            Function::LastNonNull => Ok(state.filter(|_| input.is_none())),
+            Function::LastNonNull if input.is_none() => Ok(state),
+            Function::LastNonNull => Ok(None),
             _ => Err(self.aggregator.cannot_retract()),
         }
     }

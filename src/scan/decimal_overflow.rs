@@ -1,4 +1,4 @@
-//! Refuses to return a decimal sum that has outgrown its column.
+//! Refuses to return a decimal sum that has outgrown its column. `open` checks each batch of a scan with it.
 //!
 //! Java lets a sum of up to 18 digits pass its precision, and a later row can bring it back. Until then, Arrow
 //! would print it with its last digits cut off.
@@ -14,13 +14,13 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use crate::error::bail;
 use crate::merge::MergeRules;
 
-pub(super) struct Totals {
+pub(super) struct DecimalSumCheck {
     rules: Option<Arc<MergeRules>>,
     /// The results of the scan that are a summed column as it is, with that column's name.
     outputs: Vec<(usize, String)>,
 }
 
-impl Totals {
+impl DecimalSumCheck {
     pub(super) fn new(rules: Option<&Arc<MergeRules>>, projection: &ProjectionExprs) -> Self {
         // A function that is not known has been refused where it matters.
         let totals = rules.and_then(|rules| rules.max_totals().ok()).unwrap_or_default();
@@ -31,7 +31,8 @@ impl Totals {
         Self { rules: rules.cloned(), outputs: outputs.collect() }
     }
 
-    /// `with_keys` has the same rows with their keys, where those were read.
+    /// Returns the batch, unless a sum in it overflows. `with_keys` has the same rows with their keys, where those were
+    /// read.
     pub(super) fn check(&self, batch: RecordBatch, with_keys: Option<&RecordBatch>) -> Result<RecordBatch> {
         for (index, name) in &self.outputs {
             let Some(totals) = batch.column(*index).as_primitive_opt::<Decimal128Type>() else { continue };

@@ -1,4 +1,5 @@
-//! Drops hidden rows after decoding, in one step with the query's own filter.
+//! Drops hidden rows after decoding, in one step with the query's own filter. `source` builds the filter, and `open`
+//! applies it to each file's batches.
 //!
 //! A Parquet row selection takes several passes over every run of rows, and its batches are copied again by the
 //! filter above the scan. Here the reader decodes whole pages with their positions, and each batch is copied once.
@@ -26,17 +27,18 @@ use crate::files::Footer;
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// The shortest run of hidden rows that is worth skipping instead of decoding.
-const BLOCK_ROWS: usize = 2048;
+const MIN_SKIPPED_ROWS: usize = 2048;
 
 /// What a plan has pushed into the scan, over the table's columns.
 #[derive(Debug, Clone)]
-pub(super) struct Pushed {
+pub(super) struct Pushdown {
     pub projection: ProjectionExprs,
     pub filter: Option<Arc<dyn PhysicalExpr>>,
 }
 
+/// Filters and projects the batches that the Parquet reader has decoded.
 #[derive(Debug)]
-pub(super) struct Sieve {
+pub(super) struct PostDecodeFilter {
     /// What the reader returns: the projection's inputs, then the filter's other ones, then the position.
     pub inputs: ProjectionExprs,
     projected_inputs: Vec<usize>,
@@ -46,9 +48,9 @@ pub(super) struct Sieve {
     batch_rows: Option<usize>,
 }
 
-impl Sieve {
+impl PostDecodeFilter {
     pub(super) fn new(
-        pushed: &Pushed,
+        pushed: &Pushdown,
         table: &SchemaRef,
         output: &SchemaRef,
         batch_rows: Option<usize>,
@@ -63,16 +65,17 @@ impl Sieve {
         let projected = inputs.project_schema(table)?.project(&projected_inputs)?;
         Ok(Self {
             projector: projection.make_projector_with_schema_metadata(&projected, output)?,
-            batch_rows: batch_rows.filter(|_| filter.is_some()),
+            batch_rows: if filter.is_some() { batch_rows } else { None },
             inputs,
             projected_inputs,
             filter,
         })
     }
 
+    /// Returns the projection of the decoded rows that are not hidden and pass the filter.
     pub(super) fn apply(self: Arc<Self>, decoded: Batches, hidden: Arc<RoaringBitmap>) -> Batches {
-        let sieve = Arc::clone(&self);
-        let kept = decoded.map(move |batch| sieve.keep(&batch?, &hidden));
+        let this = Arc::clone(&self);
+        let kept = decoded.map(move |batch| this.filter_batch(&batch?, &hidden));
         let kept = kept.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed();
         let kept = match self.batch_rows {
             Some(rows) => coalesce(kept, rows),
@@ -81,18 +84,18 @@ impl Sieve {
         kept.map(move |batch| self.projector.project_batch(&batch?)).boxed()
     }
 
-    fn keep(&self, batch: &RecordBatch, hidden: &RoaringBitmap) -> Result<RecordBatch> {
-        let visible = visible(batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>().values(), hidden);
+    fn filter_batch(&self, batch: &RecordBatch, hidden: &RoaringBitmap) -> Result<RecordBatch> {
+        let visible = visible_mask(batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>().values(), hidden);
         let filtered = |batch: &RecordBatch, mask: BooleanBuffer| {
             Ok(filter_record_batch(&batch.project(&self.projected_inputs)?, &BooleanArray::from(mask))?)
         };
         let Some(filter) = &self.filter else { return filtered(batch, visible) };
-        match accepted(filter, batch) {
+        match evaluate_filter(filter, batch) {
             Ok(accepted) => filtered(batch, &accepted & &visible),
             // Only a visible row may fail the query, as by a division by zero.
             Err(_) => {
                 let batch = filter_record_batch(batch, &BooleanArray::from(visible))?;
-                filtered(&batch, accepted(filter, &batch)?)
+                filtered(&batch, evaluate_filter(filter, &batch)?)
             }
         }
     }
@@ -113,7 +116,8 @@ fn extract_inputs(expr: Arc<dyn PhysicalExpr>, inputs: &mut Vec<ProjectionExpr>)
     expr.transform_down(extract).data()
 }
 
-pub(super) fn accepted(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Result<BooleanBuffer> {
+/// Returns the rows for which the filter is true. NULL counts as false.
+pub(super) fn evaluate_filter(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Result<BooleanBuffer> {
     if batch.num_rows() == 0 {
         return Ok(BooleanBuffer::new_unset(0));
     }
@@ -122,9 +126,9 @@ pub(super) fn accepted(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> R
     Ok(nulls.map_or_else(|| answers.clone(), |nulls| &answers & nulls.inner()))
 }
 
-/// A batch comes from one row group, so its positions rise.
-fn visible(positions: &[i64], hidden: &RoaringBitmap) -> BooleanBuffer {
-    let (Some(&first), Some(&last)) = (positions.first(), positions.last()) else { return BooleanBuffer::new_unset(0) };
+/// Returns which of the positions are not hidden. A batch comes from one row group, so its positions ascend.
+fn visible_mask(positions: &[i64], hidden: &RoaringBitmap) -> BooleanBuffer {
+    let Some((&first, &last)) = positions.first().zip(positions.last()) else { return BooleanBuffer::new_unset(0) };
     if last - first + 1 != positions.len() as i64 {
         return BooleanBuffer::collect_bool(positions.len(), |row| !hidden.contains(positions[row] as u32));
     }
@@ -136,6 +140,7 @@ fn visible(positions: &[i64], hidden: &RoaringBitmap) -> BooleanBuffer {
     mask.finish()
 }
 
+/// Joins small batches into batches of about `rows` rows.
 fn coalesce(batches: Batches, rows: usize) -> Batches {
     let step = move |(mut batches, mut joined): (stream::Fuse<Batches>, Option<BatchCoalescer>)| async move {
         while !joined.as_ref().is_some_and(BatchCoalescer::has_completed_batch) {
@@ -151,12 +156,12 @@ fn coalesce(batches: Batches, rows: usize) -> Batches {
     stream::try_unfold((batches.fuse(), None), step).boxed()
 }
 
-/// The hidden rows that lie in long runs, which the reader need not decode.
-pub(super) fn long_runs(hidden: &RoaringBitmap, footer: &Footer) -> RoaringBitmap {
+/// Returns the hidden rows that lie in long runs, which the reader need not decode.
+pub(super) fn long_hidden_runs(hidden: &RoaringBitmap, footer: &Footer) -> RoaringBitmap {
     let mut runs = RoaringBitmap::new();
     for rows in footer.row_group_rows() {
-        for start in rows.clone().step_by(BLOCK_ROWS) {
-            let block = start..rows.end.min(start.saturating_add(BLOCK_ROWS as u32));
+        for start in rows.clone().step_by(MIN_SKIPPED_ROWS) {
+            let block = start..rows.end.min(start.saturating_add(MIN_SKIPPED_ROWS as u32));
             if hidden.contains(start) && hidden.contains_range(block.clone()) {
                 runs.insert_range(block);
             }

@@ -1,18 +1,18 @@
-//! A planned scan as independent units of work, for other processes to run.
+//! Exposes a planned scan as independent units of work. `cluster` uses it to spread a scan over executors.
 
 use std::sync::Arc;
 
 use datafusion::datasource::physical_plan::FileScanConfig;
 
-use super::Request;
-use super::open::Shared;
+use super::request::Request;
 use super::source::ViewSource;
+use super::state::ScanState;
 use crate::view::ViewFile;
 
-pub(crate) struct Outline(Arc<Shared>);
+pub(crate) struct PlannedScan(Arc<ScanState>);
 
-impl Outline {
-    /// `None` for a scan of anything else than a view.
+impl PlannedScan {
+    /// Returns `None` if the configuration does not scan a view.
     pub(crate) fn of(config: &FileScanConfig) -> Option<Self> {
         Some(Self(Arc::clone(&config.file_source.downcast_ref::<ViewSource>()?.shared)))
     }
@@ -21,15 +21,19 @@ impl Outline {
         &self.0.request
     }
 
-    pub(crate) fn facts(&self) -> Vec<(&'static str, String)> {
-        self.0.facts()
+    pub(crate) fn explain_fields(&self) -> Vec<(&'static str, String)> {
+        self.0.explain_fields()
     }
 
-    /// Single files, and whole groups of overlapping ones: a file that is not read still supersedes rows.
-    pub(crate) fn units(&self) -> Vec<&[ViewFile]> {
-        let (view, mut units) = (&self.0.view, Vec::new());
+    /// Returns single files, and whole groups of overlapping ones, because a file that is not read still supersedes
+    /// rows.
+    pub(crate) fn work_units(&self) -> Vec<&[ViewFile]> {
+        let view = &self.0.view;
+        let mut units = Vec::new();
         let mut is_read = vec![false; view.files.len()];
-        self.0.read.iter().for_each(|(file, _)| is_read[*file] = true);
+        for (file, _) in &self.0.read {
+            is_read[*file] = true;
+        }
         for bucket in &view.buckets {
             let plain = bucket.plain_files().map(|file| file..file + 1);
             let all = plain.chain(bucket.overlaps.iter().map(|overlap| overlap.files.clone()));

@@ -1,0 +1,65 @@
+//! Defines a data file as readers see it, and the table columns that it is read as. `view` builds both from manifests,
+//! and `footer` and `read` open the file.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use roaring::RoaringBitmap;
+
+use super::column_mapping::Naming;
+use crate::cache::{Cache, Fingerprint};
+use crate::error::Result;
+use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::deletion_vector::StoredVector;
+use crate::paimon::types::Field;
+use crate::storage::Location;
+
+#[derive(Debug, Clone)]
+pub(crate) struct DataFile {
+    pub location: Location,
+    pub size: u64,
+    /// The number of stored rows, deleted ones included. Positions fit 32 bits.
+    pub rows: u32,
+    pub naming: Naming,
+    pub vector: Option<StoredVector>,
+}
+
+impl DataFile {
+    /// Returns the positions in the file's stored deletion vector.
+    pub(crate) async fn stored_deletes(&self, cache: &Cache) -> Result<Arc<RoaringBitmap>> {
+        match &self.vector {
+            Some(vector) => vector.load(self.rows.into(), cache).await,
+            None => Ok(Arc::default()),
+        }
+    }
+
+    /// Returns the positions that are not in the file's stored deletion vector.
+    pub(crate) async fn kept_rows(&self, cache: &Cache) -> Result<RoaringBitmap> {
+        let hidden = self.stored_deletes(cache).await?;
+        Ok(self.all_rows() - &*hidden)
+    }
+
+    pub(crate) fn all_rows(&self) -> RoaringBitmap {
+        let mut rows = RoaringBitmap::new();
+        rows.insert_range(0..self.rows);
+        rows
+    }
+}
+
+/// The columns that a table is read as.
+#[derive(Debug)]
+pub(crate) struct Columns {
+    pub fields: Vec<Field>,
+    pub arrow: SchemaRef,
+    pub(super) fingerprint: Fingerprint,
+}
+
+impl Columns {
+    pub(crate) fn new(fields: Vec<Field>) -> Arc<Self> {
+        Arc::new(Self { arrow: arrow_schema(&fields), fingerprint: Fingerprint::of(&fields), fields })
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == name)
+    }
+}

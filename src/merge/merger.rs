@@ -1,0 +1,29 @@
+//! Defines [`Merge`], the entry point of this folder. `runs`, `resolve`, `combine`, `replay`, `key_filter` and
+//! `constant_columns` each add their methods to it.
+
+use std::sync::Arc;
+
+use roaring::RoaringBitmap;
+
+use super::rules::MergeRules;
+use super::section::Section;
+use crate::error::Result;
+use crate::files::ReadContext;
+use crate::tasks::concurrently;
+
+/// Merges the files of one keyed table.
+#[derive(Debug, Clone)]
+pub(crate) struct Merge {
+    pub rules: Arc<MergeRules>,
+    pub context: ReadContext,
+}
+
+/// The positions to read in each file of a section.
+pub(crate) type RowsByFile = Vec<RoaringBitmap>;
+
+impl Merge {
+    /// Returns every row that no stored deletion vector hides.
+    pub(crate) async fn stored_rows(&self, section: &Section) -> Result<RowsByFile> {
+        concurrently(section.files.iter().map(|file| file.data.kept_rows(&self.context.cache))).await
+    }
+}
