@@ -1,11 +1,12 @@
-//! Records that have been split into cells, but not yet converted to any table's types.
+//! Defines chunks: records that are split into cells, but not yet converted to any table's types.
+//! `formats` fills them, `run` groups their records by table, and `rows` converts them.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 
-use super::job::Mark;
+use super::position::InputPosition;
 use super::values::{Encoding, Notation};
 use crate::paimon::types::Kind;
 
@@ -27,14 +28,14 @@ pub(super) struct Column {
     pub encoding: Encoding,
 }
 
-/// What many rows have in common.
+/// The source and the columns that many rows have in common.
 #[derive(Debug)]
 pub(super) struct Layout {
     pub source: Source,
     pub columns: Vec<Column>,
 }
 
-/// Tells layouts apart by address, which is enough while their chunks are held.
+/// Returns an id that tells layouts apart by address, which is enough while their chunks are held.
 pub(super) fn layout_id(layout: &Arc<Layout>) -> usize {
     Arc::as_ptr(layout) as usize
 }
@@ -55,24 +56,25 @@ pub(super) enum Event {
         before: Option<Row>,
     },
     /// A tombstone, a heartbeat or the like.
-    Nothing,
+    NoChange,
     Bad(Box<Problem>),
 }
 
+/// Why a record cannot be ingested.
 #[derive(Debug, Clone)]
 pub(super) struct Problem {
     pub cause: String,
     /// Setting the record aside would not help, or would leave the table wrong.
-    pub stops: bool,
+    pub is_fatal: bool,
 }
 
 impl Problem {
-    pub(super) fn of_record(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), stops: false }
+    pub(super) fn rejectable(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), is_fatal: false }
     }
 
-    pub(super) fn stopping(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), stops: true }
+    pub(super) fn fatal(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), is_fatal: true }
     }
 }
 
@@ -80,7 +82,7 @@ impl Problem {
 pub(super) struct Record {
     /// Its line, or its row in an input that has no lines.
     pub line: u64,
-    pub mark: Mark,
+    pub position: InputPosition,
     pub event: Event,
     /// Its bytes in the chunk's `raw`.
     pub raw: Range<usize>,
@@ -103,7 +105,7 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    /// Adds a row's cells, and returns where they start.
+    /// Adds a row's cells, and returns the index of the first.
     pub(super) fn push_cells<'a>(&mut self, cells: impl IntoIterator<Item = &'a str>) -> usize {
         let at = self.ends.len();
         for cell in cells {
@@ -115,7 +117,7 @@ impl Chunk {
 
     pub(super) fn push(&mut self, line: u64, raw: Range<usize>, event: Result<Event, Problem>) {
         let event = event.unwrap_or_else(|problem| Event::Bad(Box::new(problem)));
-        self.records.push(Record { line, mark: Mark::default(), event, raw });
+        self.records.push(Record { line, position: InputPosition::default(), event, raw });
     }
 
     pub(super) fn cell(&self, row: &Row, column: usize) -> &str {
@@ -123,7 +125,7 @@ impl Chunk {
         &self.text[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
     }
 
-    /// About what it takes in memory, and will take as Arrow.
+    /// Returns about how much memory the chunk takes now, and will take as Arrow.
     pub(super) fn bytes(&self) -> usize {
         let batch = self.batch.as_ref().map_or(0, RecordBatch::get_array_memory_size);
         size_of::<Self>()
@@ -134,20 +136,21 @@ impl Chunk {
             + batch
     }
 
-    pub(super) fn place(&self, index: usize) -> String {
+    /// Returns the input and the line or row of a record, for messages.
+    pub(super) fn location(&self, index: usize) -> String {
         format!("{}, {} {}", self.input, if self.batch.is_some() { "row" } else { "line" }, self.records[index].line)
     }
 }
 
 /// Some of a chunk's records.
 #[derive(Debug, Clone)]
-pub(super) struct Piece {
+pub(super) struct RecordSelection {
     pub chunk: Arc<Chunk>,
     pub indexes: Vec<usize>,
 }
 
-impl Piece {
-    /// Each record's index, kind, row and former row.
+impl RecordSelection {
+    /// Returns each record's index, row kind, row and former row.
     pub(super) fn changes(&self) -> impl Iterator<Item = (usize, i8, &Row, Option<&Row>)> {
         self.indexes.iter().filter_map(|index| match &self.chunk.records[*index].event {
             Event::Change { kind, row, before } => Some((*index, *kind, row, before.as_ref())),
@@ -155,20 +158,20 @@ impl Piece {
         })
     }
 
-    pub(super) fn fault(&self, index: usize, problem: Problem) -> Fault {
-        Fault { chunk: Arc::clone(&self.chunk), index, problem }
+    pub(super) fn bad_record(&self, index: usize, problem: Problem) -> BadRecord {
+        BadRecord { chunk: Arc::clone(&self.chunk), index, problem }
     }
 }
 
-/// A record that cannot go in.
+/// A record that cannot be ingested, with the reason.
 #[derive(Debug, Clone)]
-pub(super) struct Fault {
+pub(super) struct BadRecord {
     pub chunk: Arc<Chunk>,
     pub index: usize,
     pub problem: Problem,
 }
 
-impl Fault {
+impl BadRecord {
     pub(super) fn record(&self) -> &Record {
         &self.chunk.records[self.index]
     }

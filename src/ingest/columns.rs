@@ -1,4 +1,4 @@
-//! Finds an input's column among a table's.
+//! Finds an input's column among a table's by name, ignoring case unless the options say otherwise.
 
 use std::collections::HashMap;
 
@@ -6,14 +6,14 @@ use super::options::IngestOptions;
 use crate::paimon::types::Field;
 
 /// The positions of some names. The same spelling wins over another case.
-pub(super) struct Columns {
+pub(super) struct ColumnIndex {
     exact: HashMap<String, usize>,
     /// By the name in lower case, unless case matters.
     folded: Option<HashMap<String, usize>>,
     count: usize,
 }
 
-impl Columns {
+impl ColumnIndex {
     pub(super) fn new(names: impl IntoIterator<Item: AsRef<str>>, options: &IngestOptions) -> Self {
         let mut columns =
             Self { exact: HashMap::new(), folded: (!options.case_sensitive).then(HashMap::new), count: 0 };
@@ -27,7 +27,7 @@ impl Columns {
         Self::new(fields.iter().map(|field| &field.name), options)
     }
 
-    /// Returns the new name's position.
+    /// Adds a name, and returns its position.
     pub(super) fn push(&mut self, name: &str) -> usize {
         self.exact.entry(name.to_owned()).or_insert(self.count);
         if let Some(folded) = &mut self.folded {

@@ -1,4 +1,5 @@
-//! Inputs, and the thread that turns them into chunks.
+//! Defines [`Input`], and the thread that reads the inputs. It decodes them with `formats`, and queues the chunks
+//! for `run`.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -13,49 +14,16 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::chunk::{Chunk, Source};
-use super::formats::{self, Decoder};
-use super::job::Marker;
+use super::formats::{self, Decoder, Format, InputState, MAX_RECORD_BYTES, RowKind};
+use super::job::PositionCounter;
 use super::options::IngestOptions;
 use crate::error::{Error, Result, bail, error};
 use crate::geo::spatial_columns;
-use crate::paimon::schema::row_kind;
 
-pub(super) const MOST_RECORD_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 512 << 10;
 const BATCH_ROWS: usize = 8192;
 /// Reading goes on this far while a commit is under way.
-const BYTES_AHEAD: usize = 128 << 20;
-
-/// How an input is written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(feature = "shell", derive(clap::ValueEnum))]
-#[non_exhaustive]
-pub enum Format {
-    /// A Debezium change event on each line, with or without its schema
-    DebeziumJson,
-    /// A JSON object on each line, or one array of objects
-    #[cfg_attr(feature = "shell", value(alias = "jsonl", alias = "ndjson", alias = "json-lines"))]
-    Json,
-    /// A header and rows, with commas, semicolons, tabs or bars between the values
-    #[cfg_attr(feature = "shell", value(alias = "tsv"))]
-    Csv,
-    /// A Parquet file
-    Parquet,
-}
-
-/// What a row does to its key.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(i8)]
-pub enum RowKind {
-    /// Adds the row, or replaces the one with its key.
-    Insert = row_kind::INSERT,
-    /// Takes back the row that an update replaces.
-    UpdateBefore = row_kind::UPDATE_BEFORE,
-    /// The row after an update.
-    UpdateAfter = row_kind::UPDATE_AFTER,
-    /// Deletes the row with this key.
-    Delete = row_kind::DELETE,
-}
+const MAX_READ_AHEAD_BYTES: usize = 128 << 20;
 
 type Changes = BoxStream<'static, datafusion::error::Result<(RecordBatch, Vec<RowKind>)>>;
 
@@ -109,7 +77,7 @@ impl Input {
     /// Refuses a file that is not there, before anything is written.
     pub(super) fn check(&self) -> Result<()> {
         match &self.content {
-            Content::File(path) if path.metadata().map_err(|cause| unreadable(&self.name, &cause))?.is_dir() => {
+            Content::File(path) if path.metadata().map_err(|cause| unreadable(&self.name, cause))?.is_dir() => {
                 bail!(Invalid, "{} is a folder; name the files in it", self.name)
             }
             _ => Ok(()),
@@ -125,19 +93,32 @@ impl std::fmt::Debug for Input {
 
 const STANDARD_INPUT: &str = "standard input";
 
-fn unreadable(name: &str, cause: &dyn std::fmt::Display) -> Error {
-    error!(Invalid, "cannot read {name}: {cause}")
+fn unreadable(name: &str, cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    error!(Invalid, source: cause, "cannot read {name}: {cause}")
 }
 
-/// A chunk, and its share of [`BYTES_AHEAD`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum InputKind {
+    /// A regular file, which a later run can read again.
+    File,
+    Stream,
+}
+
+/// A chunk, and its share of [`MAX_READ_AHEAD_BYTES`].
 type Queued = Result<(Chunk, OwnedSemaphorePermit)>;
 
 /// Reads the inputs in order, until they end, one fails, or the receiver is dropped.
 pub(super) fn read(inputs: Vec<Input>, options: &Arc<IngestOptions>) -> Result<mpsc::UnboundedReceiver<Queued>> {
     let (sender, receiver) = mpsc::unbounded_channel();
-    let (runtime, marker) = (tokio::runtime::Handle::current(), Marker::new(options.job.is_some()));
-    let mut reader =
-        Reader { sender, room: Arc::new(Semaphore::new(BYTES_AHEAD)), runtime, marker, options: Arc::clone(options) };
+    let runtime = tokio::runtime::Handle::current();
+    let positions = PositionCounter::new(options);
+    let mut reader = Reader {
+        sender,
+        read_ahead: Arc::new(Semaphore::new(MAX_READ_AHEAD_BYTES)),
+        runtime,
+        positions,
+        options: Arc::clone(options),
+    };
     // Not one of the runtime's threads, since a runtime waits for those, and a read cannot be interrupted.
     let spawned = std::thread::Builder::new().name("ingest".to_owned()).spawn(move || {
         let read = std::panic::AssertUnwindSafe(|| inputs.into_iter().try_for_each(|input| reader.read(input)));
@@ -148,46 +129,49 @@ pub(super) fn read(inputs: Vec<Input>, options: &Arc<IngestOptions>) -> Result<m
             let _ = reader.sender.send(Err(error));
         }
     });
-    spawned.map_err(|cause| error!(Engine, "cannot start a thread: {cause}"))?;
+    spawned.map_err(|cause| error!(Engine, source: cause, "cannot start a thread: {cause}"))?;
     Ok(receiver)
 }
 
 struct Reader {
     sender: mpsc::UnboundedSender<Queued>,
-    room: Arc<Semaphore>,
+    read_ahead: Arc<Semaphore>,
     runtime: tokio::runtime::Handle,
-    marker: Marker,
+    positions: PositionCounter,
     options: Arc<IngestOptions>,
 }
 
 impl Reader {
     fn read(&mut self, Input { name, format, content }: Input) -> Result<()> {
         let path = Path::new(&*name);
-        let stem =
-            path.file_name().and_then(|name| name.to_str()?.split('.').next()).filter(|_| &*name != STANDARD_INPUT);
+        let stem = match &*name {
+            STANDARD_INPUT => None,
+            _ => path.file_name().and_then(|name| name.to_str()?.split('.').next()),
+        };
         let source = Source { table: stem.map(str::to_owned), ..Source::default() };
-        let format = format.or_else(|| formats::by_name(path));
+        let format = format.or_else(|| formats::format_from_extension(path));
         match content {
             Content::File(path) => {
-                let file = File::open(path).map_err(|cause| unreadable(&name, &cause))?;
-                let is_stream = !file.metadata().is_ok_and(|file| file.is_file());
+                let file = File::open(path).map_err(|cause| unreadable(&name, cause))?;
+                let is_regular_file = file.metadata().is_ok_and(|file| file.is_file());
+                let input_kind = if is_regular_file { InputKind::File } else { InputKind::Stream };
                 match format {
                     Some(Format::Parquet) => self.read_parquet(&name, file, &source),
-                    _ => self.read_text(&name, file, format, &source, is_stream),
+                    _ => self.read_text(&name, file, format, &source, input_kind),
                 }
             }
-            Content::Reader(reader) => self.read_text(&name, reader, format, &source, true),
+            Content::Reader(reader) => self.read_text(&name, reader, format, &source, InputKind::Stream),
             Content::Batches(mut batches) => {
                 let runtime = self.runtime.clone();
                 let batches = std::iter::from_fn(|| Some(runtime.block_on(batches.next())?.map_err(Error::from)));
-                self.read_batches(&name, batches, &source, true)
+                self.read_batches(&name, batches, &source, InputKind::Stream)
             }
         }
     }
 
     fn read_parquet(&mut self, name: &Arc<str>, file: File, source: &Source) -> Result<()> {
-        let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(|cause| unreadable(name, &cause))?;
-        let systems = spatial_columns(builder.metadata().file_metadata()).map_err(|cause| unreadable(name, &cause))?;
+        let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(|cause| unreadable(name, cause))?;
+        let systems = spatial_columns(builder.metadata().file_metadata()).map_err(|cause| unreadable(name, cause))?;
         let label = |field: &FieldRef| match systems.get(field.name()) {
             Some(system) if field.data_type().is_binary() => {
                 field.as_ref().clone().with_metadata(system.field(field.name()).metadata().clone())
@@ -196,13 +180,13 @@ impl Reader {
         };
         let fields: Vec<_> = builder.schema().fields().iter().map(label).collect();
         let schema = Arc::new(Schema::new_with_metadata(fields, builder.schema().metadata().clone()));
-        let batches = builder.with_batch_size(BATCH_ROWS).build().map_err(|cause| unreadable(name, &cause))?;
+        let batches = builder.with_batch_size(BATCH_ROWS).build().map_err(|cause| unreadable(name, cause))?;
         // The reader's batches lack the file's metadata.
         let batches = batches.map(|batch| {
             let batch = batch.and_then(|batch| RecordBatch::try_new(Arc::clone(&schema), batch.into_parts().1));
-            Ok((batch.map_err(|cause| unreadable(name, &cause))?, Vec::new()))
+            Ok((batch.map_err(|cause| unreadable(name, cause))?, Vec::new()))
         });
-        self.read_batches(name, batches, source, false)
+        self.read_batches(name, batches, source, InputKind::File)
     }
 
     fn read_batches(
@@ -210,14 +194,15 @@ impl Reader {
         name: &Arc<str>,
         batches: impl Iterator<Item = Result<(RecordBatch, Vec<RowKind>)>>,
         source: &Source,
-        is_stream: bool,
+        input_kind: InputKind,
     ) -> Result<()> {
-        let mut decoder = formats::Batches::new(source);
+        let mut decoder = formats::BatchDecoder::new(source);
         for batch in batches {
             let (batch, kinds) = batch?;
             let mut chunk = decoder.chunk(batch, &kinds).map_err(|error| error.context(name))?;
-            (chunk.input, chunk.is_stream) = (Arc::clone(name), is_stream);
-            self.marker.mark_rows(&mut chunk);
+            chunk.input = Arc::clone(name);
+            chunk.is_stream = input_kind == InputKind::Stream;
+            self.positions.assign_to_rows(&mut chunk);
             self.send(chunk)?;
         }
         Ok(())
@@ -229,34 +214,40 @@ impl Reader {
         mut input: impl Read,
         format: Option<Format>,
         source: &Source,
-        is_stream: bool,
+        input_kind: InputKind,
     ) -> Result<()> {
-        let (mut pending, mut block, mut decoder) = (Vec::new(), vec![0; READ_BYTES], None::<Box<dyn Decoder>>);
+        let mut pending = Vec::new();
+        let mut block = vec![0; READ_BYTES];
+        let mut decoder: Option<Box<dyn Decoder>> = None;
         loop {
             let count = match input.read(&mut block) {
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-                other => other.map_err(|cause| unreadable(name, &cause))?,
+                other => other.map_err(|cause| unreadable(name, cause))?,
             };
             pending.extend_from_slice(&block[..count]);
             let at_end = count == 0;
             if decoder.is_none()
-                && (at_end || pending.len() > MOST_RECORD_BYTES || formats::shows_enough(&pending, format))
+                && (at_end || pending.len() > MAX_RECORD_BYTES || formats::can_detect_format(&pending, format))
             {
-                let found = formats::decoder(&mut pending, format, source, &self.options);
+                let found = formats::new_decoder(&mut pending, format, source, &self.options);
                 decoder = Some(found.map_err(|error| error.context(name))?);
             }
             let Some(decoder) = &mut decoder else { continue };
             let mut chunk = Chunk::default();
-            let used = decoder.decode(&pending, at_end, &mut chunk).map_err(|error| error.context(name))?;
-            (chunk.input, chunk.is_stream, chunk.is_unterminated) = (Arc::clone(name), is_stream, at_end);
-            self.marker.mark_text(&mut chunk, &pending);
+            let state = if at_end { InputState::Ended } else { InputState::Open };
+            let used = decoder.decode(&pending, state, &mut chunk).map_err(|error| error.context(name))?;
+            chunk.input = Arc::clone(name);
+            chunk.is_stream = input_kind == InputKind::Stream;
+            chunk.is_unterminated = at_end;
+            self.positions.assign_to_text(&mut chunk, &pending);
             if self.options.rejects.is_some() {
                 chunk.raw = pending[..used].to_vec();
             }
             pending.drain(..used);
             self.send(chunk)?;
-            if pending.len() > MOST_RECORD_BYTES {
-                let (line, limit) = (decoder.line(), MOST_RECORD_BYTES >> 20);
+            if pending.len() > MAX_RECORD_BYTES {
+                let line = decoder.line();
+                let limit = MAX_RECORD_BYTES >> 20;
                 bail!(
                     Invalid,
                     "{name}, line {line}: the record is larger than the limit of {limit} MiB; look for a missing line break or closing quote"
@@ -268,12 +259,14 @@ impl Reader {
         }
     }
 
+    /// Queues the chunk, after waiting until it fits in [`MAX_READ_AHEAD_BYTES`].
     fn send(&self, chunk: Chunk) -> Result<()> {
         if chunk.records.is_empty() {
             return Ok(());
         }
-        let share = Arc::clone(&self.room).acquire_many_owned(chunk.bytes().min(BYTES_AHEAD) as u32);
-        let sent = futures::executor::block_on(share).ok().and_then(|share| self.sender.send(Ok((chunk, share))).ok());
+        let permit = Arc::clone(&self.read_ahead).acquire_many_owned(chunk.bytes().min(MAX_READ_AHEAD_BYTES) as u32);
+        let sent =
+            futures::executor::block_on(permit).ok().and_then(|permit| self.sender.send(Ok((chunk, permit))).ok());
         sent.ok_or_else(|| error!(Engine, "the run has ended"))
     }
 }

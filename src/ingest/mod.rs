@@ -1,4 +1,4 @@
-//! Loads change streams and files into tables.
+//! Loads change streams and files into tables. [`Ingest`] is the entry point, for Rust and for the shell's `ingest`.
 //!
 //! ```
 //! # use std::sync::Arc;
@@ -24,26 +24,32 @@
 //! # }
 //! ```
 
-// input -> formats: chunks of records -> run: a round of them, by table
-//       -> shape: the schema that they need -> rows, batches: Arrow -> target: DDL and commit
+// `input` reads the inputs, and `formats` splits them into chunks of records. `run` buffers the records of one commit
+// and groups them by table. For each table, `target` asks `schema` what the records need, converts them to Arrow
+// with `rows` and `batches`, applies the DDL and commits.
 
 mod batches;
+mod buffer;
 mod chunk;
 mod columns;
 mod formats;
 mod input;
 mod job;
-mod naming;
+mod json_object;
 mod options;
+mod position;
 mod rejects;
-mod round;
+mod report;
 mod rows;
 mod run;
-mod shape;
+mod schema;
+mod table_name;
 mod target;
 mod transform;
 mod values;
 
-pub use input::{Format, Input, RowKind};
+pub use formats::{Format, RowKind};
+pub use input::Input;
 pub use options::{DataMode, DateOrder, DecimalMark, IngestOptions, SchemaMode};
-pub use run::{Ingest, IngestReport, TableReport};
+pub use report::{IngestReport, TableReport};
+pub use run::Ingest;

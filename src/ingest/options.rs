@@ -1,4 +1,4 @@
-//! What a run is asked to do.
+//! Defines the options of an ingest, checks that they agree with each other, and names them in messages.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::error::{Result, Suggestion, bail};
 
-/// Options that change how files are written and committed, and not what they mean. One that ends in a dot starts many.
+/// Options that change how files are written and committed, and not what they mean. One that ends in a dot is a prefix.
 const WRITER_OPTIONS: [&str; 14] = [
     "commit.",
     "compaction.",
@@ -115,6 +115,11 @@ pub struct IngestOptions {
     pub date_order: Option<DateOrder>,
     /// Without it, a number that could be read both ways is a bad record.
     pub decimal_mark: Option<DecimalMark>,
+    /// Spells an option in errors and in the rejects file, for a program whose users know it by another name.
+    ///
+    /// It gets the name of a field here or `"Input::with_format"`, and the name of a variant, such as `"Recreate"`,
+    /// if the message is about one value. Without it, messages have these names in backticks.
+    pub spell_option: Option<fn(&str, Option<&str>) -> String>,
 }
 
 impl Default for IngestOptions {
@@ -138,6 +143,7 @@ impl Default for IngestOptions {
             rejects: None,
             date_order: None,
             decimal_mark: None,
+            spell_option: None,
         }
     }
 }
@@ -145,23 +151,29 @@ impl Default for IngestOptions {
 impl IngestOptions {
     pub(super) fn check(&self) -> Result<()> {
         if self.commit_rows == 0 {
-            bail!(Invalid, "--commit-rows must be at least 1");
+            bail!(Invalid, "{} must be at least 1", self.option_name("commit_rows"));
         }
         if self.delete_where.is_some()
             && (self.data_mode == DataMode::Overwrite || self.schema_mode == SchemaMode::Recreate)
         {
-            bail!(Invalid, "overwrite and recreate remove every row, so leave out either that mode or --delete-where");
+            bail!(
+                Invalid,
+                "overwrite and recreate remove every row, so leave out either that mode or {}",
+                self.option_name("delete_where")
+            );
         }
         if self.branch.is_some() && self.schema_mode == SchemaMode::Recreate {
             bail!(
                 Invalid,
-                "--schema-mode recreate would drop the whole table, not only the --branch; delete the branch instead"
+                "{} would drop the whole table, not only the {}; delete the branch instead",
+                self.option_with_value("schema_mode", "Recreate"),
+                self.option_name("branch")
             );
         }
-        let is_plain = |job: &String| {
+        let is_valid_job = |job: &String| {
             (1..=100).contains(&job.len()) && job.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        if !self.job.iter().all(is_plain) {
+        if !self.job.iter().all(is_valid_job) {
             bail!(Invalid, "a job's name is up to 100 letters, digits, dashes, dots and underscores");
         }
         let is_known = |key: &str| {
@@ -170,15 +182,33 @@ impl IngestOptions {
         match self.write_options.keys().find(|key| !is_known(key)) {
             Some(key) => bail!(
                 Invalid,
-                "'{key}' is not a writer setting, so --write-option cannot override it; use --option for a new table, or ALTER TABLE{}",
+                "'{key}' is not a writer setting, so {} cannot override it; use {} for a new table, or ALTER TABLE{}",
+                self.option_name("write_options"),
+                self.option_name("table_options"),
                 Suggestion::among(key, WRITER_OPTIONS)
             ),
             None => Ok(()),
         }
     }
 
-    /// A name as it is created.
-    pub(super) fn spelled(&self, name: &str) -> String {
+    /// Returns how a message names the option with this Rust name.
+    pub(super) fn option_name(&self, name: &str) -> String {
+        match self.spell_option {
+            Some(spell) => spell(name, None),
+            None => format!("`{name}`"),
+        }
+    }
+
+    /// Returns how a message names the option with this Rust name, set to the variant with this name.
+    pub(super) fn option_with_value(&self, name: &str, variant: &str) -> String {
+        match self.spell_option {
+            Some(spell) => spell(name, Some(variant)),
+            None => format!("`{name}` set to `{variant}`"),
+        }
+    }
+
+    /// Returns the name that a database, table or column is created with.
+    pub(super) fn normalize_name(&self, name: &str) -> String {
         if self.case_sensitive { name.to_owned() } else { name.to_lowercase() }
     }
 }

@@ -1,4 +1,5 @@
-//! Gathers records into rounds, sorts each round by table, and commits it.
+//! Drives an ingest: it buffers the chunks that `input` reads, groups the buffered records by table, and has `target`
+//! commit each group. Bad records go to `rejects`, or stop the run.
 
 use std::collections::{BTreeMap, HashMap};
 use std::future::pending;
@@ -7,47 +8,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::future::BoxFuture;
 
-use super::chunk::{Chunk, Event, Fault, Piece, Problem, Source, layout_id};
+use super::buffer::RecordBuffer;
+use super::chunk::{BadRecord, Chunk, Event, Problem, RecordSelection, Source, layout_id};
 use super::input::{self, Input};
-use super::naming::Template;
 use super::options::{DataMode, IngestOptions, SchemaMode};
 use super::rejects::Rejects;
-use super::round::Round;
-use super::target::Target;
+use super::report::IngestReport;
+use super::table_name::TableNameTemplate;
+use super::target::TargetTable;
 use crate::catalog::PaimonCatalog;
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::sql::PaimonSession;
 use crate::tasks::on_heap;
-
-/// What a run did.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct IngestReport {
-    /// The records that went into tables.
-    pub records: u64,
-    /// The records that an earlier run of the job had committed.
-    pub skipped: u64,
-    /// The records that went to the rejects file.
-    pub rejected: u64,
-    /// Whether it was told to stop before the input ended.
-    pub was_stopped: bool,
-    /// Each table that it met, in that order.
-    pub tables: Vec<TableReport>,
-}
-
-/// What a run did to one table.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TableReport {
-    /// `database.table`
-    pub name: String,
-    /// Whether the run created it.
-    pub is_created: bool,
-    /// The records that went into it.
-    pub records: u64,
-    /// The commits that they took, without compactions.
-    pub commits: u64,
-}
 
 /// Writes inputs to tables of the session's default catalog.
 ///
@@ -92,16 +64,18 @@ impl Ingest {
         let mut run = Run {
             ingest: self,
             catalog: self.session.default_warehouse().await?,
-            template: Template::new(options.table.as_deref())?,
+            template: TableNameTemplate::new(options)?,
             rejects: options.rejects.as_ref().map(|path| Rejects::open(path, options.job.clone())).transpose()?,
             targets: Vec::new(),
             by_name: HashMap::new(),
-            round: Round::default(),
+            buffer: RecordBuffer::default(),
             committed_through: None,
             report: IngestReport::default(),
         };
         if let Some(condition) = &options.delete_where {
-            self.session.parse_condition(condition).map_err(|error| error.context("--delete-where"))?;
+            self.session
+                .parse_condition(condition)
+                .map_err(|error| error.context(options.option_name("delete_where")))?;
         }
         if run.template.is_fixed() {
             run.target(run.template.fill(&Source::default())?).await?;
@@ -111,20 +85,37 @@ impl Ingest {
         run.report.records = run.report.tables.iter().map(|table| table.records).sum();
         outcome.map(|()| run.report).map_err(|error| match &run.committed_through {
             _ if error.kind() == ErrorKind::Committed => error,
-            Some(place) => Error::new(error.kind(), format!("{error} (committed: everything through {place})")),
+            Some(location) => Error::new(error.kind(), format!("{error} (committed: everything through {location})"))
+                .with_source(error),
             None => error,
         })
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum CommitPoint {
+    MidInput,
+    /// The whole input has been read, so an overwrite or a delete happens even if no record came.
+    EndOfInput,
+}
+
+/// The buffered records, grouped for a commit.
+struct GroupedRecords {
+    /// The records to write, by the index of their target.
+    by_target: BTreeMap<usize, Vec<RecordSelection>>,
+    bad_records: Vec<BadRecord>,
+    /// The number of records that an earlier run of the job has committed.
+    skipped: u64,
+}
+
 struct Run<'a> {
     ingest: &'a Ingest,
     catalog: PaimonCatalog,
-    template: Template,
+    template: TableNameTemplate,
     rejects: Option<Rejects>,
-    targets: Vec<Target>,
+    targets: Vec<TargetTable>,
     by_name: HashMap<(String, String), usize>,
-    round: Round,
+    buffer: RecordBuffer,
     committed_through: Option<String>,
     report: IngestReport,
 }
@@ -133,128 +124,142 @@ impl Run<'_> {
     async fn read(&mut self, inputs: Vec<Input>, mut stop: BoxFuture<'_, ()>) -> Result<()> {
         let mut chunks = input::read(inputs, &self.ingest.options)?;
         loop {
-            let due = self.round.started.and_then(|started| started.checked_add(self.ingest.options.commit_interval));
+            let due = self.buffer.started.and_then(|started| started.checked_add(self.ingest.options.commit_interval));
             tokio::select! {
                 biased;
                 () = &mut stop, if !self.report.was_stopped => {
                     self.report.was_stopped = true;
                     chunks.close();
                 }
-                () = async { tokio::time::sleep_until(due.unwrap_or_else(tokio::time::Instant::now)).await }, if due.is_some() => self.commit(false).await?,
-                queued = chunks.recv() => match queued.map(|queued| queued.map(|(chunk, _share)| chunk)) {
+                () = async { tokio::time::sleep_until(due.unwrap_or_else(tokio::time::Instant::now)).await }, if due.is_some() => self.commit(CommitPoint::MidInput).await?,
+                queued = chunks.recv() => match queued.map(|queued| queued.map(|(chunk, _permit)| chunk)) {
                     // Whatever stopped this run may have cut its producer off in mid-record.
                     Some(Ok(chunk)) if chunk.is_unterminated && chunk.is_stream && self.report.was_stopped => {}
                     Some(Ok(chunk)) => self.add(Arc::new(chunk)).await?,
-                    Some(Err(error)) if self.round.parts.last().is_some_and(|(chunk, _)| chunk.is_stream) => {
-                        return self.commit(false).await.and(Err(error));
+                    Some(Err(error)) if self.buffer.parts.last().is_some_and(|(chunk, _)| chunk.is_stream) => {
+                        return self.commit(CommitPoint::MidInput).await.and(Err(error));
                     }
                     Some(Err(error)) => return Err(error),
                     None => break,
                 },
             }
         }
-        self.commit(!self.report.was_stopped).await?;
+        self.commit(if self.report.was_stopped { CommitPoint::MidInput } else { CommitPoint::EndOfInput }).await?;
         let replaces = self.ingest.options.schema_mode == SchemaMode::Recreate
             || self.ingest.options.data_mode == DataMode::Overwrite;
-        for target in self.targets.iter().filter(|target| target.is_untouched && replaces) {
+        for target in self.targets.iter().filter(|target| target.is_first_commit && replaces) {
             log::warn!("table {} is left as it was, because no row came for it", target.report.name);
         }
         match self.targets.iter().find(|target| target.is_catching_up && !self.report.was_stopped) {
-            Some(target) => Err(self.other_input(target)),
+            Some(target) => Err(self.different_input_error(target)),
             None => Ok(()),
         }
     }
 
     async fn add(&mut self, chunk: Arc<Chunk>) -> Result<()> {
         self.ingest.read.fetch_add(chunk.records.len() as u64, Ordering::Relaxed);
-        let (mut start, most) = (0, self.ingest.options.commit_rows);
+        let max_records = self.ingest.options.commit_rows;
+        let mut start = 0;
         while start < chunk.records.len() {
-            start = self.round.add(&chunk, start, most);
-            if self.round.is_full(most) {
-                self.commit(false).await?;
+            start = self.buffer.add(&chunk, start, max_records);
+            if self.buffer.is_full(max_records) {
+                self.commit(CommitPoint::MidInput).await?;
             }
         }
         Ok(())
     }
 
+    /// Returns the index of the target with this name, and opens it if it is new.
     async fn target(&mut self, name: (String, String)) -> Result<usize> {
         let options = &self.ingest.options;
-        let key = (options.spelled(&name.0), options.spelled(&name.1));
+        let key = (options.normalize_name(&name.0), options.normalize_name(&name.1));
         if let Some(index) = self.by_name.get(&key) {
             return Ok(*index);
         }
-        self.targets.push(on_heap(|| Target::open(&self.ingest.session, &self.catalog, &name, options)).await?);
+        self.targets.push(on_heap(|| TargetTable::open(&self.ingest.session, &self.catalog, &name, options)).await?);
         Ok(*self.by_name.entry(key).or_insert(self.targets.len() - 1))
     }
 
-    /// With `is_last`, an overwrite or a delete happens even if no record came.
-    async fn commit(&mut self, is_last: bool) -> Result<()> {
-        let mut round = std::mem::take(&mut self.round);
-        let Some(mut fault) = on_heap(|| self.try_commit(&round, is_last)).await? else { return Ok(()) };
+    /// Commits the buffered records, or fails with the first bad record that cannot be set aside.
+    async fn commit(&mut self, point: CommitPoint) -> Result<()> {
+        let mut buffer = std::mem::take(&mut self.buffer);
+        let Some(mut bad_record) = on_heap(|| self.try_commit(&buffer, point)).await? else { return Ok(()) };
         // A stream cannot be read again, so what precedes the bad record is kept.
-        while fault.chunk.is_stream {
-            round.cut_before(fault.record().mark);
-            let Some(earlier) = on_heap(|| self.try_commit(&round, false)).await? else { break };
-            fault = earlier;
+        while bad_record.chunk.is_stream {
+            buffer.truncate_before(bad_record.record().position);
+            let Some(earlier) = on_heap(|| self.try_commit(&buffer, CommitPoint::MidInput)).await? else { break };
+            bad_record = earlier;
         }
-        let advice = if fault.problem.stops { "" } else { "; correct it, or set such records aside with --rejects" };
+        let advice = if bad_record.problem.is_fatal {
+            String::new()
+        } else {
+            format!("; correct it, or set such records aside with {}", self.ingest.options.option_name("rejects"))
+        };
         let outcome = if self.committed_through.is_none() && self.has_committed_nothing() {
             " (nothing was committed)"
         } else {
             ""
         };
-        bail!(Invalid, "{}: {}{advice}{outcome}", fault.chunk.place(fault.index), fault.problem.cause)
+        bail!(Invalid, "{}: {}{advice}{outcome}", bad_record.chunk.location(bad_record.index), bad_record.problem.cause)
     }
 
     /// Commits to every table, or else to none and returns the record that stands in the way.
-    async fn try_commit(&mut self, round: &Round, is_last: bool) -> Result<Option<Fault>> {
-        let (mut work, mut faults, skipped) = self.sort(round).await?;
-        if is_last && self.template.is_fixed() && self.targets[0].is_untouched && faults.is_empty() {
-            work.entry(0).or_default();
+    async fn try_commit(&mut self, buffer: &RecordBuffer, point: CommitPoint) -> Result<Option<BadRecord>> {
+        let GroupedRecords { mut by_target, mut bad_records, skipped } = self.group_by_target(buffer).await?;
+        if point == CommitPoint::EndOfInput
+            && self.template.is_fixed()
+            && self.targets[0].is_first_commit
+            && bad_records.is_empty()
+        {
+            by_target.entry(0).or_default();
         }
         let mut prepared = Vec::new();
-        for (index, pieces) in &work {
+        for (index, selections) in &by_target {
             let target = &self.targets[*index];
-            let commit = target.prepare(pieces).await.map_err(|error| target.table.name_in(error))?;
-            faults.extend(commit.faults.iter().cloned());
+            let commit = target.prepare(selections).await.map_err(|error| target.table.name_in(error))?;
+            bad_records.extend(commit.bad_records.iter().cloned());
             prepared.push((*index, commit));
         }
-        faults.sort_by_key(|fault| fault.record().mark);
-        if let Some(fault) = faults.iter().find(|fault| fault.problem.stops || self.rejects.is_none()) {
-            return Ok(Some(fault.clone()));
+        bad_records.sort_by_key(|bad_record| bad_record.record().position);
+        if let Some(bad_record) =
+            bad_records.iter().find(|bad_record| bad_record.problem.is_fatal || self.rejects.is_none())
+        {
+            return Ok(Some(bad_record.clone()));
         }
         if let Some(rejects) = &mut self.rejects {
-            self.report.rejected += rejects.write(&faults)?;
+            self.report.rejected += rejects.write(&bad_records)?;
         }
         for (index, commit) in prepared {
             let target = &mut self.targets[index];
-            on_heap(|| target.commit(commit, round.last_mark()))
+            on_heap(|| target.commit(commit, buffer.last_position()))
                 .await
                 .map_err(|error| self.targets[index].table.name_in(error))?;
         }
         self.report.skipped += skipped;
         // Skipped records count as committed only once the input has proved to be the earlier run's.
-        if let Some((chunk, range)) = round.parts.iter().rfind(|(_, range)| !range.is_empty())
+        if let Some((chunk, range)) = buffer.parts.iter().rfind(|(_, range)| !range.is_empty())
             && self.targets.iter().all(|target| !target.is_catching_up)
         {
-            self.committed_through = Some(chunk.place(range.end - 1));
+            self.committed_through = Some(chunk.location(range.end - 1));
         }
         Ok(None)
     }
 
-    /// The records of each target, the bad ones, and the count of those that are committed already.
-    async fn sort(&mut self, round: &Round) -> Result<(BTreeMap<usize, Vec<Piece>>, Vec<Fault>, u64)> {
-        let (mut work, mut faults, mut skipped) = (BTreeMap::<_, Vec<Piece>>::new(), Vec::new(), 0);
+    /// Groups the records by target, and sets apart the bad ones and those that are committed already.
+    async fn group_by_target(&mut self, buffer: &RecordBuffer) -> Result<GroupedRecords> {
+        let mut by_target = BTreeMap::<usize, Vec<RecordSelection>>::new();
+        let mut bad_records = Vec::new();
+        let mut skipped = 0;
         let mut routes: HashMap<usize, Result<usize>> = HashMap::new();
-        for (chunk, range) in &round.parts {
+        for (chunk, range) in &buffer.parts {
             for index in range.clone() {
-                let (record, fault) =
-                    (&chunk.records[index], |problem| Fault { chunk: Arc::clone(chunk), index, problem });
+                let record = &chunk.records[index];
+                let bad_record = |problem| BadRecord { chunk: Arc::clone(chunk), index, problem };
                 let layout = match &record.event {
                     Event::Change { row, .. } => &row.layout,
-                    Event::Nothing => continue,
+                    Event::NoChange => continue,
                     Event::Bad(problem) => {
-                        faults.push(fault((**problem).clone()));
+                        bad_records.push(bad_record((**problem).clone()));
                         continue;
                     }
                 };
@@ -269,39 +274,42 @@ impl Run<'_> {
                     }
                 };
                 match route {
-                    Err(error) => faults.push(fault(Problem::of_record(error.to_string()))),
+                    Err(error) => bad_records.push(bad_record(Problem::rejectable(error.to_string()))),
                     Ok(target)
-                        if self.targets[*target].committed.is_some_and(|done| record.mark.count() <= done.count()) =>
+                        if self.targets[*target]
+                            .committed
+                            .is_some_and(|done| record.position.count() <= done.count()) =>
                     {
                         skipped += 1
                     }
-                    Ok(target) => match work.entry(*target).or_default() {
-                        pieces if pieces.last().is_some_and(|last| Arc::ptr_eq(&last.chunk, chunk)) => {
-                            pieces.last_mut().into_iter().for_each(|last| last.indexes.push(index))
+                    Ok(target) => {
+                        let selections = by_target.entry(*target).or_default();
+                        match selections.last_mut() {
+                            Some(last) if Arc::ptr_eq(&last.chunk, chunk) => last.indexes.push(index),
+                            _ => selections.push(RecordSelection { chunk: Arc::clone(chunk), indexes: vec![index] }),
                         }
-                        pieces => pieces.push(Piece { chunk: Arc::clone(chunk), indexes: vec![index] }),
-                    },
+                    }
                 }
             }
         }
-        self.catch_up(round).await?;
+        self.catch_up(buffer).await?;
         // A commit came only after the bad records before it were set aside.
         let passed = self.targets.iter().filter_map(|target| target.committed).max().unwrap_or_default();
-        faults.retain(|fault| fault.record().mark.count() > passed.count());
-        Ok((work, faults, skipped))
+        bad_records.retain(|bad_record| bad_record.record().position.count() > passed.count());
+        Ok(GroupedRecords { by_target, bad_records, skipped })
     }
 
-    /// Where the round reaches an earlier run's last commit, makes sure that the input was the same so far.
-    async fn catch_up(&mut self, round: &Round) -> Result<()> {
+    /// Where the buffer reaches an earlier run's last commit, makes sure that the input was the same so far.
+    async fn catch_up(&mut self, buffer: &RecordBuffer) -> Result<()> {
         for index in 0..self.targets.len() {
             let target = &self.targets[index];
             let Some(done) =
-                target.committed.filter(|done| target.is_catching_up && done.count() <= round.last_mark().count())
+                target.committed.filter(|done| target.is_catching_up && done.count() <= buffer.last_position().count())
             else {
                 continue;
             };
-            if done.count() > 0 && !round.records().any(|record| record.mark == done) {
-                return Err(self.other_input(target));
+            if done.count() > 0 && !buffer.records().any(|record| record.position == done) {
+                return Err(self.different_input_error(target));
             }
             self.targets[index].resume().await?;
         }
@@ -312,9 +320,9 @@ impl Run<'_> {
         self.targets.iter().all(|target| target.report.commits == 0)
     }
 
-    fn other_input(&self, target: &Target) -> Error {
-        let (job, count) =
-            (self.ingest.options.job.as_deref().unwrap_or_default(), target.committed.unwrap_or_default().count());
+    fn different_input_error(&self, target: &TargetTable) -> Error {
+        let job = self.ingest.options.job.as_deref().unwrap_or_default();
+        let count = target.committed.unwrap_or_default().count();
         let outcome = if self.has_committed_nothing() { " (nothing was committed)" } else { "" };
         error!(
             Invalid,

@@ -1,4 +1,5 @@
-//! One table of a run: what is to be written to it, and the commit.
+//! Writes to one table of a run. `run` first has every target prepare its commit in memory, with `schema` and `rows`,
+//! and then has each apply its DDL and commit.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,15 +7,16 @@ use std::sync::Arc;
 use datafusion::arrow::array::{RecordBatch, new_null_array};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::chunk::{Fault, Piece};
-use super::columns::Columns;
-use super::job::{Job, Mark};
+use super::chunk::{BadRecord, RecordSelection};
+use super::columns::ColumnIndex;
+use super::job::Job;
 use super::options::{DataMode, IngestOptions, SchemaMode};
-use super::rows::RowMaker;
-use super::run::TableReport;
-use super::shape::Needs;
+use super::position::InputPosition;
+use super::report::TableReport;
+use super::rows::RowConverter;
+use super::schema::InputSchema;
 use crate::catalog::{ChangedTable, PaimonCatalog};
-use crate::error::{ErrorKind, Result, bail};
+use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::files::BatchStream;
 use crate::merge::Intent;
 use crate::paimon::schema::TableSchema;
@@ -28,47 +30,46 @@ use crate::write::ddl::{self, Alteration, Definition};
 use crate::write::maintenance::create_branch;
 use crate::write::{Applied, Change, Operation, Overwrite, Retries, check_writable, latest_of_same_table};
 
-pub(super) struct Target {
+pub(super) struct TargetTable {
     session: PaimonSession,
     options: Arc<IngestOptions>,
     main: Table,
     /// The main table, or the branch that is written.
     pub table: Table,
     /// The job's newest commit to it.
-    pub committed: Option<Mark>,
+    pub committed: Option<InputPosition>,
     /// Whether this run has yet to read as far as an earlier one committed.
     pub is_catching_up: bool,
     /// Whether the next commit is the first, which overwrites or deletes.
-    pub is_untouched: bool,
+    pub is_first_commit: bool,
     declared: HashMap<String, Kind>,
     pub report: TableReport,
 }
 
 /// A commit that is ready in memory. Nothing has been written for it.
 #[derive(Default)]
-pub(super) struct Prepared {
+pub(super) struct PreparedCommit {
     definition: Option<Definition>,
     alterations: Vec<Alteration>,
     schema: Option<Arc<TableSchema>>,
     declared: HashMap<String, Kind>,
     batches: Vec<RecordBatch>,
     records: u64,
-    pub faults: Vec<Fault>,
+    pub bad_records: Vec<BadRecord>,
 }
 
-impl Target {
+impl TargetTable {
     pub(super) async fn open(
         session: &PaimonSession,
         catalog: &PaimonCatalog,
         (database, name): &(String, String),
         options: &Arc<IngestOptions>,
     ) -> Result<Self> {
-        let (database, name) = match options.case_sensitive {
-            true => (database.clone(), name.clone()),
-            false => {
-                catalog.refresh().await?;
-                catalog.in_any_case(&database.to_lowercase(), &name.to_lowercase())
-            }
+        let (database, name) = if options.case_sensitive {
+            (database.clone(), name.clone())
+        } else {
+            catalog.refresh().await?;
+            catalog.in_any_case(&database.to_lowercase(), &name.to_lowercase())
         };
         let main = catalog.handle(&database, &name)?;
         let table = main.on_branch(options.branch.as_deref().unwrap_or(MAIN_BRANCH))?;
@@ -87,7 +88,7 @@ impl Target {
             table,
             committed,
             is_catching_up: committed.is_some(),
-            is_untouched: committed.is_none(),
+            is_first_commit: committed.is_none(),
             declared: HashMap::new(),
         };
         target.check().await.map_err(|error| target.table.name_in(error))?;
@@ -95,12 +96,15 @@ impl Target {
     }
 
     fn replaces_table(&self) -> bool {
-        self.is_untouched && self.options.schema_mode == SchemaMode::Recreate
+        self.is_first_commit && self.options.schema_mode == SchemaMode::Recreate
     }
 
-    /// The state whose schema the rows need. A branch that is missing will start with the main table's.
+    /// Returns the state whose schema the rows need. A branch that is missing will start with the main table's.
     async fn existing(&self) -> Result<Option<TableState>> {
-        for table in [&self.table, &self.main].into_iter().filter(|_| !self.replaces_table()) {
+        if self.replaces_table() {
+            return Ok(None);
+        }
+        for table in [&self.table, &self.main] {
             if table.exists().await? {
                 return TableState::latest(table).await.map(Some);
             }
@@ -110,41 +114,55 @@ impl Target {
 
     /// Refuses what can be refused before the input is read.
     async fn check(&self) -> Result<()> {
-        let (options, existing) = (&self.options, self.existing().await?);
-        let has_key = existing
-            .as_ref()
-            .map_or(!options.primary_keys.is_empty() || options.table_options.contains_key("primary-key"), |state| {
-                state.schema.is_keyed()
-            });
+        let options = &self.options;
+        let existing = self.existing().await?;
+        let has_key = match &existing {
+            Some(state) => state.schema.is_keyed(),
+            None => !options.primary_keys.is_empty() || options.table_options.contains_key("primary-key"),
+        };
         match &existing {
-            None if options.upsert && !has_key => bail!(Invalid, "--upsert needs --primary-keys to create it"),
+            None if options.upsert && !has_key => bail!(
+                Invalid,
+                "{} needs {} to create it",
+                options.option_name("upsert"),
+                options.option_name("primary_keys")
+            ),
             Some(_) if !has_key && (options.upsert || !options.primary_keys.is_empty()) => {
                 bail!(
                     Invalid,
-                    "it has no primary key, so it cannot take upserts; use a new table with --primary-keys, or --schema-mode recreate"
+                    "it has no primary key, so it cannot take upserts; use a new table with {}, or {}",
+                    options.option_name("primary_keys"),
+                    options.option_with_value("schema_mode", "Recreate")
                 )
             }
             _ => {}
         }
         let Some(state) = existing else { return Ok(()) };
         let own = &state.schema.primary_keys;
-        let is_own = |key: &String| Columns::new(own, options).position(key).is_some();
+        let is_own = |key: &String| ColumnIndex::new(own, options).position(key).is_some();
         if !options.primary_keys.is_empty()
             && (options.primary_keys.len() != own.len() || !options.primary_keys.iter().all(is_own))
         {
-            bail!(Invalid, "its primary key is {}, which --primary-keys cannot change", own.join(", "));
+            bail!(
+                Invalid,
+                "its primary key is {}, which {} cannot change",
+                own.join(", "),
+                options.option_name("primary_keys")
+            );
         }
         check_writable(&state.schema)?;
-        if let Some(condition) = options.delete_where.as_ref().filter(|_| self.is_untouched) {
+        if self.is_first_commit
+            && let Some(condition) = &options.delete_where
+        {
             drop(
                 self.session
                     .rows_to_delete(&state, condition)
                     .await
-                    .map_err(|error| error.context("--delete-where"))?,
+                    .map_err(|error| error.context(self.options.option_name("delete_where")))?,
             );
         }
         if options.data_mode == DataMode::ErrorIfData
-            && self.is_untouched
+            && self.is_first_commit
             && state.table.branch_root == self.table.branch_root
         {
             let rows = self.session.context().read_table(Arc::new(ChangedTable::new(&state)))?;
@@ -155,20 +173,24 @@ impl Target {
         Ok(())
     }
 
-    pub(super) async fn prepare(&self, pieces: &[Piece]) -> Result<Prepared> {
-        let (needs, context) = (Needs::new(pieces, &self.options), self.session.write_context());
-        let (existing, mut prepared) =
-            (self.existing().await?, Prepared { declared: self.declared.clone(), ..Prepared::default() });
+    /// Works out the DDL that the records need and converts them, without writing anything.
+    pub(super) async fn prepare(&self, selections: &[RecordSelection]) -> Result<PreparedCommit> {
+        let input_schema = InputSchema::new(selections, &self.options);
+        let context = self.session.write_context();
+        let existing = self.existing().await?;
+        let mut prepared = PreparedCommit { declared: self.declared.clone(), ..PreparedCommit::default() };
         let base = match &existing {
             Some(state) => Arc::clone(&state.schema),
-            None if pieces.is_empty() => return Ok(prepared),
-            None => {
-                ddl::check_definition(&self.main, prepared.definition.insert(needs.definition()?).clone(), &context)?
-            }
+            None if selections.is_empty() => return Ok(prepared),
+            None => ddl::check_definition(
+                &self.main,
+                prepared.definition.insert(input_schema.definition()?).clone(),
+                &context,
+            )?,
         };
-        match needs.alterations(&base, &mut prepared.declared) {
+        match input_schema.alterations(&base, &mut prepared.declared) {
             Ok(alterations) => prepared.alterations = alterations,
-            Err(fault) => return Ok(Prepared { faults: vec![fault], ..prepared }),
+            Err(bad_record) => return Ok(PreparedCommit { bad_records: vec![bad_record], ..prepared }),
         }
         loop {
             let schema = match &existing {
@@ -177,34 +199,34 @@ impl Target {
             };
             let schema = schema.unwrap_or_else(|| Arc::clone(&base));
             ddl::check_option_values(&self.table, &schema.overridden(&self.options.write_options), &context)?;
-            let maker = Arc::new(RowMaker::new(&schema, &self.options)?);
-            let conversions = pieces
+            let row_converter = Arc::new(RowConverter::new(&schema, &self.options)?);
+            let conversions = selections
                 .iter()
-                .map(|piece| (Arc::clone(&maker), piece.clone()))
-                .map(|(maker, piece)| async move { maker.make(&piece) });
-            let made = in_parallel(cores(), conversions).await?;
-            if let Some((column, kind)) = made.iter().find_map(|made| made.widening.as_ref()) {
+                .map(|selection| (Arc::clone(&row_converter), selection.clone()))
+                .map(|(row_converter, selection)| async move { row_converter.convert(&selection) });
+            let converted = in_parallel(cores(), conversions).await?;
+            if let Some((column, kind)) = converted.iter().find_map(|converted| converted.widening.as_ref()) {
                 prepared.alterations.push(Alteration::Retype(vec![column.clone()], kind.clone().nullable()));
                 continue;
             }
-            for made in made {
-                prepared.batches.extend(made.batch);
-                prepared.faults.extend(made.faults);
+            for converted in converted {
+                prepared.batches.extend(converted.batch);
+                prepared.bad_records.extend(converted.bad_records);
             }
-            prepared.records =
-                (pieces.iter().map(|piece| piece.indexes.len()).sum::<usize>() - prepared.faults.len()) as u64;
-            return Ok(Prepared { schema: Some(schema), ..prepared });
+            prepared.records = (selections.iter().map(|selection| selection.indexes.len()).sum::<usize>()
+                - prepared.bad_records.len()) as u64;
+            return Ok(PreparedCommit { schema: Some(schema), ..prepared });
         }
     }
 
-    /// `mark` is that of the last record that has been read, for any table.
-    pub(super) async fn commit(&mut self, prepared: Prepared, mark: Mark) -> Result<()> {
-        let Some(schema) = prepared
-            .schema
-            .filter(|_| !prepared.batches.is_empty() || (self.is_untouched && prepared.faults.is_empty()))
-        else {
+    /// Applies the prepared DDL and commits the rows. `position` is that of the last record read, for any table.
+    pub(super) async fn commit(&mut self, prepared: PreparedCommit, position: InputPosition) -> Result<()> {
+        let Some(schema) = prepared.schema else { return Ok(()) };
+        // Even without rows, the first commit may have to overwrite or delete.
+        let is_needed = !prepared.batches.is_empty() || (self.is_first_commit && prepared.bad_records.is_empty());
+        if !is_needed {
             return Ok(());
-        };
+        }
         let context = self.session.write_context();
         if let Some(definition) = prepared.definition {
             if self.replaces_table() && self.main.exists().await? {
@@ -220,7 +242,8 @@ impl Target {
         if !prepared.alterations.is_empty() {
             on_heap(|| ddl::alter_table(&self.table, &prepared.alterations, &context)).await?;
         }
-        let (table, mut retries) = (self.table.overridden(&self.options.write_options), Retries::new(&schema.options)?);
+        let table = self.table.overridden(&self.options.write_options);
+        let mut retries = Retries::new(&schema.options)?;
         let mut state = TableState::latest(&table).await?;
         let written = loop {
             if !state
@@ -232,7 +255,7 @@ impl Target {
             {
                 bail!(Conflict, "another writer changed its columns meanwhile; run again");
             }
-            match on_heap(|| self.write(state.clone(), &prepared.batches, mark)).await {
+            match on_heap(|| self.write(state.clone(), &prepared.batches, position)).await {
                 // A file is missing when its snapshot has expired under the write.
                 Err(error)
                     if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) && retries.wait().await =>
@@ -249,21 +272,26 @@ impl Target {
         };
         // The only error left is that of a step after the commit.
         let made_snapshot = written.as_ref().map_or(true, |applied| applied.made_snapshot);
-        let overwrites = self.is_untouched && self.options.data_mode == DataMode::Overwrite;
-        if let (true, Some(before)) = (made_snapshot && overwrites && prepared.batches.is_empty(), state.snapshot_id())
+        let overwrites = self.is_first_commit && self.options.data_mode == DataMode::Overwrite;
+        if made_snapshot
+            && overwrites
+            && prepared.batches.is_empty()
+            && let Some(before) = state.snapshot_id()
         {
             let name = &self.report.name;
             log::warn!(
                 "the input has no rows, so table {name} is now empty; to undo that, run CALL sys.rollback_to(table => '{name}', snapshot_id => {before})"
             );
         }
-        (self.is_untouched, self.declared) = (false, prepared.declared);
+        self.is_first_commit = false;
+        self.declared = prepared.declared;
         self.report.records += prepared.records;
         self.report.commits += u64::from(made_snapshot);
         if let Some(name) = &self.options.job {
-            let unsaved = |cause| {
-                crate::error::error!(
+            let unsaved = |cause: Error| {
+                error!(
                     Committed,
+                    source: cause,
                     "the rows are committed, but noting that for job {name} failed: {cause}; run the job again"
                 )
             };
@@ -272,7 +300,7 @@ impl Target {
         written.map(drop)
     }
 
-    async fn write(&self, state: TableState, batches: &[RecordBatch], mark: Mark) -> Result<Applied> {
+    async fn write(&self, state: TableState, batches: &[RecordBatch], position: InputPosition) -> Result<Applied> {
         let job = self.options.job.as_ref().map(|name| Job { name, table: &self.table });
         if let Some(job) = &job
             && job.committed().await? != self.committed
@@ -284,26 +312,25 @@ impl Target {
             );
         }
         let mut rows: BatchStream = stream::iter(batches.to_vec()).map(Ok).boxed();
-        let operation =
-            match self.options.delete_where.as_ref().filter(|_| self.is_untouched && state.snapshot.is_some()) {
-                Some(condition) => {
-                    let deleted = self
-                        .session
-                        .rows_to_delete(&state, condition)
-                        .await
-                        .map_err(|error| error.context("--delete-where"))?;
-                    if !state.schema.is_keyed() {
-                        rows = rows.and_then(|batch| async move { without_address(&batch) }).boxed();
-                    }
-                    rows = deleted.chain(rows).boxed();
-                    Operation::Modify { depends_on_absence: true, intent: Intent::Merge }
+        let operation = match &self.options.delete_where {
+            Some(condition) if self.is_first_commit && state.snapshot.is_some() => {
+                let deleted = self
+                    .session
+                    .rows_to_delete(&state, condition)
+                    .await
+                    .map_err(|error| error.context(self.options.option_name("delete_where")))?;
+                if !state.schema.is_keyed() {
+                    rows = rows.and_then(|batch| async move { with_null_addresses(&batch) }).boxed();
                 }
-                None if self.is_untouched && self.options.data_mode == DataMode::Overwrite => {
-                    Operation::Overwrite(Overwrite::Matching(Vec::new()))
-                }
-                None => Operation::Insert,
-            };
-        Change { state, operation, commit_id: job.map(|job| job.commit_id(mark)) }
+                rows = deleted.chain(rows).boxed();
+                Operation::Modify { depends_on_absence: true, intent: Intent::Merge }
+            }
+            _ if self.is_first_commit && self.options.data_mode == DataMode::Overwrite => {
+                Operation::Overwrite(Overwrite::Matching(Vec::new()))
+            }
+            _ => Operation::Insert,
+        };
+        Change { state, operation, commit_id: job.map(|job| job.commit_id(position)) }
             .apply(crate::write::Input::Rows(vec![rows]), &self.session.write_context())
             .await
     }
@@ -316,8 +343,8 @@ impl Target {
     }
 }
 
-/// New rows of an append table have no file and position to remove.
-fn without_address(batch: &RecordBatch) -> Result<RecordBatch> {
+/// Adds NULL row addresses, since new rows of an append table have no file and position to remove.
+fn with_null_addresses(batch: &RecordBatch) -> Result<RecordBatch> {
     let names = batch.schema_ref().fields().iter().map(|field| field.name().clone());
     let addresses =
         row_address_fields().map(|field| (field.name().clone(), new_null_array(field.data_type(), batch.num_rows())));

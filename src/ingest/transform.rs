@@ -1,4 +1,5 @@
-//! Partition transforms such as `days(ts)`. Paimon partitions by plain columns, so each becomes a column.
+//! Parses and computes partition transforms such as `days(ts)`. Paimon partitions by plain columns, so `schema` adds a
+//! column for each transform, and `rows` fills it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -28,13 +29,13 @@ pub(super) struct Transform {
     pub column: String,
 }
 
-/// The table option that tells later runs how to compute a column.
-pub(super) fn option_of(column: &str) -> String {
+/// Returns the key of the table option that tells later runs how to compute a column.
+pub(super) fn derived_from_option(column: &str) -> String {
     format!("fields.{column}.derived-from")
 }
 
 impl Transform {
-    /// `None` for a plain column's name.
+    /// Parses a transform, or returns `None` for a plain column's name.
     pub(super) fn parse(text: &str) -> Result<Option<Self>> {
         let Some((name, arguments)) = text.trim().strip_suffix(')').and_then(|text| text.split_once('(')) else {
             return Ok(None);
@@ -60,7 +61,7 @@ impl Transform {
         Ok(Some(Self { function, column: column.trim().to_owned() }))
     }
 
-    pub(super) fn is_of_time(&self) -> bool {
+    pub(super) fn is_temporal(&self) -> bool {
         !matches!(self.function, Function::Bucket(_) | Function::Truncate(_))
     }
 
@@ -100,7 +101,7 @@ impl Transform {
         })
     }
 
-    /// Instants count in UTC. Buckets and truncation are Iceberg's.
+    /// Computes the derived column. Instants count in UTC. Buckets and truncation are Iceberg's.
     pub(super) fn apply(&self, column: &ArrayRef, kind: &Kind) -> Result<ArrayRef> {
         self.derived_kind(kind)?;
         let bucket = |mut bytes: &[u8], count| {

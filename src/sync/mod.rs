@@ -1,4 +1,5 @@
-//! Keeps tables in line with `CREATE TABLE` statements.
+//! Keeps tables in line with `CREATE TABLE` statements. [`sync`] plans the differences for each declared table, and
+//! applies the safe ones as one schema change.
 //!
 //! ```
 //! # use std::sync::Arc;
@@ -19,12 +20,14 @@
 //! # }
 //! ```
 
+mod options;
 mod plan;
 mod report;
 
 use std::collections::HashMap;
 
 use futures::future::BoxFuture;
+pub use options::SyncOptions;
 pub use report::{Change, Disposition, Status, TableOutcome};
 
 use self::plan::Plan;
@@ -35,22 +38,13 @@ use crate::sql::{Declaration, PaimonSession};
 use crate::view::TableState;
 use crate::write::ddl;
 
-/// Settings of [`sync`]. Start from `default()`, and set fields.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct SyncOptions {
-    /// Plans and checks, and changes nothing.
-    pub dry_run: bool,
-    /// Drops the columns that are not declared.
-    pub allow_drop: bool,
-}
-
 /// Compares each table that the script declares with the one in the session's default catalog, and changes that to match.
 ///
 /// A table gets one schema change, and succeeds or fails alone. An error means that the script
 /// or the warehouse cannot be used, and that nothing was changed.
 pub async fn sync(session: &PaimonSession, script: &str, options: &SyncOptions) -> Result<Vec<TableOutcome>> {
-    let (catalog, declarations) = (session.default_warehouse().await?, session.declarations(script)?);
+    let catalog = session.default_warehouse().await?;
+    let declarations = session.declarations(script)?;
     let names: Vec<_> =
         declarations.iter().map(|declared| format!("{}.{}", declared.database, declared.table)).collect();
     if names.is_empty() {
@@ -87,11 +81,21 @@ impl TableSync<'_> {
         Box::pin(self.run(catalog, declaration))
     }
 
+    /// Sets the outcome of a table for which no step has failed.
+    fn finish(&mut self) {
+        if !self.options.dry_run {
+            self.outcome.mark_applied();
+        }
+        self.outcome.set_status_from_changes();
+    }
+
     async fn run(&mut self, catalog: &PaimonCatalog, declaration: Declaration) -> Result<()> {
-        let (context, definition) = (self.session.write_context(), declaration.definition?);
+        let context = self.session.write_context();
+        let definition = declaration.definition?;
         ddl::check_name("database", &declaration.database).and(ddl::check_name("table", &declaration.table))?;
         let (database, name) = catalog.in_any_case(&declaration.database, &declaration.table);
-        let (table, definition) = (catalog.handle(&database, &name)?, plan::relaxed(definition));
+        let table = catalog.handle(&database, &name)?;
+        let definition = plan::normalize(definition);
         let wanted = definition.clone().into_schema()?;
         ddl::check_fields(&wanted.fields)?;
 
@@ -107,7 +111,7 @@ impl TableSync<'_> {
             if !self.options.dry_run {
                 catalog.note_table(&database, &name, true);
             }
-            self.outcome.settle(!self.options.dry_run);
+            self.finish();
             return Ok(());
         }
         let state = TableState::latest(&table).await?;
@@ -121,7 +125,7 @@ impl TableSync<'_> {
         }
 
         self.outcome.status = Status::ExecutionFailed;
-        let plan = Plan::new(&state.schema, &wanted, self.options.allow_drop);
+        let plan = Plan::new(&state.schema, &wanted, self.options);
         self.outcome.changes = plan.changes;
         if self.outcome.changes.iter().any(|change| change.disposition == Disposition::Blocked) {
             self.outcome.status = Status::Blocked;
@@ -132,12 +136,12 @@ impl TableSync<'_> {
         } else {
             let altered = ddl::alter_table(&table, &plan.alterations, &context).await;
             if altered.as_ref().is_err_and(|error| error.kind() == crate::ErrorKind::Committed) {
-                self.outcome.settle(true);
+                self.outcome.mark_applied();
                 self.outcome.status = Status::ExecutionFailed;
             }
             altered?;
         }
-        self.outcome.settle(!self.options.dry_run);
+        self.finish();
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What became of each table.
+//! Defines the report that `sync` returns: the status of each table, and what became of each change.
 
 use std::fmt;
 
@@ -82,10 +82,16 @@ impl TableOutcome {
         Self { table: table.to_owned(), status: Status::InvalidDeclaration, changes: Vec::new(), error: None }
     }
 
-    pub(super) fn settle(&mut self, was_applied: bool) {
-        let planned =
-            self.changes.iter_mut().filter(|change| was_applied && change.disposition == Disposition::Planned);
-        planned.for_each(|change| change.disposition = Disposition::Applied);
+    /// Marks the planned changes as applied.
+    pub(super) fn mark_applied(&mut self) {
+        for change in &mut self.changes {
+            if change.disposition == Disposition::Planned {
+                change.disposition = Disposition::Applied;
+            }
+        }
+    }
+
+    pub(super) fn set_status_from_changes(&mut self) {
         self.status = match &self.changes[..] {
             [] => Status::InSync,
             changes if changes.iter().all(|change| change.disposition == Disposition::Applied) => Status::Applied,

@@ -57,7 +57,7 @@ async fn columns_are_added_and_widened_and_dropped_only_when_allowed() {
     let (statuses, said) = synced(&session, script, |_| {}).await;
     assert!(
         statuses == [Status::Drift]
-            && said.contains("drop column `gone`: it needs --allow-drop")
+            && said.contains("drop column `gone`: it needs `allow_drop`")
             && !said.contains("hush"),
         "{said}"
     );

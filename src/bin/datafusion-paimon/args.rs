@@ -1,4 +1,4 @@
-//! The command line.
+//! Defines and parses the command line. Each subcommand's flags are in its own module.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
@@ -106,8 +106,8 @@ pub enum Subcommand {
 }
 
 impl Args {
-    /// Exits if they are wrong.
-    pub fn of_process() -> Self {
+    /// Parses the arguments of this process, and exits if they are wrong.
+    pub fn parse_or_exit() -> Self {
         // SQL that starts with a comment is not a flag.
         let is_commented_sql = |argument: &str| {
             argument.starts_with("-- ")
@@ -129,6 +129,7 @@ impl Args {
         })
     }
 
+    /// Returns the files to run before the prompt.
     pub fn startup_files(&self) -> Vec<PathBuf> {
         let default = || {
             std::env::home_dir()
@@ -139,6 +140,21 @@ impl Args {
         };
         self.rc.clone().unwrap_or_else(default)
     }
+}
+
+/// Spells an option that the library names in a message as its flag, so `schema_mode` set to `Recreate` is
+/// `--schema-mode recreate`.
+pub fn spell_as_flag(option: &str, variant: Option<&str>) -> String {
+    let flag = match option {
+        "Input::with_format" => "--format".to_owned(),
+        "table_options" => "--option".to_owned(),
+        "write_options" => "--write-option".to_owned(),
+        field => format!("--{}", field.replace('_', "-")),
+    };
+    let Some(variant) = variant else { return flag };
+    let words: Vec<_> =
+        variant.as_bytes().chunk_by(|_, next| !next.is_ascii_uppercase()).map(String::from_utf8_lossy).collect();
+    format!("{flag} {}", words.join("-").to_lowercase())
 }
 
 pub fn parse_size(text: &str) -> Result<usize, String> {

@@ -1,4 +1,4 @@
-//! The `scheduler` and `executor` subcommands.
+//! Runs the `scheduler` and `executor` subcommands, which start the processes of the library's `cluster` module.
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -8,7 +8,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use datafusion::error::Result;
-use datafusion_paimon::OpenOptions;
 use datafusion_paimon::cluster::{Executor, Scheduler};
 
 use crate::args::{parse_address, parse_size};
@@ -72,12 +71,22 @@ pub async fn run_scheduler(args: &SchedulerArgs) -> Result<ExitCode> {
 }
 
 pub async fn run_executor(args: &ExecutorArgs) -> Result<ExitCode> {
-    let options = args.cache_size.into_iter().fold(args.store.options()?, OpenOptions::with_cache_bytes);
-    let executor = Executor::new(&args.scheduler).with_address(args.listen).with_open_options(options);
-    let executor = args.slots.into_iter().fold(executor, Executor::with_slots);
-    let executor = args.memory_limit.into_iter().fold(executor, Executor::with_memory_limit);
+    let mut options = args.store.options()?;
+    if let Some(bytes) = args.cache_size {
+        options = options.with_cache_bytes(bytes);
+    }
+    let mut executor = Executor::new(&args.scheduler).with_address(args.listen).with_open_options(options);
+    if let Some(slots) = args.slots {
+        executor = executor.with_slots(slots);
+    }
+    if let Some(bytes) = args.memory_limit {
+        executor = executor.with_memory_limit(bytes);
+    }
+    if let Some(folder) = &args.work_dir {
+        executor = executor.with_work_dir(folder);
+    }
     warn_if_reachable(args.listen);
     writeln!(io::stdout(), "Starting an executor for {}", args.scheduler)?;
-    args.work_dir.iter().fold(executor, Executor::with_work_dir).run().await?;
+    executor.run().await?;
     Ok(ExitCode::SUCCESS)
 }

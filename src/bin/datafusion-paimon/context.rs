@@ -1,4 +1,4 @@
-//! Builds the session that the flags describe.
+//! Builds the session that `shell` runs statements in, from the flags and with `datafusion-cli`'s functions.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use datafusion_cli::catalog::DynamicObjectStoreCatalog;
 use datafusion_cli::functions::{ListFilesCacheFunc, MetadataCacheFunc, ParquetMetadataFunc, StatisticsCacheFunc};
 use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreRegistry;
 use datafusion_cli::pool_type::PoolType;
-use datafusion_paimon::{OpenOptions, PaimonCatalog, PaimonSession};
+use datafusion_paimon::{PaimonCatalog, PaimonSession};
 
 use crate::args::Args;
 
@@ -39,12 +39,16 @@ pub async fn session(args: &Args, stores: Arc<InstrumentedObjectStoreRegistry>) 
     context.register_udtf("list_files_cache", Arc::new(ListFilesCacheFunc::new(caches)));
 
     if let Some(warehouse) = &args.warehouse {
-        let options = args.cache_size.into_iter().fold(args.store.options()?, OpenOptions::with_cache_bytes);
+        let mut options = args.store.options()?;
+        if let Some(bytes) = args.cache_size {
+            options = options.with_cache_bytes(bytes);
+        }
         context.register_catalog("paimon", Arc::new(PaimonCatalog::open_with(warehouse, options).await?));
         let state = context.state_ref();
         let mut state = state.write();
         let defaults = &mut state.config_mut().options_mut().catalog;
-        (defaults.default_catalog, defaults.default_schema) = ("paimon".to_owned(), "default".to_owned());
+        defaults.default_catalog = "paimon".to_owned();
+        defaults.default_schema = "default".to_owned();
     }
     #[cfg(feature = "cluster")]
     if let Some(scheduler) = &args.cluster {
@@ -53,6 +57,7 @@ pub async fn session(args: &Args, stores: Arc<InstrumentedObjectStoreRegistry>) 
     Ok(PaimonSession::new(context))
 }
 
+/// Wraps the pool so that an out-of-memory error names its largest consumers, unless the flags ask for none.
 fn tracked(pool: impl MemoryPool + 'static, args: &Args) -> Arc<dyn MemoryPool> {
     match NonZeroUsize::new(args.top_memory_consumers) {
         Some(count) => Arc::new(TrackConsumersPool::new(pool, count)),
@@ -60,7 +65,7 @@ fn tracked(pool: impl MemoryPool + 'static, args: &Args) -> Arc<dyn MemoryPool> 
     }
 }
 
-/// The same defaults as `datafusion-cli`.
+/// Returns a configuration with the same defaults as `datafusion-cli`.
 fn config(args: &Args) -> Result<SessionConfig> {
     let mut options = ConfigOptions::from_env()?;
     if let Some(rows) = args.batch_size {

@@ -1,4 +1,4 @@
-//! Turns columns that an output format cannot show, or would show as bytes, into text.
+//! Turns columns that an output format cannot show, or would show as bytes, into text. `shell` calls it to print.
 
 use std::sync::Arc;
 
@@ -13,9 +13,9 @@ use futures::{StreamExt, TryStreamExt};
 
 type ToText = fn(&ArrayRef, &Field) -> Result<ArrayRef>;
 
-/// Also leaves out empty batches, for which a header would be lost.
+/// Returns the stream with such columns as text. It leaves out empty batches, for which a header would be lost.
 pub fn printable(input: SendableRecordBatchStream, format: PrintFormat) -> SendableRecordBatchStream {
-    let input = crate::shapes::as_text(input);
+    let input = crate::geometry::as_text(input);
     let fields = input.schema().fields().clone();
     let conversions: Vec<_> = fields.iter().map(|field| conversion(field, format)).collect();
     let shown = fields.iter().zip(&conversions).map(|(field, conversion)| match conversion {
@@ -41,13 +41,13 @@ pub fn printable(input: SendableRecordBatchStream, format: PrintFormat) -> Senda
 fn conversion(field: &Field, format: PrintFormat) -> Option<ToText> {
     match format {
         _ if field.extension_type_name() == Some("arrow.parquet.variant") => Some(variant_as_json),
-        PrintFormat::Csv | PrintFormat::Tsv if field.data_type().is_nested() => Some(as_in_a_table),
-        PrintFormat::Json | PrintFormat::NdJson if !fits_json(field.data_type()) => Some(as_in_a_table),
+        PrintFormat::Csv | PrintFormat::Tsv if field.data_type().is_nested() => Some(as_display_text),
+        PrintFormat::Json | PrintFormat::NdJson if !fits_json(field.data_type()) => Some(as_display_text),
         _ => None,
     }
 }
 
-/// The keys of a JSON object are text.
+/// Returns whether JSON can hold the type. The keys of a JSON object are text.
 fn fits_json(data_type: &DataType) -> bool {
     match data_type {
         DataType::Map(entry, _) => {
@@ -64,7 +64,7 @@ fn variant_as_json(column: &ArrayRef, _: &Field) -> Result<ArrayRef> {
     Ok(Arc::new(parquet::variant::variant_to_json(column)?))
 }
 
-fn as_in_a_table(column: &ArrayRef, _: &Field) -> Result<ArrayRef> {
+fn as_display_text(column: &ArrayRef, _: &Field) -> Result<ArrayRef> {
     let formatter = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL"))?;
     let text = |row| column.is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
     Ok(Arc::new((0..column.len()).map(text).collect::<Result<StringArray, _>>()?))

@@ -1,4 +1,4 @@
-//! The `ingest` subcommand.
+//! Runs the `ingest` subcommand: it turns the flags into the library's `IngestOptions`, and prints the report.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -11,8 +11,9 @@ use datafusion_paimon::ingest::{
     DataMode, DateOrder, DecimalMark, Format, Ingest, IngestOptions, IngestReport, Input, SchemaMode,
 };
 
+use crate::args::spell_as_flag;
 use crate::terminal::with_progress;
-use crate::warehouse::{WarehouseArgs, pairs};
+use crate::warehouse::{WarehouseArgs, parse_pairs};
 
 /// Load Debezium change events, JSON lines, CSV or Parquet into tables.
 ///
@@ -110,17 +111,25 @@ pub struct IngestArgs {
 impl IngestArgs {
     fn options(&self) -> Result<IngestOptions> {
         let mut options = IngestOptions::default();
-        (options.table, options.branch, options.job) = (self.table.clone(), self.branch.clone(), self.job.clone());
+        options.table = self.table.clone();
+        options.branch = self.branch.clone();
+        options.job = self.job.clone();
         options.primary_keys = self.primary_keys.iter().map(|key| key.trim().to_owned()).collect();
         options.partition_keys = self.partition_keys.iter().flat_map(|keys| split_outside_parentheses(keys)).collect();
-        options.table_options = pairs("--option", &self.option)?.into_iter().collect();
-        options.write_options = pairs("--write-option", &self.write_option)?.into_iter().collect();
-        (options.schema_mode, options.data_mode) = (self.schema_mode, self.data_mode);
-        (options.delete_where, options.rejects) = (self.delete_where.clone(), self.rejects.clone());
-        (options.upsert, options.evolve_schema, options.case_sensitive) =
-            (self.upsert, self.evolve_schema, self.case_sensitive);
-        (options.commit_rows, options.commit_interval) = (self.commit_rows, self.commit_interval);
-        (options.date_order, options.decimal_mark) = (self.date_order, self.decimal_mark);
+        options.table_options = parse_pairs("--option", &self.option)?.into_iter().collect();
+        options.write_options = parse_pairs("--write-option", &self.write_option)?.into_iter().collect();
+        options.schema_mode = self.schema_mode;
+        options.data_mode = self.data_mode;
+        options.delete_where = self.delete_where.clone();
+        options.rejects = self.rejects.clone();
+        options.upsert = self.upsert;
+        options.evolve_schema = self.evolve_schema;
+        options.case_sensitive = self.case_sensitive;
+        options.commit_rows = self.commit_rows;
+        options.commit_interval = self.commit_interval;
+        options.date_order = self.date_order;
+        options.decimal_mark = self.decimal_mark;
+        options.spell_option = Some(spell_as_flag);
         Ok(options)
     }
 
@@ -131,7 +140,10 @@ impl IngestArgs {
         let named =
             self.files.iter().map(|file| if file.as_os_str() == "-" { Input::stdin() } else { Input::file(file) });
         let inputs = named.chain(self.files.is_empty().then(Input::stdin));
-        Ok(inputs.map(|input| self.format.into_iter().fold(input, Input::with_format)).collect())
+        Ok(match self.format {
+            Some(format) => inputs.map(|input| input.with_format(format)).collect(),
+            None => inputs.collect(),
+        })
     }
 }
 
@@ -159,7 +171,7 @@ pub async fn run(args: &IngestArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Ctrl-C, or a service manager's request to end.
+/// Waits for Ctrl-C, or for a service manager's request to end.
 async fn interruption() {
     #[cfg(unix)]
     if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
@@ -176,12 +188,20 @@ fn describe(report: &IngestReport, args: &IngestArgs) -> String {
         let created = if table.is_created { "created, " } else { "" };
         format!("{}: {created}{} in {}", table.name, count(table.records, "record"), count(table.commits, "commit"))
     });
-    let rejects = args.rejects.iter().filter(|_| report.rejected > 0);
-    let notes = [
-        report.tables.is_empty().then(|| "The input has no rows".to_owned()),
-        (report.skipped > 0).then(|| format!("Skipped {} that the job had committed", count(report.skipped, "record"))),
-        rejects.map(|file| format!("Rejected {} into {}", count(report.rejected, "record"), file.display())).next(),
-        report.was_stopped.then(|| "Stopped before the end of the input".to_owned()),
-    ];
-    tables.chain(notes.into_iter().flatten()).collect::<Vec<_>>().join("\n")
+    let mut lines: Vec<String> = tables.collect();
+    if report.tables.is_empty() {
+        lines.push("The input has no rows".to_owned());
+    }
+    if report.skipped > 0 {
+        lines.push(format!("Skipped {} that the job had committed", count(report.skipped, "record")));
+    }
+    if report.rejected > 0
+        && let Some(file) = &args.rejects
+    {
+        lines.push(format!("Rejected {} into {}", count(report.rejected, "record"), file.display()));
+    }
+    if report.was_stopped {
+        lines.push("Stopped before the end of the input".to_owned());
+    }
+    lines.join("\n")
 }

@@ -1,4 +1,5 @@
-//! Ctrl-C during a statement. It is heard on a thread of its own, because a query can keep every worker busy.
+//! Lets `shell` cancel a statement on Ctrl-C. A thread of its own waits for the signal, because a query can keep every
+//! worker busy.
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,16 +8,16 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 
 static PRESSED: Notify = Notify::const_new();
-static IS_UNANSWERED: AtomicBool = AtomicBool::new(false);
+static IS_PENDING: AtomicBool = AtomicBool::new(false);
 static HAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Ends at the next Ctrl-C. A second one, before this has ended, ends the process.
 pub async fn pressed() {
     static LISTENER: Once = Once::new();
     LISTENER.call_once(|| drop(std::thread::spawn(listen)));
-    IS_UNANSWERED.store(false, Ordering::SeqCst);
+    IS_PENDING.store(false, Ordering::SeqCst);
     PRESSED.notified().await;
-    IS_UNANSWERED.store(false, Ordering::SeqCst);
+    IS_PENDING.store(false, Ordering::SeqCst);
     HAS_INTERRUPTED.store(true, Ordering::SeqCst);
 }
 
@@ -24,7 +25,7 @@ fn listen() -> std::io::Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         loop {
             tokio::signal::ctrl_c().await?;
-            if IS_UNANSWERED.swap(true, Ordering::SeqCst) {
+            if IS_PENDING.swap(true, Ordering::SeqCst) {
                 std::process::exit(130);
             }
             PRESSED.notify_waiters();
@@ -32,7 +33,8 @@ fn listen() -> std::io::Result<()> {
     })
 }
 
-/// An interrupted write deletes its files in the background, and an interrupted query may never stop.
+/// Drops the runtime. After an interrupt it waits up to three seconds, since an interrupted write deletes its files in
+/// the background, and no longer, since an interrupted query may never stop.
 pub fn shut_down(runtime: tokio::runtime::Runtime) {
     if HAS_INTERRUPTED.load(Ordering::SeqCst) {
         let started = Instant::now();

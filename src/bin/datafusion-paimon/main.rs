@@ -1,17 +1,18 @@
-//! The shell: `datafusion-cli` with a Paimon warehouse as its default catalog.
+//! The shell is `datafusion-cli` with a Paimon warehouse as its default catalog. This file runs a subcommand, or else
+//! statements from flags, files or the prompt. It uses only the public API of the library.
 
 mod args;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod context;
 mod display;
+mod geometry;
 mod ingest;
 mod interrupt;
 mod prompt;
 mod publish;
 mod script;
 mod serve;
-mod shapes;
 mod shell;
 mod sync;
 mod terminal;
@@ -27,7 +28,7 @@ use futures::FutureExt;
 
 use crate::args::{Args, Subcommand};
 use crate::shell::Shell;
-use crate::terminal::{is_closed_pipe, report};
+use crate::terminal::{is_broken_pipe, report};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -36,9 +37,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
-    let args = Args::of_process();
+    let args = Args::parse_or_exit();
     terminal::show_warnings();
-    terminal::hush_decoder_panics();
+    terminal::silence_decoder_panics();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let run = AssertUnwindSafe(run(args)).catch_unwind().map(|outcome| {
         outcome.unwrap_or_else(|_| {
@@ -52,7 +53,7 @@ fn main() -> ExitCode {
     });
     match outcome {
         Ok(code) => code,
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             report(&error);
             ExitCode::FAILURE

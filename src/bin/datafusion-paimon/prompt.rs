@@ -1,4 +1,4 @@
-//! The interactive prompt.
+//! Reads statements at the interactive prompt, with history and completion, and hands them to `shell`.
 
 use std::borrow::Cow;
 
@@ -48,7 +48,7 @@ pub async fn interact(shell: &mut Shell) -> Result<()> {
     Ok(())
 }
 
-/// The words that people try first mean their backslash commands.
+/// Maps the words that people try first, such as `exit`, to their backslash commands.
 fn as_command(text: &str) -> &str {
     match text.trim().trim_end_matches(';').to_ascii_lowercase().as_str() {
         "exit" | "quit" => "\\q",

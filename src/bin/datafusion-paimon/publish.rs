@@ -1,4 +1,4 @@
-//! The `publish` subcommand.
+//! Runs the `publish` subcommand, which publishes tables as Iceberg metadata once or at an interval.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use datafusion::common::exec_err;
 use datafusion::error::Result;
 use datafusion_paimon::{PaimonCatalog, Publication};
 
-use crate::warehouse::{WarehouseArgs, pairs};
+use crate::warehouse::{WarehouseArgs, parse_pairs};
 
 /// Publish a warehouse's tables as Iceberg metadata.
 ///
@@ -33,10 +33,17 @@ pub struct PublishArgs {
     watch: Option<Duration>,
 }
 
+/// Which tables get a line of output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Print {
+    EveryTable,
+    ChangesOnly,
+}
+
 pub async fn run(args: &PublishArgs) -> Result<ExitCode> {
     let catalog = args.warehouse.open().await?;
     let mut errors = HashMap::new();
-    let count = round(args, &catalog, true, &mut errors).await?;
+    let count = publish_all(args, &catalog, Print::EveryTable, &mut errors).await?;
     let Some(interval) = args.watch else {
         return match (count, errors.len()) {
             (0, _) => {
@@ -52,8 +59,8 @@ pub async fn run(args: &PublishArgs) -> Result<ExitCode> {
     let watch = async {
         loop {
             tokio::time::sleep(interval).await;
-            match round(args, &catalog, false, &mut errors).await {
-                Err(error) if crate::terminal::is_closed_pipe(&error) => return,
+            match publish_all(args, &catalog, Print::ChangesOnly, &mut errors).await {
+                Err(error) if crate::terminal::is_broken_pipe(&error) => return,
                 Err(error) => crate::terminal::report(&error),
                 Ok(_) => {}
             }
@@ -64,10 +71,10 @@ pub async fn run(args: &PublishArgs) -> Result<ExitCode> {
 }
 
 /// Publishes every table once, and returns how many there are. `errors` holds each table's last error.
-async fn round(
+async fn publish_all(
     args: &PublishArgs,
     catalog: &PaimonCatalog,
-    is_first: bool,
+    print: Print,
     errors: &mut HashMap<String, String>,
 ) -> Result<usize> {
     let named = args
@@ -76,12 +83,12 @@ async fn round(
         .map(|name| name.split_once('.').unwrap_or(("default", name)))
         .map(|(database, table)| (database.to_owned(), table.to_owned()));
     let tables = if args.table.is_empty() { catalog.list_tables().await? } else { named.collect() };
-    let options: BTreeMap<_, _> = pairs("--option", &args.option)?.into_iter().collect();
+    let options: BTreeMap<_, _> = parse_pairs("--option", &args.option)?.into_iter().collect();
     for (database, table) in &tables {
         let name = format!("{database}.{table}");
         match async { catalog.table(database, table).await?.publish_iceberg(&options).await }.await {
             Ok(publication) => {
-                if errors.remove(&name).is_some() || publication.changed || is_first {
+                if errors.remove(&name).is_some() || publication.changed || print == Print::EveryTable {
                     writeln!(io::stdout(), "{name}\t{}", describe(&publication))?;
                 }
             }

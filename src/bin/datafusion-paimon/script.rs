@@ -1,4 +1,4 @@
-//! Reads scripts, and cuts them into statements.
+//! Reads script files, and splits scripts into statements for `shell` and `prompt`.
 
 use std::io;
 use std::path::Path;
@@ -25,13 +25,15 @@ pub struct Script<'a> {
     pub is_terminated: bool,
 }
 
-/// Semicolons in strings and comments do not cut. Text that cannot be tokenized becomes the last
+/// Splits the text at semicolons outside strings and comments. Text that cannot be tokenized becomes the last
 /// statement, so that the ones before it still run and its error is the usual one.
 pub fn split(text: &str) -> Script<'_> {
     let mut tokens = Vec::new();
     let is_valid = Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens).is_ok();
     let mut cursor = Cursor { text, offset: 0, at: Location::new(1, 1) };
-    let (mut statements, mut start, mut consumed) = (Vec::new(), None, 0);
+    let mut statements = Vec::new();
+    let mut start = None;
+    let mut consumed = 0;
     for token in &tokens {
         let offset = cursor.advance_to(token.span.start);
         match (&token.token, start) {

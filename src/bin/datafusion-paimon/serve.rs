@@ -1,4 +1,4 @@
-//! The `serve` subcommand.
+//! Runs the `serve` subcommand, which starts the library's read-only Iceberg REST catalog.
 
 use std::io::{self, Write};
 use std::net::SocketAddr;

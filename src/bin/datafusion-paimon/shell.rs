@@ -1,4 +1,4 @@
-//! Runs statements and prints their results.
+//! Runs SQL statements and backslash commands, and prints their results. `main` and `prompt` hand it scripts.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -56,7 +56,7 @@ impl Shell {
         self.run_script(&crate::script::read(path)?, Some(path)).await
     }
 
-    /// Stops at the first statement that fails.
+    /// Runs the statements in order, and stops at the first that fails.
     pub async fn run_script(&mut self, text: &str, file: Option<&Path>) -> Result<()> {
         let mut text = text.trim_start_matches('\u{feff}').to_owned();
         if !text.contains('\n') && file.is_some() {
@@ -72,7 +72,7 @@ impl Shell {
                 None => self.run_sql(statement).await,
             };
             match (result, file) {
-                (Err(error), Some(file)) if !terminal::is_closed_pipe(&error) => {
+                (Err(error), Some(file)) if !terminal::is_broken_pipe(&error) => {
                     let line = 1 + text[..statement.as_ptr().addr() - text.as_ptr().addr()].matches('\n').count();
                     return exec_err!("{} (in the statement at {}:{line})", terminal::describe(&error), file.display());
                 }
@@ -114,7 +114,9 @@ impl Shell {
             let started = Instant::now();
             let frame =
                 terminal::with_progress("rows written", || self.session.rows_written(), self.session.sql(sql)).await?;
-            self.print_result(frame, starts_with(&["SHOW", "DESCRIBE", "DESC"]), started).await
+            let max_rows =
+                if starts_with(&["SHOW", "DESCRIBE", "DESC"]) { MaxRows::Unlimited } else { self.print.maxrows };
+            self.print_result(frame, max_rows, started).await
         };
         tokio::select! {
             biased;
@@ -126,13 +128,13 @@ impl Shell {
         }
     }
 
-    async fn print_result(&self, frame: DataFrame, is_listing: bool, started: Instant) -> Result<()> {
+    async fn print_result(&self, frame: DataFrame, max_rows: MaxRows, started: Instant) -> Result<()> {
         let mut print = self.print.clone();
+        print.maxrows = max_rows;
         if print.format == PrintFormat::Automatic {
             print.format = PrintFormat::Table;
         }
-        if is_listing
-            || print.format != PrintFormat::Table
+        if print.format != PrintFormat::Table
             || matches!(frame.logical_plan(), LogicalPlan::Explain(_) | LogicalPlan::Analyze(_))
         {
             print.maxrows = MaxRows::Unlimited;
@@ -142,12 +144,15 @@ impl Shell {
         if matches!(print.format, PrintFormat::Csv | PrintFormat::Tsv | PrintFormat::NdJson) {
             return print.print_stream(stream, started, &options).await;
         }
-        let (mut shown, mut rows) = (Vec::new(), 0);
+        let mut shown = Vec::new();
+        let mut rows = 0;
         let collect = async {
             while let Some(batch) = stream.try_next().await? {
-                let is_shown = !matches!(print.maxrows, MaxRows::Limited(most) if rows > most);
+                let is_shown = !matches!(print.maxrows, MaxRows::Limited(limit) if rows > limit);
                 rows += batch.num_rows();
-                shown.extend(is_shown.then_some(batch));
+                if is_shown {
+                    shown.push(batch);
+                }
             }
             Result::<()>::Ok(())
         };
@@ -156,7 +161,7 @@ impl Shell {
     }
 }
 
-/// `datafusion-cli` connects to the stores that these statements name, with their `OPTIONS`.
+/// Returns whether `datafusion-cli` must run the statement, to connect to the store that it names with its `OPTIONS`.
 fn needs_store_setup(sql: &str) -> bool {
     let is_remote = |location: &String| location.contains("://") && !location.starts_with("file:");
     sql.contains("://")

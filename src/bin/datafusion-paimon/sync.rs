@@ -1,4 +1,4 @@
-//! The `sync` subcommand.
+//! Runs the `sync` subcommand: it calls the library's `sync`, prints the report and chooses the exit code.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use datafusion::error::Result;
 use datafusion_paimon::sync::{Status, SyncOptions, TableOutcome, sync};
 
+use crate::args::spell_as_flag;
 use crate::warehouse::WarehouseArgs;
 
-/// Flags that cannot be parsed give 2.
+/// The exit code for drift. Flags that cannot be parsed give 2.
 const DRIFT: u8 = 3;
 
 /// Create and alter tables to match a file of CREATE TABLE statements.
@@ -44,8 +45,11 @@ enum Format {
 }
 
 pub async fn run(args: &SyncArgs) -> Result<ExitCode> {
-    let (script, mut options) = (crate::script::read(&args.file)?, SyncOptions::default());
-    (options.dry_run, options.allow_drop) = (args.dry_run, args.allow_drop);
+    let script = crate::script::read(&args.file)?;
+    let mut options = SyncOptions::default();
+    options.dry_run = args.dry_run;
+    options.allow_drop = args.allow_drop;
+    options.spell_option = Some(spell_as_flag);
     let tables = sync(&args.warehouse.session(None).await?, &script, &options).await?;
     let report = match args.format {
         Format::Text => tables.iter().map(describe).collect(),
@@ -53,10 +57,12 @@ pub async fn run(args: &SyncArgs) -> Result<ExitCode> {
     };
     // The exit code matters more than a reader that has gone.
     let _ = io::stdout().write_all(report.as_bytes());
-    Ok(match tables {
-        _ if tables.iter().any(|table| table.status.is_failure()) => ExitCode::FAILURE,
-        _ if tables.iter().any(|table| table.status == Status::Drift) => ExitCode::from(DRIFT),
-        _ => ExitCode::SUCCESS,
+    Ok(if tables.iter().any(|table| table.status.is_failure()) {
+        ExitCode::FAILURE
+    } else if tables.iter().any(|table| table.status == Status::Drift) {
+        ExitCode::from(DRIFT)
+    } else {
+        ExitCode::SUCCESS
     })
 }
 

@@ -1,8 +1,10 @@
-//! What goes to standard error: errors, warnings and progress.
+//! Writes errors, warnings and progress to standard error, for the shell and every subcommand.
 
+use std::error::Error;
 use std::io;
 use std::time::Duration;
 
+use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
@@ -10,14 +12,25 @@ const EPIPE: i32 = 32;
 /// Quick statements show no progress at all.
 const PROGRESS_DELAY: Duration = Duration::from_millis(500);
 
-/// The reader of our output has gone, as `head` does once it has enough.
-pub fn is_closed_pipe(error: &DataFusionError) -> bool {
-    // The CSV and JSON writers keep only the text of an I/O error.
-    datafusion_paimon::Error::find_in(error).is_none()
-        && error.to_string().contains(&io::Error::from_raw_os_error(EPIPE).to_string())
+/// Returns whether the reader of our output has gone, as `head` does once it has enough.
+pub fn is_broken_pipe(error: &DataFusionError) -> bool {
+    for cause in std::iter::successors(Some(error as &dyn Error), |&cause| cause.source()) {
+        if let Some(cause) = cause.downcast_ref::<io::Error>() {
+            return cause.kind() == io::ErrorKind::BrokenPipe;
+        }
+        // Arrow's CSV writer keeps only the text of an I/O error.
+        if let Some(ArrowError::CsvError(text)) = cause.downcast_ref::<ArrowError>() {
+            return text.contains(&io::Error::from_raw_os_error(EPIPE).to_string());
+        }
+        // A broken pipe below any other error, such as the library's or an object store's, is not our output.
+        if !cause.is::<DataFusionError>() && !cause.is::<ArrowError>() {
+            return false;
+        }
+    }
+    false
 }
 
-/// The error without the layers that DataFusion wraps it in.
+/// Returns the message without the layers that DataFusion wraps it in.
 pub fn describe(error: &DataFusionError) -> String {
     match (datafusion_paimon::Error::find_in(error), error, error.find_root()) {
         (Some(ours), ..) => ours.to_string(),
@@ -57,10 +70,11 @@ pub fn show_warnings() {
     }
 }
 
-/// Parquet's decoder panics on some damaged pages. The scan catches that, and gives an error that names the file.
-pub fn hush_decoder_panics() {
-    let (report, wants_all) =
-        (std::panic::take_hook(), std::env::var("RUST_BACKTRACE").is_ok_and(|level| level != "0"));
+/// Keeps panics of Parquet's decoder from being printed. It panics on some damaged pages, and the scan catches that
+/// and gives an error that names the file.
+pub fn silence_decoder_panics() {
+    let report = std::panic::take_hook();
+    let wants_all = std::env::var("RUST_BACKTRACE").is_ok_and(|level| level != "0");
     std::panic::set_hook(Box::new(move |panic| {
         let is_decoder = |file: &str| ["/parquet-", "/arrow-", "/bytes-"].iter().any(|name| file.contains(name));
         if wants_all || !panic.location().is_some_and(|place| is_decoder(place.file())) {

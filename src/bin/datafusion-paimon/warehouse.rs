@@ -1,4 +1,4 @@
-//! The flags that name a warehouse.
+//! Defines the flags that name a warehouse and configure its object store, and opens it for the subcommands.
 
 use std::sync::Arc;
 
@@ -23,11 +23,12 @@ impl WarehouseArgs {
         Ok(PaimonCatalog::open_with(&self.warehouse, self.store.options()?).await?)
     }
 
-    /// A session whose default catalog is the warehouse.
+    /// Returns a session whose default catalog is the warehouse.
     pub async fn session(&self, memory_limit: Option<usize>) -> Result<PaimonSession> {
-        let runtime = memory_limit
-            .into_iter()
-            .fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes, 1.0));
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(bytes) = memory_limit {
+            runtime = runtime.with_memory_limit(bytes, 1.0);
+        }
         let config = SessionConfig::from_env()?.with_default_catalog_and_schema("paimon", "default");
         let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
         context.register_catalog("paimon", Arc::new(self.open().await?));
@@ -44,13 +45,13 @@ pub struct StoreArgs {
 
 impl StoreArgs {
     pub fn options(&self) -> Result<OpenOptions> {
-        let pairs = pairs("--store-option", &self.store_option)?;
+        let pairs = parse_pairs("--store-option", &self.store_option)?;
         Ok(pairs.into_iter().fold(OpenOptions::new(), |options, (key, value)| options.with_option(key, value)))
     }
 }
 
-/// Not left to the flag parser, which would print a malformed secret.
-pub fn pairs(flag: &str, texts: &[String]) -> Result<Vec<(String, String)>> {
+/// Splits each `key=value`. This is not left to the flag parser, which would print a malformed secret.
+pub fn parse_pairs(flag: &str, texts: &[String]) -> Result<Vec<(String, String)>> {
     let pair = |text: &String| match text.split_once('=') {
         Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
         None => config_err!("{flag} takes key=value, and one has no ="),

@@ -1,4 +1,4 @@
-//! Arrow batches, from Parquet or from a program.
+//! Wraps Arrow batches, from Parquet or from a program, as chunks with one record for each row. `input` calls it.
 
 use std::sync::Arc;
 
@@ -7,17 +7,31 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 
 use crate::error::{Result, bail};
 use crate::ingest::chunk::{Chunk, Column, Event, Layout, Row, Source};
-use crate::ingest::input::RowKind;
 use crate::ingest::values::Encoding;
 use crate::paimon::arrow_types::field_from_arrow;
+use crate::paimon::schema::row_kind;
 
-pub(in crate::ingest) struct Batches<'a> {
+/// What a row does to its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(i8)]
+pub enum RowKind {
+    /// Adds the row, or replaces the one with its key.
+    Insert = row_kind::INSERT,
+    /// Takes back the row that an update replaces.
+    UpdateBefore = row_kind::UPDATE_BEFORE,
+    /// The row after an update.
+    UpdateAfter = row_kind::UPDATE_AFTER,
+    /// Deletes the row with this key.
+    Delete = row_kind::DELETE,
+}
+
+pub(in crate::ingest) struct BatchDecoder<'a> {
     source: &'a Source,
     last: Option<(SchemaRef, Arc<Layout>)>,
     rows: u64,
 }
 
-impl<'a> Batches<'a> {
+impl<'a> BatchDecoder<'a> {
     pub(in crate::ingest) fn new(source: &'a Source) -> Self {
         Self { source, last: None, rows: 0 }
     }
@@ -37,12 +51,13 @@ impl<'a> Batches<'a> {
         };
         let mut chunk = Chunk::default();
         for at in 0..batch.num_rows() {
-            let (kind, row) =
-                (*kinds.get(at).unwrap_or(&RowKind::Insert) as i8, Row { layout: Arc::clone(&layout), at });
+            let kind = *kinds.get(at).unwrap_or(&RowKind::Insert) as i8;
+            let row = Row { layout: Arc::clone(&layout), at };
             self.rows += 1;
             chunk.push(self.rows, 0..0, Ok(Event::Change { kind, row, before: None }));
         }
-        (self.last, chunk.batch) = (Some((batch.schema(), layout)), Some(batch));
+        self.last = Some((batch.schema(), layout));
+        chunk.batch = Some(batch);
         Ok(chunk)
     }
 

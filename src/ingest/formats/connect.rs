@@ -1,4 +1,5 @@
-//! Kafka Connect's schemas, with Debezium's logical types.
+//! Maps Kafka Connect's schemas, with Debezium's logical types, to Paimon types. `debezium` calls it for an event that
+//! has a schema.
 
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
@@ -11,7 +12,7 @@ use crate::paimon::types::{Field, Kind};
 const MILLIS: i64 = 1_000_000;
 const MICROS: i64 = 1_000;
 
-/// The columns of the rows that an event's schema describes.
+/// Returns the columns of the rows that an event's schema describes.
 pub(super) fn row_columns(schema: &RawValue) -> Result<Vec<Column>, String> {
     let schema: Json =
         serde_json::from_str(schema.get()).map_err(|cause| format!("its schema is not usable: {cause}"))?;
@@ -32,6 +33,7 @@ fn columns(row: &Json) -> Result<Vec<Column>, String> {
     fields(row).map(column).collect()
 }
 
+/// Returns the type that a schema declares, and how its values are encoded in JSON.
 fn declared(schema: &Json) -> Result<(Kind, Encoding), String> {
     let logical = schema["name"].as_str().unwrap_or_default();
     let logical = ["io.debezium.time.", "io.debezium.data.", "org.apache.kafka.connect.data."]
@@ -77,7 +79,8 @@ fn declared(schema: &Json) -> Result<(Kind, Encoding), String> {
             Ok((Kind::Array(Box::new(kind.nullable())), Encoding::Parts(vec![(String::new(), encoding)])))
         }
         (_, "map") => {
-            let ((key, keys), (value, values)) = (declared(&schema["keys"])?, declared(&schema["values"])?);
+            let (key, keys) = declared(&schema["keys"])?;
+            let (value, values) = declared(&schema["values"])?;
             let parts = vec![("key".to_owned(), keys), (String::new(), values)];
             Ok((Kind::Map(Box::new(key.nullable()), Box::new(value.nullable())), Encoding::Parts(parts)))
         }

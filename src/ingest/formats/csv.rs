@@ -1,16 +1,15 @@
-//! CSV as people save it: with any common separator, blank rows, and a title above the header.
+//! Decodes CSV as people save it: with any common separator, blank rows, and a title above the header.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use csv_core::{ReadFieldResult, ReadRecordResult, Reader, ReaderBuilder};
 
-use super::{Decoder, NOT_UTF8};
+use super::decoder::{Decoder, InputState, MAX_RECORD_BYTES, NOT_UTF8};
 use crate::error::{Result, bail};
 use crate::ingest::chunk::{Chunk, Column, Event, Layout, Problem, Row, Source};
-use crate::ingest::input::MOST_RECORD_BYTES;
 use crate::ingest::options::IngestOptions;
-use crate::ingest::values::{Encoding, Guess, Notation};
+use crate::ingest::values::{Encoding, InferredType, Notation};
 use crate::paimon::schema::row_kind::INSERT;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -36,12 +35,12 @@ impl Splitter {
         }
     }
 
-    /// The length of the record that `input` starts with. `None` if more of it may follow.
-    fn split(&mut self, input: &[u8], at_end: bool) -> Option<usize> {
-        let length = self.split_strictly(input, at_end)?;
+    /// Splits the record that `input` starts with, and returns its length. Returns `None` if more of it may follow.
+    fn split(&mut self, input: &[u8], state: InputState) -> Option<usize> {
+        let length = self.split_strictly(input, state)?;
         let has_quote = memchr::memchr(b'"', &input[..length]).is_some();
         if has_quote && self.cells().any(|cell| self.spaces_before_quote(cell) > 0) {
-            return self.split_with_spaces(input, at_end);
+            return self.split_with_spaces(input, state);
         }
         Some(length)
     }
@@ -52,12 +51,12 @@ impl Splitter {
     }
 
     /// Goes cell by cell, so that a quote opens a value after spaces too, as in `1, "up, down"`.
-    fn split_with_spaces(&mut self, input: &[u8], at_end: bool) -> Option<usize> {
+    fn split_with_spaces(&mut self, input: &[u8], state: InputState) -> Option<usize> {
         self.reader.reset();
         self.cells = 0;
         let mut read = self.spaces_before_quote(input);
         let mut written = 0;
-        while read < input.len() || at_end {
+        while read < input.len() || state == InputState::Ended {
             let (outcome, more_read, more_written) = self.reader.read_field(&input[read..], &mut self.bytes[written..]);
             read += more_read;
             written += more_written;
@@ -79,15 +78,18 @@ impl Splitter {
         None
     }
 
-    fn split_strictly(&mut self, input: &[u8], at_end: bool) -> Option<usize> {
+    fn split_strictly(&mut self, input: &[u8], state: InputState) -> Option<usize> {
         self.reader.reset();
-        let (mut read, mut written) = (0, 0);
+        let mut read = 0;
+        let mut written = 0;
         self.cells = 0;
         // The reader takes an empty input for the end.
-        while read < input.len() || at_end {
+        while read < input.len() || state == InputState::Ended {
             let (outcome, more_read, more_written, more_cells) =
                 self.reader.read_record(&input[read..], &mut self.bytes[written..], &mut self.ends[self.cells..]);
-            (read, written, self.cells) = (read + more_read, written + more_written, self.cells + more_cells);
+            read += more_read;
+            written += more_written;
+            self.cells += more_cells;
             match outcome {
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::OutputFull => self.bytes.resize(2 * self.bytes.len(), 0),
@@ -104,17 +106,19 @@ impl Splitter {
             .map(|index| &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]])
     }
 
-    fn filled(&self) -> usize {
+    /// Returns the number of cells that are not blank.
+    fn non_blank_cells(&self) -> usize {
         self.cells().filter(|cell| !cell.trim_ascii().is_empty()).count()
     }
 }
 
-/// The most common number of cells in the first rows, and how many rows have it.
+/// Returns the most common number of cells in the first rows, and how many rows have it.
 fn usual_width(mut sample: &[u8], separator: u8) -> (usize, usize) {
-    let (mut splitter, mut counts) = (Splitter::new(separator), HashMap::new());
+    let mut splitter = Splitter::new(separator);
+    let mut counts = HashMap::new();
     for _ in 0..SAMPLE_RECORDS {
-        let Some(length) = splitter.split(sample, true) else { break };
-        *counts.entry(splitter.cells).or_default() += usize::from(splitter.filled() > 0);
+        let Some(length) = splitter.split(sample, InputState::Ended) else { break };
+        *counts.entry(splitter.cells).or_default() += usize::from(splitter.non_blank_cells() > 0);
         sample = &sample[length..];
     }
     let rows: usize = counts.values().sum();
@@ -140,12 +144,13 @@ pub(super) struct Csv {
 impl Csv {
     pub(super) fn new(sample: &[u8], source: &Source, options: &IngestOptions) -> Self {
         let stated = sample.strip_prefix(b"sep=").and_then(|rest| rest.first().copied());
-        let shapes = stated
+        let candidates = stated
             .map_or(SEPARATORS.to_vec(), |one| vec![one])
             .into_iter()
             .rev()
             .map(|separator| (separator, usual_width(sample, separator)));
-        let (separator, (width, _)) = shapes.max_by_key(|(_, (width, rows))| (*rows, *width)).unwrap_or((b',', (1, 0)));
+        let (separator, (width, _)) =
+            candidates.max_by_key(|(_, (width, rows))| (*rows, *width)).unwrap_or((b',', (1, 0)));
         let notation = Notation::Text { may_have_decimal_commas: separator != b',' || options.decimal_mark.is_some() };
         Self {
             splitter: Splitter::new(separator),
@@ -166,14 +171,16 @@ impl Csv {
         }
     }
 
+    /// Takes the record that was just split as the header, unless it is a title or a `sep=` line.
     fn read_header(&mut self, raw: &[u8]) -> Result<()> {
         let line = self.line;
         if raw.starts_with(b"sep=") {
             return Ok(());
         }
         if self.width > 1
-            && (self.splitter.filled() == 1 && self.splitter.cells().next().is_some_and(|first| !first.is_empty())
-                || 2 * self.splitter.filled() < self.width.min(self.splitter.cells + 2))
+            && (self.splitter.non_blank_cells() == 1
+                && self.splitter.cells().next().is_some_and(|first| !first.is_empty())
+                || 2 * self.splitter.non_blank_cells() < self.width.min(self.splitter.cells + 2))
         {
             log::warn!("line {line} is taken for a title above the header, and skipped");
             return Ok(());
@@ -183,8 +190,8 @@ impl Csv {
         else {
             bail!(Invalid, "line {line}: {NOT_UTF8}")
         };
-        if names.iter().filter(|name| Guess::is_number_or_date(name)).count() * 2 >= names.len()
-            || names.first().is_some_and(|name| Guess::is_number_or_date(name))
+        if names.iter().filter(|name| InferredType::is_number_or_date(name)).count() * 2 >= names.len()
+            || names.first().is_some_and(|name| InferredType::is_number_or_date(name))
         {
             bail!(
                 Invalid,
@@ -204,25 +211,26 @@ impl Csv {
     fn row(
         &self,
         raw: &[u8],
-        is_last: bool,
+        state: InputState,
         (layout, is_column): &(Arc<Layout>, Vec<bool>),
         chunk: &mut Chunk,
     ) -> Result<Event, Problem> {
         let is_odd = |byte| memchr::memchr_iter(byte, raw).count() % 2 == 1;
-        if (is_last || raw.contains(&b'\n'))
+        if (state == InputState::Ended || raw.contains(&b'\n'))
             && is_odd(b'"')
             && raw.split(|byte| SEPARATORS.contains(byte)).any(|part| part.trim_ascii_start().starts_with(b"\""))
         {
-            return Err(Problem::stopping("a quote is opened and never closed"));
+            return Err(Problem::fatal("a quote is opened and never closed"));
         }
-        let (mut cells, wanted) = (Vec::with_capacity(layout.columns.len()), layout.columns.len());
+        let wanted = layout.columns.len();
+        let mut cells = Vec::with_capacity(wanted);
         for (index, cell) in self.splitter.cells().enumerate() {
-            let cell = cell.strip_prefix(b" ").filter(|_| self.is_spaced && index > 0).unwrap_or(cell);
+            let cell = if self.is_spaced && index > 0 { cell.strip_prefix(b" ").unwrap_or(cell) } else { cell };
             match is_column.get(index) {
-                Some(true) => cells.push(std::str::from_utf8(cell).map_err(|_| Problem::of_record(NOT_UTF8))?),
+                Some(true) => cells.push(std::str::from_utf8(cell).map_err(|_| Problem::rejectable(NOT_UTF8))?),
                 _ if cell.trim_ascii().is_empty() => {}
                 _ => {
-                    return Err(Problem::of_record(format!(
+                    return Err(Problem::rejectable(format!(
                         "value {} has no name in the header; name it, or quote a value that holds the separator",
                         index + 1
                     )));
@@ -230,12 +238,12 @@ impl Csv {
             }
         }
         if cells.len() < wanted {
-            return Err(Problem::of_record(format!("it has {} values, and the header has {wanted}", cells.len())));
+            return Err(Problem::rejectable(format!("it has {} values, and the header has {wanted}", cells.len())));
         }
         if cells.iter().zip(&layout.columns).all(|(cell, column)| cell.trim_start_matches('\u{feff}') == column.name)
             && wanted > 1
         {
-            return Err(Problem::of_record("it repeats the header; give joined files one by one"));
+            return Err(Problem::rejectable("it repeats the header; give joined files one by one"));
         }
         Ok(Event::Change {
             kind: INSERT,
@@ -246,22 +254,22 @@ impl Csv {
 }
 
 impl Decoder for Csv {
-    fn decode(&mut self, bytes: &[u8], at_end: bool, chunk: &mut Chunk) -> Result<usize> {
+    fn decode(&mut self, bytes: &[u8], state: InputState, chunk: &mut Chunk) -> Result<usize> {
         chunk.notation = self.notation;
         let mut start = 0;
         loop {
             let breaks = bytes[start..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
             self.count_lines(&bytes[start..start + breaks]);
             start += breaks;
-            let length = self.splitter.split(&bytes[start..], at_end).filter(|length| *length <= MOST_RECORD_BYTES);
+            let length = self.splitter.split(&bytes[start..], state).filter(|length| *length <= MAX_RECORD_BYTES);
             let Some(length) = length else { return Ok(start) };
             let whole = &bytes[start..start + length];
             let raw = whole.strip_suffix(b"\n").or(whole.strip_suffix(b"\r")).unwrap_or(whole);
             match &self.header {
-                _ if self.splitter.filled() == 0 => {}
+                _ if self.splitter.non_blank_cells() == 0 => {}
                 None => self.read_header(raw)?,
                 Some(header) => {
-                    let event = self.row(raw, at_end, header, chunk);
+                    let event = self.row(raw, state, header, chunk);
                     chunk.push(self.line, start..start + raw.len(), event);
                 }
             }

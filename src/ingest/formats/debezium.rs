@@ -1,14 +1,18 @@
-//! Debezium's change events, each perhaps after its Kafka key and a tab.
+//! Parses Debezium's change events, each perhaps after its Kafka key and a tab. The decoders in `json` call it for
+//! each record, and `connect` reads an event's schema.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::connect;
-use super::json::{Layouts, LineParser, Members, Text, malformed};
+use super::json::{LayoutCache, LineParser, malformed};
 use crate::ingest::chunk::{Chunk, Column, Event, Layout, Problem, Row, Source};
+use crate::ingest::json_object::{Members, Text};
+use crate::ingest::options::IngestOptions;
 use crate::ingest::values::Encoding;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, UPDATE_AFTER};
 
@@ -67,14 +71,14 @@ pub(super) fn looks_like_event(line: &[u8]) -> bool {
     serde_json::Deserializer::from_slice(line).into_iter().map_while(Result::ok).any(|json| is_event(&json))
 }
 
-#[derive(Default)]
-pub(super) struct Events {
-    layouts: Layouts,
+pub(super) struct EventParser {
+    options: Arc<IngestOptions>,
+    layouts: LayoutCache,
     /// From schema change events, by the quoted and dotted name of the table.
     keys: HashMap<String, Vec<String>>,
 }
 
-impl LineParser for Events {
+impl LineParser for EventParser {
     fn parse(&mut self, line: &str, chunk: &mut Chunk) -> Result<Event, Problem> {
         let (key, envelope) = match serde_json::from_str::<Option<Envelope>>(line) {
             Ok(envelope) => (None, envelope),
@@ -85,16 +89,17 @@ impl LineParser for Events {
                 }
             }
         };
-        let Some(mut event) = envelope else { return Ok(Event::Nothing) };
+        let Some(mut event) = envelope else { return Ok(Event::NoChange) };
         event.key = event.key.or(key);
         while let Some(payload) = event.payload.take() {
-            let Some(payload) = payload else { return Ok(Event::Nothing) };
+            let Some(payload) = payload else { return Ok(Event::NoChange) };
             event = Envelope { schema: payload.schema.or(event.schema), key: event.key, ..*payload };
         }
-        let (before, after) = (event.before.take(), event.after.take());
+        let before = event.before.take();
+        let after = event.after.take();
         let mut row = |members: Option<Members>, side: &str| match members {
             Some(members) => self.row(&event, members, chunk),
-            None => Err(Problem::of_record(format!("the event has no \"{side}\" row"))),
+            None => Err(Problem::rejectable(format!("the event has no \"{side}\" row"))),
         };
         Ok(match event.op.as_ref().map(|op| &*op.0) {
             Some("c" | "r") => Event::Change { kind: INSERT, row: row(after, "after")?, before: None },
@@ -103,47 +108,54 @@ impl LineParser for Events {
                 let before = before.map(|before| row(Some(before), "before")).transpose()?;
                 Event::Change { kind: UPDATE_AFTER, row: row(after, "after")?, before }
             }
-            Some("m") => Event::Nothing,
+            Some("m") => Event::NoChange,
             Some("t") => {
-                return Err(Problem::stopping(
-                    "the source table was truncated; run TRUNCATE TABLE, and ingest what follows this event, under a new --job name if there is one",
-                ));
+                return Err(Problem::fatal(format!(
+                    "the source table was truncated; run TRUNCATE TABLE, and ingest what follows this event, under a new {} name if there is one",
+                    self.options.option_name("job")
+                )));
             }
-            Some(other) => return Err(Problem::of_record(format!("\"op\" is {other:?}, and must be r, c, u or d"))),
-            None if is_notice(line.as_bytes()) => {
-                self.note_keys(event.table_changes.unwrap_or_default());
-                Event::Nothing
+            Some(other) => return Err(Problem::rejectable(format!("\"op\" is {other:?}, and must be r, c, u or d"))),
+            None if is_metadata_event(line.as_bytes()) => {
+                self.remember_keys(event.table_changes.unwrap_or_default());
+                Event::NoChange
             }
             None => {
-                return Err(Problem::of_record(
-                    "it has no \"op\", so it is no Debezium event; turn off any transform that flattens events, or for plain rows use --format json",
-                ));
+                return Err(Problem::rejectable(format!(
+                    "it has no \"op\", so it is no Debezium event; turn off any transform that flattens events, or for plain rows use {}",
+                    self.options.option_with_value("Input::with_format", "Json")
+                )));
             }
         })
     }
 }
 
-/// Whether the line is a tombstone, a heartbeat, a transaction's mark or a schema change, which has no row.
-pub(super) fn is_notice(line: &[u8]) -> bool {
+/// Returns whether the line is a tombstone, a heartbeat, a transaction's boundary or a schema change, which has no row.
+pub(super) fn is_metadata_event(line: &[u8]) -> bool {
     let Some(Ok(json)) = serde_json::Deserializer::from_slice(line).into_iter::<Json>().last() else { return false };
     let unwrap = |json: &'_ Json, name| json.get(name).cloned().unwrap_or_else(|| json.clone());
     let Json::Object(members) = unwrap(&unwrap(&json, "value"), "payload") else { return json.is_null() };
     let has = |name| members.contains_key(name);
-    let is_mark = members.get("status").is_some_and(|status| status == "BEGIN" || status == "END")
+    let is_transaction_boundary = members.get("status").is_some_and(|status| status == "BEGIN" || status == "END")
         && has("id")
         && has("event_count");
-    is_mark
+    is_transaction_boundary
         || (has("ts_ms") && members.len() == 1)
         || has("tableChanges")
         || (has("ddl") && has("source") && has("databaseName"))
 }
 
-impl Events {
-    fn note_keys(&mut self, changes: Vec<Json>) {
+impl EventParser {
+    pub(super) fn new(options: &Arc<IngestOptions>) -> Self {
+        Self { options: Arc::clone(options), layouts: LayoutCache::default(), keys: HashMap::new() }
+    }
+
+    /// Remembers the primary keys that a schema change event announces.
+    fn remember_keys(&mut self, changes: Vec<Json>) {
         for change in changes {
             let keys = Vec::deserialize(&change["table"]["primaryKeyColumnNames"]).unwrap_or_default();
             self.keys.insert(change["id"].as_str().unwrap_or_default().replace('"', ""), keys);
-            self.layouts = Layouts::default();
+            self.layouts = LayoutCache::default();
         }
     }
 
@@ -161,7 +173,7 @@ impl Events {
                 primary_keys = event.key.and_then(key_names).or(announced.cloned()).unwrap_or_default();
             }
             let declared =
-                event.schema.map(connect::row_columns).transpose().map_err(Problem::of_record)?.unwrap_or_default();
+                event.schema.map(connect::row_columns).transpose().map_err(Problem::rejectable)?.unwrap_or_default();
             let column = |name: &str| {
                 let known = declared.iter().find(|column| column.name == name).cloned();
                 known.unwrap_or_else(|| Column { name: name.to_owned(), kind: None, encoding: Encoding::Undeclared })
@@ -173,10 +185,11 @@ impl Events {
             })
         };
         let layout = self.layouts.get(identity.chain(members.names()), make)?;
-        Ok(members.into_row(layout, chunk))
+        Ok(Row { layout, at: chunk.push_cells(members.values()) })
     }
 }
 
+/// Returns the column names in a Kafka key.
 fn key_names(key: &RawValue) -> Option<Vec<String>> {
     let key: Json = serde_json::from_str(key.get()).ok()?;
     let columns = key.get("schema").and(key.get("payload")).unwrap_or(&key).as_object()?;

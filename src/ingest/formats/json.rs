@@ -1,72 +1,30 @@
-//! JSON lines, and one JSON array of objects.
+//! Decodes JSON lines, and one JSON array of objects. It finds each record, and hands it to a parser: the one here for
+//! plain rows, or that of `debezium` for change events.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
-use std::hash::Hash;
 use std::sync::Arc;
 
-use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
-use super::{Decoder, NOT_UTF8};
+use super::decoder::{Decoder, InputState, MAX_RECORD_BYTES, NOT_UTF8};
 use crate::error::{Result, bail};
 use crate::ingest::chunk::{Chunk, Column, Event, Layout, Problem, Row, Source};
-use crate::ingest::input::MOST_RECORD_BYTES;
+use crate::ingest::json_object::Members;
 use crate::ingest::values::Encoding;
 use crate::paimon::schema::row_kind::INSERT;
 
-/// Text that is borrowed from the input unless it has escapes.
-#[derive(Deserialize, Hash, PartialEq, Eq)]
-pub(in crate::ingest) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
-
-/// An object's members in order. Values stay text, so that no number loses a digit.
-pub(in crate::ingest) struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Collect;
-        impl<'de> Visitor<'de> for Collect {
-            type Value = Members<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut members = Vec::with_capacity(16);
-                while let Some(member) = map.next_entry()? {
-                    members.push(member);
-                }
-                Ok(Members(members))
-            }
-        }
-        deserializer.deserialize_map(Collect)
-    }
-}
-
-impl Members<'_> {
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> + Clone {
-        self.0.iter().map(|(name, _)| &*name.0)
-    }
-
-    pub(super) fn into_row(self, layout: Arc<Layout>, chunk: &mut Chunk) -> Row {
-        Row { layout, at: chunk.push_cells(self.0.iter().map(|(_, value)| value.get())) }
-    }
-}
-
 /// The layouts seen lately, by the names in them and whatever else tells them apart.
 #[derive(Default)]
-pub(super) struct Layouts {
+pub(super) struct LayoutCache {
     last: Option<(Vec<u8>, Arc<Layout>)>,
     others: HashMap<Vec<u8>, Arc<Layout>>,
     key: Vec<u8>,
 }
 
-impl Layouts {
-    const MOST: usize = 1024;
+impl LayoutCache {
+    const MAX_ENTRIES: usize = 1024;
 
+    /// Returns the layout that `parts` identify, and calls `make` only if it is not cached.
     pub(super) fn get<'a>(
         &mut self,
         parts: impl Iterator<Item = &'a str>,
@@ -85,7 +43,7 @@ impl Layouts {
             Some(known) => known,
             None => (self.key.clone(), Arc::new(make()?)),
         };
-        if self.others.len() >= Self::MOST {
+        if self.others.len() >= Self::MAX_ENTRIES {
             self.others.clear();
         }
         self.others.extend(self.last.replace((key, Arc::clone(&layout))));
@@ -93,6 +51,7 @@ impl Layouts {
     }
 }
 
+/// Describes a line that is not the expected JSON, with advice for the usual mistakes.
 pub(super) fn malformed(line: &str, cause: &serde_json::Error) -> Problem {
     let text = cause.to_string();
     let what = text.split(" at line ").next().unwrap_or_default();
@@ -101,29 +60,31 @@ pub(super) fn malformed(line: &str, cause: &serde_json::Error) -> Problem {
         bytes if bytes.contains(&b'\r') => "; end lines with LF or CRLF, not CR alone",
         _ => "",
     };
-    Problem::of_record(format!("it is not the expected JSON ({what}, at character {}){advice}", cause.column()))
+    Problem::rejectable(format!("it is not the expected JSON ({what}, at character {}){advice}", cause.column()))
 }
 
 pub(super) trait LineParser {
     fn parse(&mut self, line: &str, chunk: &mut Chunk) -> Result<Event, Problem>;
 }
 
-pub(super) struct Lines<P> {
+/// Takes each line as a record.
+pub(super) struct LineDecoder<P> {
     parser: P,
     line: u64,
 }
 
-impl<P> Lines<P> {
+impl<P> LineDecoder<P> {
     pub(super) fn new(parser: P) -> Self {
         Self { parser, line: 1 }
     }
 }
 
-impl<P: LineParser> Decoder for Lines<P> {
-    fn decode(&mut self, bytes: &[u8], at_end: bool, chunk: &mut Chunk) -> Result<usize> {
+impl<P: LineParser> Decoder for LineDecoder<P> {
+    fn decode(&mut self, bytes: &[u8], state: InputState, chunk: &mut Chunk) -> Result<usize> {
+        let at_end = state == InputState::Ended;
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', bytes).chain(at_end.then_some(bytes.len())) {
-            if end - start > MOST_RECORD_BYTES {
+            if end - start > MAX_RECORD_BYTES {
                 break;
             }
             let line = bytes[start..end].trim_ascii_end();
@@ -131,10 +92,11 @@ impl<P: LineParser> Decoder for Lines<P> {
                 // Files that were joined have a byte-order mark in the middle.
                 let text = std::str::from_utf8(line).map(|text| text.trim_start_matches(['\u{feff}', ' ']));
                 let event =
-                    text.map_err(|_| Problem::of_record(NOT_UTF8)).and_then(|text| self.parser.parse(text, chunk));
+                    text.map_err(|_| Problem::rejectable(NOT_UTF8)).and_then(|text| self.parser.parse(text, chunk));
                 chunk.push(self.line, start..start + line.len(), event);
             }
-            (start, self.line) = (bytes.len().min(end + 1), self.line + 1);
+            start = bytes.len().min(end + 1);
+            self.line += 1;
         }
         Ok(start)
     }
@@ -146,7 +108,7 @@ impl<P: LineParser> Decoder for Lines<P> {
 
 /// Where a reader of an array is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum ArrayState {
     Outside,
     BeforeFirst,
     BeforeNext,
@@ -154,32 +116,33 @@ enum Place {
 }
 
 /// Takes the elements of an array as records, one at a time, so the array may be of any size.
-pub(super) struct Elements<P> {
+pub(super) struct ArrayDecoder<P> {
     parser: P,
     line: u64,
-    place: Place,
+    place: ArrayState,
 }
 
-impl<P> Elements<P> {
+impl<P> ArrayDecoder<P> {
     pub(super) fn new(parser: P) -> Self {
-        Self { parser, line: 1, place: Place::Outside }
+        Self { parser, line: 1, place: ArrayState::Outside }
     }
 }
 
-impl<P: LineParser> Decoder for Elements<P> {
-    fn decode(&mut self, bytes: &[u8], at_end: bool, chunk: &mut Chunk) -> Result<usize> {
+impl<P: LineParser> Decoder for ArrayDecoder<P> {
+    fn decode(&mut self, bytes: &[u8], state: InputState, chunk: &mut Chunk) -> Result<usize> {
+        let at_end = state == InputState::Ended;
         let mut start = 0;
         while let Some(byte) = bytes.get(start) {
             let mut length = 1;
             self.place = match (self.place, byte) {
                 (place, _) if byte.is_ascii_whitespace() => place,
-                (Place::Outside, b'[') => Place::BeforeFirst,
-                (Place::BeforeFirst | Place::AfterElement, b']') => Place::Outside,
-                (Place::AfterElement, b',') => Place::BeforeNext,
-                (Place::BeforeNext, b']') => {
+                (ArrayState::Outside, b'[') => ArrayState::BeforeFirst,
+                (ArrayState::BeforeFirst | ArrayState::AfterElement, b']') => ArrayState::Outside,
+                (ArrayState::AfterElement, b',') => ArrayState::BeforeNext,
+                (ArrayState::BeforeNext, b']') => {
                     bail!(Invalid, "line {}: a comma follows the array's last element; remove it", self.line)
                 }
-                (Place::BeforeFirst | Place::BeforeNext, _) => {
+                (ArrayState::BeforeFirst | ArrayState::BeforeNext, _) => {
                     let mut values = serde_json::Deserializer::from_slice(&bytes[start..]).into_iter::<IgnoredAny>();
                     let value = values.next().transpose();
                     length = values.byte_offset();
@@ -189,6 +152,7 @@ impl<P: LineParser> Decoder for Elements<P> {
                             let line = self.line + cause.line() as u64 - 1;
                             bail!(
                                 Invalid,
+                                source: cause,
                                 "line {line}: it is not JSON ({}), which has no NaN, comments or trailing commas; correct it",
                                 what.split(" at line ").next().unwrap_or_default()
                             )
@@ -199,17 +163,17 @@ impl<P: LineParser> Decoder for Elements<P> {
                         Ok(_) => {}
                     }
                     let text =
-                        std::str::from_utf8(&bytes[start..start + length]).map_err(|_| Problem::of_record(NOT_UTF8));
+                        std::str::from_utf8(&bytes[start..start + length]).map_err(|_| Problem::rejectable(NOT_UTF8));
                     let event = text.and_then(|text| self.parser.parse(text, chunk));
                     chunk.push(self.line, start..start + length, event);
-                    Place::AfterElement
+                    ArrayState::AfterElement
                 }
                 _ => bail!(Invalid, "line {}: a comma or a bracket of the JSON array is missing", self.line),
             };
             self.line += memchr::memchr_iter(b'\n', &bytes[start..start + length]).count() as u64;
             start += length;
         }
-        if at_end && self.place != Place::Outside {
+        if at_end && self.place != ArrayState::Outside {
             bail!(Invalid, "line {}: the JSON array is never closed, so the input may be cut off", self.line);
         }
         Ok(start)
@@ -220,24 +184,24 @@ impl<P: LineParser> Decoder for Elements<P> {
     }
 }
 
-/// Each line is a row to insert.
-pub(super) struct Objects {
+/// Parses each record as a row to insert.
+pub(super) struct ObjectParser {
     source: Source,
-    layouts: Layouts,
+    layouts: LayoutCache,
 }
 
-impl Objects {
+impl ObjectParser {
     pub(super) fn new(source: &Source) -> Self {
-        Self { source: source.clone(), layouts: Layouts::default() }
+        Self { source: source.clone(), layouts: LayoutCache::default() }
     }
 }
 
-impl LineParser for Objects {
+impl LineParser for ObjectParser {
     fn parse(&mut self, line: &str, chunk: &mut Chunk) -> Result<Event, Problem> {
         let members: Members = serde_json::from_str(line).map_err(|cause| malformed(line, &cause))?;
         let column = |name: &str| Column { name: name.to_owned(), kind: None, encoding: Encoding::Plain };
         let make = || Ok(Layout { source: self.source.clone(), columns: members.names().map(column).collect() });
         let layout = self.layouts.get(members.names(), make)?;
-        Ok(Event::Change { kind: INSERT, row: members.into_row(layout, chunk), before: None })
+        Ok(Event::Change { kind: INSERT, row: Row { layout, at: chunk.push_cells(members.values()) }, before: None })
     }
 }

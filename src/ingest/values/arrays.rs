@@ -1,4 +1,4 @@
-//! From converted values to an Arrow column.
+//! Builds an Arrow column from converted values. `rows` and `batches` call it once for each column.
 
 use std::sync::Arc;
 
@@ -10,12 +10,12 @@ use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{DataType, Field as ArrowField};
 use parquet::variant::json_to_variant;
 
-use super::Value;
+use super::value::Value;
 use crate::error::{Result, bail};
 use crate::files::{convert, relabel, strict_cast};
 use crate::paimon::arrow_types::VARIANT_EXTENSION;
 
-/// The values are those that a converter gave for this field's type.
+/// Builds a column from the values that a converter gave for this field's type.
 pub(in crate::ingest) fn build(values: Vec<Value>, field: &ArrowField) -> Result<ArrayRef> {
     let integers = || values.iter().map(|value| if let Value::Integer(value) = value { Some(*value) } else { None });
     let texts = || values.iter().map(|value| if let Value::Text(text) = value { Some(&**text) } else { None });
@@ -75,8 +75,11 @@ fn nested(values: Vec<Value>, data_type: &DataType) -> Result<ArrayRef> {
             )?)
         }
         DataType::Map(entry, sorted) if let DataType::Struct(parts) = entry.data_type() => {
-            let (offsets, mut sides) = (offsets(2), [Vec::new(), Vec::new()]);
-            rows.into_iter().flatten().enumerate().for_each(|(index, value)| sides[index % 2].push(value));
+            let offsets = offsets(2);
+            let mut sides = [Vec::new(), Vec::new()];
+            for (index, value) in rows.into_iter().flatten().enumerate() {
+                sides[index % 2].push(value);
+            }
             let columns =
                 sides.into_iter().zip(parts).map(|(values, part)| build(values, part)).collect::<Result<_>>()?;
             Arc::new(MapArray::try_new(

@@ -1,12 +1,13 @@
-//! Numbers, read without losing a digit.
+//! Parses numbers without losing a digit, for `convert` and `infer`. A number that its type would round is refused.
 
 use std::borrow::Cow;
 
-use super::{Notation, Outcome, Value, base64};
-use crate::ingest::options::DecimalMark;
+use super::value::{ConversionResult, Notation, Value, base64};
+use crate::ingest::options::{DecimalMark, IngestOptions};
 use crate::paimon::types::Kind;
 
 const NO_NUMBER: &str = "is not a number";
+pub(super) const AMBIGUOUS: &str = "could have a decimal comma or a comma between thousands";
 const TOO_LARGE: &str = "is out of range";
 /// Spaces of several widths, and Swiss apostrophes.
 const GROUP_MARKS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
@@ -21,12 +22,13 @@ pub(super) struct Decimal {
 impl Decimal {
     fn new(mut digits: i128, mut exponent: i32) -> Self {
         while digits != 0 && digits % 10 == 0 {
-            (digits, exponent) = (digits / 10, exponent.saturating_add(1));
+            digits /= 10;
+            exponent = exponent.saturating_add(1);
         }
         Self { digits, exponent: if digits == 0 { 0 } else { exponent } }
     }
 
-    pub(super) fn parse(text: &str) -> Outcome<Self> {
+    pub(super) fn parse(text: &str) -> ConversionResult<Self> {
         let (mantissa, power) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
@@ -44,8 +46,8 @@ impl Decimal {
         ))
     }
 
-    /// From big-endian two's complement.
-    pub(super) fn from_bytes(bytes: &[u8], scale: i32) -> Outcome<Self> {
+    /// Reads an unscaled number in big-endian two's complement.
+    pub(super) fn from_bytes(bytes: &[u8], scale: i32) -> ConversionResult<Self> {
         let (first, rest) = bytes.split_first().ok_or(NO_NUMBER)?;
         let digits = rest
             .iter()
@@ -57,12 +59,12 @@ impl Decimal {
         self.digits.unsigned_abs().checked_ilog10().map_or(0, |log| log as i32 + 1)
     }
 
-    /// How many digits it has before and after the point.
+    /// Returns how many digits it has before and after the point.
     pub(super) fn size(self) -> (i32, i32) {
         (self.significant_digits().saturating_add(self.exponent).max(0), self.exponent.saturating_neg().max(0))
     }
 
-    fn unscaled(self, scale: u8) -> Outcome<i128> {
+    fn unscaled(self, scale: u8) -> ConversionResult<i128> {
         let shift = u32::try_from(self.exponent.saturating_add(scale.into()))
             .map_err(|_| "has too many digits after the point")?;
         10_i128
@@ -71,7 +73,7 @@ impl Decimal {
             .ok_or_else(|| TOO_LARGE.to_owned())
     }
 
-    pub(super) fn to_value(self, kind: &Kind) -> Outcome<Value<'static>> {
+    pub(super) fn to_value(self, kind: &Kind) -> ConversionResult<Value<'static>> {
         match kind {
             Kind::Decimal { precision, scale } if self.size().0 <= i32::from(precision - scale) => {
                 self.unscaled(*scale).map(Value::Decimal)
@@ -83,7 +85,7 @@ impl Decimal {
     }
 }
 
-pub(super) fn to_value(text: &str, kind: &Kind) -> Outcome<Value<'static>> {
+pub(super) fn to_value(text: &str, kind: &Kind) -> ConversionResult<Value<'static>> {
     match kind {
         Kind::Float | Kind::Double => float(text, kind),
         Kind::Decimal { .. } => Decimal::parse(text)?.to_value(kind),
@@ -91,7 +93,7 @@ pub(super) fn to_value(text: &str, kind: &Kind) -> Outcome<Value<'static>> {
     }
 }
 
-fn integer(value: i64, kind: &Kind) -> Outcome<Value<'static>> {
+fn integer(value: i64, kind: &Kind) -> ConversionResult<Value<'static>> {
     let fits = match kind {
         Kind::TinyInt => i8::try_from(value).is_ok(),
         Kind::SmallInt => i16::try_from(value).is_ok(),
@@ -102,8 +104,8 @@ fn integer(value: i64, kind: &Kind) -> Outcome<Value<'static>> {
     if fits { Ok(Value::Integer(value)) } else { Err(TOO_LARGE.to_owned()) }
 }
 
-/// A number fits if the float, printed to as many digits, gives it back.
-fn float(text: &str, kind: &Kind) -> Outcome<Value<'static>> {
+/// Parses a float. A number fits if the float, printed to as many digits, gives it back.
+fn float(text: &str, kind: &Kind) -> ConversionResult<Value<'static>> {
     let is_single = *kind == Kind::Float;
     let value = if is_single { text.parse::<f32>().map(f64::from) } else { text.parse() }.map_err(|_| NO_NUMBER)?;
     let is_short = text.len() <= if is_single { 6 } else { 15 } && !text.contains(['e', 'E']);
@@ -114,14 +116,15 @@ fn float(text: &str, kind: &Kind) -> Outcome<Value<'static>> {
     let given = Decimal::parse(text)?;
     let gives_back = |printed: String| Decimal::parse(&printed) == Ok(given);
     let shortest = if is_single { format!("{:e}", value as f32) } else { format!("{value:e}") };
-    match gives_back(shortest) || gives_back(format!("{value:.*e}", given.significant_digits().max(1) as usize - 1)) {
-        true => Ok(Value::Float(value)),
-        false => Err("has more digits or range than the type holds".to_owned()),
+    if gives_back(shortest) || gives_back(format!("{value:.*e}", given.significant_digits().max(1) as usize - 1)) {
+        Ok(Value::Float(value))
+    } else {
+        Err("has more digits or range than the type holds".to_owned())
     }
 }
 
-/// Debezium writes a decimal as Base64 or as digits, and without a schema does not say which.
-pub(super) fn undeclared_decimal(text: &str, scale: u8) -> Outcome<Decimal> {
+/// Parses a decimal that Debezium wrote as Base64 or as digits. Without a schema, the event does not say which.
+pub(super) fn undeclared_decimal(text: &str, scale: u8) -> ConversionResult<Decimal> {
     let has_only_digits = text.bytes().all(|byte| byte.is_ascii_digit());
     match base64(text) {
         Ok(_) if has_only_digits => Err("could be digits or Base64; send the schema with each event".to_owned()),
@@ -131,9 +134,15 @@ pub(super) fn undeclared_decimal(text: &str, scale: u8) -> Outcome<Decimal> {
 }
 
 /// Rewrites a number of CSV with a point, and without the marks that group its thousands.
-pub(super) fn ungrouped(text: &str, notation: Notation, mark: Option<DecimalMark>) -> Outcome<Cow<'_, str>> {
+pub(super) fn without_digit_grouping<'a>(
+    text: &'a str,
+    notation: Notation,
+    options: &IngestOptions,
+) -> ConversionResult<Cow<'a, str>> {
     let Notation::Text { may_have_decimal_commas } = notation else { return Ok(text.into()) };
-    let (points, commas) = (text.matches('.').count(), text.matches(',').count());
+    let mark = options.decimal_mark;
+    let points = text.matches('.').count();
+    let commas = text.matches(',').count();
     if points <= usize::from(mark != Some(DecimalMark::Comma))
         && commas == 0
         && text.is_ascii()
@@ -145,19 +154,27 @@ pub(super) fn ungrouped(text: &str, notation: Notation, mark: Option<DecimalMark
     let regrouped = |mark: char| {
         let (whole, fraction) = text.rsplit_once(mark).unwrap_or((&text, "0"));
         let mut groups = whole.split(|c| c == if mark == '.' { ',' } else { '.' } || GROUP_MARKS.contains(&c));
-        let (first, rest) = (groups.next()?, groups.collect::<Vec<_>>());
+        let first = groups.next()?;
+        let rest: Vec<_> = groups.collect();
         let lead = first.trim_start_matches(['-', '+']);
         let is_grouped = rest.is_empty()
             || ((1..=3).contains(&lead.len()) && !lead.starts_with('0') && rest.iter().all(|group| group.len() == 3));
-        Some(format!("{first}{}.{fraction}", rest.concat())).filter(|plain| is_grouped && Decimal::parse(plain).is_ok())
+        let plain = format!("{first}{}.{fraction}", rest.concat());
+        (is_grouped && Decimal::parse(&plain).is_ok()).then_some(plain)
     };
     let found = match (mark, regrouped('.'), regrouped(',')) {
         (Some(DecimalMark::Point), plain, _) | (Some(DecimalMark::Comma), _, plain) => plain,
-        (None, Some(one), Some(other)) if one != other => return Err(AMBIGUOUS.to_owned()),
-        (None, one, other) => one.or(other.filter(|_| may_have_decimal_commas || (points > 0 && commas > 0))),
+        (None, Some(one), Some(other)) if one != other => {
+            return Err(format!("{AMBIGUOUS}; give {}", options.option_name("decimal_mark")));
+        }
+        (None, one, other) if may_have_decimal_commas || (points > 0 && commas > 0) => one.or(other),
+        (None, one, _) => one,
     };
-    let advice = if commas == 1 && mark.is_none() { "; for decimal commas give --decimal-mark comma" } else { "" };
-    found.map(Cow::Owned).ok_or_else(|| format!("{NO_NUMBER}{advice}"))
+    match found {
+        Some(plain) => Ok(Cow::Owned(plain)),
+        None if commas == 1 && mark.is_none() => {
+            Err(format!("{NO_NUMBER}; for decimal commas give {}", options.option_with_value("decimal_mark", "Comma")))
+        }
+        None => Err(NO_NUMBER.to_owned()),
+    }
 }
-
-pub(super) const AMBIGUOUS: &str = "could have a decimal comma or a comma between thousands; give --decimal-mark";

@@ -1,8 +1,8 @@
-//! Dates, times and timestamps in their common spellings.
+//! Parses dates, times and timestamps in their common spellings and in Debezium's counts, for `convert` and `infer`.
 
 use chrono::{Month, NaiveDate};
 
-use super::{Outcome, Value};
+use super::value::{ConversionResult, Value};
 use crate::ingest::options::DateOrder;
 use crate::paimon::arrow_types::{nanos_per, time_unit};
 use crate::paimon::types::Kind;
@@ -13,6 +13,7 @@ const DAY: i128 = 86_400 * SECOND;
 const DAYS: std::ops::Range<i128> = -719_528..2_932_897;
 
 pub(super) const NO_DATE: &str = "is not a date";
+pub(super) const AMBIGUOUS: &str = "could have the day or the month first";
 const NO_TIME: &str = "has no valid time of day";
 
 pub(super) struct Instant {
@@ -24,7 +25,7 @@ pub(super) struct Instant {
 }
 
 impl Instant {
-    pub(super) fn to_value(&self, kind: &Kind) -> Outcome<Value<'static>> {
+    pub(super) fn to_value(&self, kind: &Kind) -> ConversionResult<Value<'static>> {
         match (kind, self.offset.unwrap_or_default()) {
             (Kind::TimestampLtz(_), offset) | (_, offset @ 0) => instant_value(self.local - offset, kind),
             _ => Err("has an offset from UTC, which only TIMESTAMP_LTZ can hold".to_owned()),
@@ -32,14 +33,14 @@ impl Instant {
     }
 }
 
-fn check_precision(nanos: i128, precision: u8) -> Outcome<()> {
+fn check_precision(nanos: i128, precision: u8) -> ConversionResult<()> {
     match nanos % 10_i128.pow(9 - u32::from(precision.min(9))) {
         0 => Ok(()),
         _ => Err("has a finer fraction of a second than the type holds".to_owned()),
     }
 }
 
-pub(super) fn instant_value(nanos: i128, kind: &Kind) -> Outcome<Value<'static>> {
+pub(super) fn instant_value(nanos: i128, kind: &Kind) -> ConversionResult<Value<'static>> {
     let unit = match kind {
         Kind::Date if nanos % DAY == 0 => DAY,
         Kind::Date => return Err("has a time of day".to_owned()),
@@ -48,11 +49,13 @@ pub(super) fn instant_value(nanos: i128, kind: &Kind) -> Outcome<Value<'static>>
         }
         _ => return Err("is a date".to_owned()),
     };
-    let count = i64::try_from(nanos / unit).ok().filter(|_| DAYS.contains(&nanos.div_euclid(DAY)));
-    count.map(Value::Integer).ok_or_else(|| "is outside the years that the type holds".to_owned())
+    match i64::try_from(nanos / unit) {
+        Ok(count) if DAYS.contains(&nanos.div_euclid(DAY)) => Ok(Value::Integer(count)),
+        _ => Err("is outside the years that the type holds".to_owned()),
+    }
 }
 
-pub(super) fn time_value(nanos: i128, kind: &Kind) -> Outcome<Value<'static>> {
+pub(super) fn time_value(nanos: i128, kind: &Kind) -> ConversionResult<Value<'static>> {
     match kind {
         // Paimon's files hold milliseconds, whatever the precision.
         Kind::Time(precision) if (0..DAY).contains(&nanos) => {
@@ -62,10 +65,11 @@ pub(super) fn time_value(nanos: i128, kind: &Kind) -> Outcome<Value<'static>> {
     }
 }
 
-/// Debezium's count, in the unit that it uses for a source column of this type. A count that would be
+/// Converts Debezium's count, in the unit that it uses for a source column of this type. A count that would be
 /// just as plausible in another unit is refused.
-pub(super) fn undeclared(count: i64, kind: &Kind) -> Outcome<Value<'static>> {
-    let (count, unclear) = (i128::from(count), || Err("has no clear unit; send the schema with each event".to_owned()));
+pub(super) fn undeclared(count: i64, kind: &Kind) -> ConversionResult<Value<'static>> {
+    let count = i128::from(count);
+    let unclear = || Err("has no clear unit; send the schema with each event".to_owned());
     match kind {
         Kind::Timestamp(precision) | Kind::TimestampLtz(precision) => {
             match count * i128::from(nanos_per(time_unit(*precision))) {
@@ -79,7 +83,7 @@ pub(super) fn undeclared(count: i64, kind: &Kind) -> Outcome<Value<'static>> {
     }
 }
 
-pub(super) fn parse_instant(text: &str, order: Option<DateOrder>) -> Outcome<Instant> {
+pub(super) fn parse_instant(text: &str, order: Option<DateOrder>) -> ConversionResult<Instant> {
     let hour = text.find(':').map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
     let (date, time) = text.split_at(hour.unwrap_or(text.len()));
     let date = parse_date(date.trim_end_matches(['T', 't', ' ', ',', 'Z']), order)?;
@@ -87,7 +91,7 @@ pub(super) fn parse_instant(text: &str, order: Option<DateOrder>) -> Outcome<Ins
     Ok(Instant { local: i128::from(date.to_epoch_days()) * DAY + nanos, has_time: !time.is_empty(), offset })
 }
 
-pub(super) fn parse_time_of_day(text: &str) -> Outcome<i128> {
+pub(super) fn parse_time_of_day(text: &str) -> ConversionResult<i128> {
     match parse_time(text).ok_or(NO_TIME)? {
         (nanos, None | Some(0)) => Ok(nanos),
         _ => Err("has an offset from UTC, which TIME cannot hold".to_owned()),
@@ -95,10 +99,10 @@ pub(super) fn parse_time_of_day(text: &str) -> Outcome<i128> {
 }
 
 fn number(text: &str) -> Option<u32> {
-    text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit()))
+    if text.bytes().all(|byte| byte.is_ascii_digit()) { text.parse().ok() } else { None }
 }
 
-fn parse_date(text: &str, order: Option<DateOrder>) -> Outcome<NaiveDate> {
+fn parse_date(text: &str, order: Option<DateOrder>) -> ConversionResult<NaiveDate> {
     let date = |year: &str, month: Option<u32>, day: &str| {
         let day = number(day.trim_end_matches(['s', 't', 'n', 'd', 'r', 'h']))?;
         NaiveDate::from_ymd_opt(number(year)? as i32, month?, day)
@@ -112,14 +116,15 @@ fn parse_date(text: &str, order: Option<DateOrder>) -> Outcome<NaiveDate> {
             date(year, number(month).or_else(|| named(month)), day)
         }
         (Some(first), Some(second), Some(year), None) if matches!(year.len(), 2 | 4) => {
-            let (day_first, month_first) = (date(year, number(second), first), date(year, number(first), second));
+            let day_first = date(year, number(second), first);
+            let month_first = date(year, number(first), second);
             let found = match (order, day_first, month_first) {
                 (_, None, None) => date(year, named(second), first).or_else(|| date(year, named(first), second)),
                 (Some(DateOrder::Dmy), found, _) | (Some(DateOrder::Mdy), _, found) => found,
                 // Where points are used, the day comes first.
                 (None, found, _) if text.contains('.') => found,
                 (None, Some(one), Some(other)) if one != other && year.len() == 4 => {
-                    return Err("could have the day or the month first; give --date-order".to_owned());
+                    return Err(AMBIGUOUS.to_owned());
                 }
                 (None, one, other) => one.or(other),
             };
@@ -139,14 +144,15 @@ fn parse_date(text: &str, order: Option<DateOrder>) -> Outcome<NaiveDate> {
     found.ok_or_else(|| NO_DATE.to_owned())
 }
 
-/// `h:mm[:ss[.fraction]]`, perhaps with AM or PM and an offset. Returns nanoseconds of both.
+/// Parses `h:mm[:ss[.fraction]]`, perhaps with AM or PM and an offset. Returns the time and the offset in nanoseconds.
 fn parse_time(text: &str) -> Option<(i128, Option<i128>)> {
     let (clock, rest) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c)).unwrap_or(text.len()));
     let (clock, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, ""));
     let mut parts = clock.split(':');
-    let (mut hour, minute, second) =
-        (number(parts.next()?)?, number(parts.next()?)?, parts.next().map_or(Some(0), number)?);
+    let mut hour = number(parts.next()?)?;
+    let minute = number(parts.next()?)?;
+    let second = parts.next().map_or(Some(0), number)?;
     let fraction = fraction.trim_end_matches('0');
     let nanos = if fraction.is_empty() {
         0
@@ -158,7 +164,8 @@ fn parse_time(text: &str) -> Option<(i128, Option<i128>)> {
     if let Some((half, after)) =
         rest.split_at_checked(2).filter(|(half, _)| matches!(*half, "AM" | "PM") && (1..=12).contains(&hour))
     {
-        (hour, zone) = (hour % 12 + if half == "PM" { 12 } else { 0 }, after.trim_start());
+        hour = hour % 12 + if half == "PM" { 12 } else { 0 };
+        zone = after.trim_start();
     }
     let seconds = |hour: u32, minute: u32| (hour < 24 && minute < 60).then(|| i128::from(hour * 3600 + minute * 60));
     let offset = match zone.trim_start_matches("UTC").trim_start_matches("GMT") {

@@ -4,7 +4,10 @@ use std::io::Write;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use super::Lake;
+use datafusion_paimon::ingest::IngestOptions;
+use datafusion_paimon::sync::{SyncOptions, sync};
+
+use super::{Lake, keyed, plain};
 use crate::support::{assert_mentions, rows};
 
 fn command(lake: &Lake, arguments: &[&str]) -> Command {
@@ -85,4 +88,45 @@ async fn an_empty_overwrite_counts_its_commit_and_tells_the_way_back() {
     assert!(lake.rows("t").await.is_empty());
     rows(&lake.session, way_back).await;
     assert_eq!(lake.rows("t").await, ["1"]);
+}
+
+#[tokio::test]
+async fn messages_name_fields_in_rust_and_flags_in_the_shell() {
+    let lake = Lake::new("CREATE TABLE t (born DATE, gone INT)").await;
+    let dates = "born\n01/02/2024\n";
+    let shell_error = |name: &str, flags: &[&str]| {
+        let output = command(&lake, &[&lake.file(name, dates)]).args(flags).output().unwrap();
+        String::from_utf8(output.stderr).unwrap()
+    };
+
+    lake.refuse("in.csv", dates, plain, &["give `date_order`", "aside with `rejects`"]).await;
+    assert_mentions(&shell_error("in.csv", &[]), &["give --date-order", "aside with --rejects"]);
+
+    lake.refuse("in.csv", dates, keyed, &["with `primary_keys`, or `schema_mode` set to `Recreate`"]).await;
+    assert_mentions(
+        &shell_error("in.csv", &["--primary-keys", "k"]),
+        &["with --primary-keys, or --schema-mode recreate"],
+    );
+
+    lake.refuse("in.txt", dates, plain, &["give `Input::with_format`"]).await;
+    assert_mentions(&shell_error("in.txt", &[]), &["give --format"]);
+
+    let bucket = |options: &mut IngestOptions| options.write_options = [("bucket".into(), "2".into())].into();
+    lake.refuse("in.csv", dates, bucket, &["so `write_options` cannot override it; use `table_options` for"]).await;
+    assert_mentions(
+        &shell_error("in.csv", &["--write-option", "bucket=2"]),
+        &["so --write-option cannot override it; use --option for"],
+    );
+
+    let rejects = lake.file("rejects", "");
+    lake.ingest("in.csv", dates, |options| options.rejects = Some(rejects.clone().into())).await;
+    assert_eq!(shell_error("in.csv", &["--rejects", &rejects]), "");
+    assert_mentions(&std::fs::read_to_string(&rejects).unwrap(), &["give `date_order`", "give --date-order"]);
+
+    let script = "CREATE TABLE t (born DATE)";
+    let outcomes = sync(&lake.session, script, &SyncOptions::default()).await.unwrap();
+    assert_eq!(outcomes[0].changes[0].description, "drop column `gone`: it needs `allow_drop`");
+    let arguments = ["sync", "--warehouse", lake.warehouse.root(), &lake.file("schema.sql", script)];
+    let output = Command::new(env!("CARGO_BIN_EXE_datafusion-paimon")).args(arguments).output().unwrap();
+    assert_mentions(&String::from_utf8(output.stdout).unwrap(), &["drop column `gone`: it needs --allow-drop"]);
 }

@@ -182,7 +182,7 @@ async fn declared_types_evolve_only_when_asked_and_only_wider() {
         "in.json",
         &widening,
         |options| options.commit_rows = 1,
-        &["line 2", "\"n\" is INT", "--evolve-schema", "through"],
+        &["line 2", "\"n\" is INT", "`evolve_schema`", "through"],
     )
     .await;
     lake.ingest("in.json", &widening, |options| options.evolve_schema = true).await;

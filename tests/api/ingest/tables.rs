@@ -27,7 +27,7 @@ async fn a_bad_request_fails_before_the_table_exists() {
             |options| (options.schema_mode, options.delete_where) = (SchemaMode::Recreate, Some("k = 1".into())),
             "every row",
         ),
-        (|options| options.upsert = true, "--upsert needs --primary-keys"),
+        (|options| options.upsert = true, "`upsert` needs `primary_keys`"),
         (|options| options.primary_keys = vec!["kk".into()], "no column \"kk\""),
         (|options| options.partition_keys = vec!["days(v)".into()], "needs a date"),
         (|options| options.partition_keys = vec!["weeks(v)".into()], "not a partition transform"),
@@ -35,7 +35,7 @@ async fn a_bad_request_fails_before_the_table_exists() {
         (|options| options.write_options = pair("bucket", "2"), "not a writer setting"),
         (|options| options.write_options = pair("file.compression", "zip"), "file.compression"),
         (|options| options.schema_mode = SchemaMode::ErrorIfMissing, "not found"),
-        (|options| options.delete_where = Some("k = 1; DROP TABLE t".into()), "--delete-where"),
+        (|options| options.delete_where = Some("k = 1; DROP TABLE t".into()), "`delete_where`"),
     ];
     for (set, cause) in cases {
         lake.refuse("in.csv", ROWS, set, &[cause]).await;
@@ -110,7 +110,7 @@ async fn a_branch_is_created_and_evolves_alone() {
 async fn values_add_columns_and_widen_types_only_when_asked() {
     let lake = Lake::new("CREATE TABLE t (n INT, d DECIMAL(3, 1), s VARCHAR(1))").await;
     let lines = "{\"n\":1}\n{\"N\":3000000000,\"d\":1.25,\"s\":\"ab\"}\n{\"extra\":1}\n";
-    lake.refuse("in.json", lines, plain, &["line 3", "no column \"extra\"", "--evolve-schema"]).await;
+    lake.refuse("in.json", lines, plain, &["line 3", "no column \"extra\"", "`evolve_schema`"]).await;
     lake.refuse("in.json", "{\"N\":1}", |options| options.case_sensitive = true, &["no column \"N\""]).await;
     lake.ingest("in.json", lines, |options| (options.evolve_schema, options.commit_rows) = (true, 1)).await;
     assert_mentions(&lake.definition("t").await, &["n BIGINT, d DECIMAL(4, 2), s STRING, extra BIGINT"]);

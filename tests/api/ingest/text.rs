@@ -42,8 +42,8 @@ async fn what_could_be_misread_is_refused_with_its_cause() {
     let lake = Lake::new("").await;
     let utf16: Vec<u8> = "\u{feff}a,b\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (name, content, parts) in [
-        ("in.csv", &b"a,b\nx,01/02/2024\n"[..], &["in.csv, line 2", "--date-order"][..]),
-        ("in.csv", b"a;b\nx;1,234\n", &["line 2", "--decimal-mark"]),
+        ("in.csv", &b"a,b\nx,01/02/2024\n"[..], &["in.csv, line 2", "`date_order`"][..]),
+        ("in.csv", b"a;b\nx;1,234\n", &["line 2", "`decimal_mark`"]),
         ("in.csv", b"a,b\n\"x\ny\",1\nz\n", &["line 4", "1 values"]),
         ("in.csv", b"a,b\nx,y\nx,y,z\n", &["line 3", "value 3"]),
         ("in.csv", b"a,b\nx,\"y\nz,w\n", &["line 2", "never closed"]),
@@ -52,7 +52,7 @@ async fn what_could_be_misread_is_refused_with_its_cause() {
         ("in.csv", b"a,A\nx,y\n", &["twice"]),
         ("in.csv", &utf16, &["UTF-16"]),
         ("in.json", b"{\"a\":1}\n{\"a\":\n", &["line 2", "JSON"]),
-        ("in.txt", b"a,b\n", &["--format"]),
+        ("in.txt", b"a,b\n", &["`Input::with_format`"]),
         ("in.parquet", b"a,b\n", &["cannot read", "in.parquet"]),
         ("in.json", format!("{{\"a\":1}}\n{{\"a\":\"{}\"}}\n", "x".repeat(17 << 20)).as_bytes(), &["line 2", "16 MiB"]),
     ] {

@@ -1,16 +1,40 @@
-//! The type for a new column whose input declares none: the narrowest of a few that holds every value seen.
+//! Infers the type of a new column whose input declares none: the narrowest of a few that holds every value seen.
+//! `schema` calls it when it creates a table or adds a column.
 
 use serde_json::value::RawValue;
 
+use super::convert::Converter;
 use super::numbers::{self, Decimal};
-use super::{Converter, Notation, is_null_word, times, unquote};
-use crate::ingest::formats::Members;
+use super::times;
+use super::value::{Notation, is_null_word, unquote};
+use crate::ingest::json_object::Members;
 use crate::paimon::types::{Field, Kind};
 
-const MOST_DEPTH: usize = 20;
+const MAX_DEPTH: usize = 20;
+
+/// What a column is expected to hold, whatever its values look like.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::ingest) enum TypeHint {
+    None,
+    /// Dates or timestamps, because a partition transform of time reads the column.
+    Temporal,
+}
+
+/// Whether a number is written as an integer, or with a fraction or an exponent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum NumberForm {
+    Integer,
+    Fractional,
+}
+
+impl NumberForm {
+    fn of(text: &str) -> Self {
+        if text.contains(['.', 'e', 'E']) { Self::Fractional } else { Self::Integer }
+    }
+}
 
 #[derive(Debug, Clone, Default)]
-pub(in crate::ingest) enum Guess {
+pub(in crate::ingest) enum InferredType {
     #[default]
     Nothing,
     Boolean,
@@ -20,7 +44,7 @@ pub(in crate::ingest) enum Guess {
         is_bigint: bool,
         is_double: bool,
     },
-    Moment {
+    Temporal {
         has_time: bool,
         has_offset: bool,
         has_nanos: bool,
@@ -30,21 +54,21 @@ pub(in crate::ingest) enum Guess {
     Code,
     /// Text, because its values have different types.
     Mixed,
-    Array(Box<Guess>),
-    Row(Vec<(String, Guess)>),
+    Array(Box<InferredType>),
+    Row(Vec<(String, InferredType)>),
 }
 
-impl Guess {
+impl InferredType {
     pub(in crate::ingest) fn is_number_or_date(text: &str) -> bool {
         Decimal::parse(text).is_ok() || times::parse_instant(text, None).is_ok()
     }
 
-    /// A JSON string is text, unless `may_be_moment` says that a date is expected there.
-    pub(in crate::ingest) fn see(&mut self, cell: &str, converter: Converter, may_be_moment: bool) {
+    /// Widens the type to hold one more cell. A JSON string is text, unless the hint says that a date is expected there.
+    pub(in crate::ingest) fn observe(&mut self, cell: &str, converter: Converter, hint: TypeHint) {
         let seen = match converter.notation {
             _ if matches!(self, Self::Mixed) => return,
-            Notation::Json if may_be_moment && cell.starts_with('"') => {
-                Self::of_moment(&unquote(cell).unwrap_or_default(), converter)
+            Notation::Json if hint == TypeHint::Temporal && cell.starts_with('"') => {
+                Self::of_temporal(&unquote(cell).unwrap_or_default(), converter)
             }
             Notation::Json => Self::of_json(cell, converter, 0),
             Notation::Text { .. } => Self::of_text(cell.trim(), converter),
@@ -56,23 +80,24 @@ impl Guess {
         match json.as_bytes().first() {
             Some(b'n') => Self::Nothing,
             Some(b't' | b'f') => Self::Boolean,
-            Some(b'[') if depth < MOST_DEPTH => {
-                let (items, mut element) =
-                    (serde_json::from_str::<Vec<&RawValue>>(json).unwrap_or_default(), Self::Nothing);
-                items.iter().for_each(|item| element.merge(Self::of_json(item.get(), converter, depth + 1)));
+            Some(b'[') if depth < MAX_DEPTH => {
+                let mut element = Self::Nothing;
+                for item in serde_json::from_str::<Vec<&RawValue>>(json).unwrap_or_default() {
+                    element.merge(Self::of_json(item.get(), converter, depth + 1));
+                }
                 Self::Array(Box::new(element))
             }
-            Some(b'{') if depth < MOST_DEPTH => {
+            Some(b'{') if depth < MAX_DEPTH => {
                 let mut row = Self::Row(Vec::new());
                 for (name, item) in serde_json::from_str::<Members>(json).map(|members| members.0).unwrap_or_default() {
                     row.merge(Self::Row(vec![(
-                        converter.options.spelled(&name.0),
+                        converter.options.normalize_name(&name.0),
                         Self::of_json(item.get(), converter, depth + 1),
                     )]));
                 }
                 row
             }
-            _ => Self::of_number(json, json.contains(['.', 'e', 'E'])).unwrap_or(Self::Text),
+            _ => Self::of_number(json, NumberForm::of(json)).unwrap_or(Self::Text),
         }
     }
 
@@ -82,15 +107,19 @@ impl Guess {
         let is_code = matches!(unsigned, [b'0', b'0'..=b'9', ..] | [b'+', ..])
             || (converter.options.decimal_mark.is_none()
                 && (text.contains(' ') || (text.matches('.').count() > 1 && !text.contains(','))));
-        let number = match numbers::ungrouped(text, converter.notation, converter.options.decimal_mark) {
+        let number = match numbers::without_digit_grouping(text, converter.notation, converter.options) {
             _ if is_code => None,
-            Ok(plain) if plain == text => Self::of_number(text, text.contains(['.', 'e', 'E'])),
-            Ok(plain) => Self::of_number(
-                &plain,
-                text.rsplit(['.', ',']).next().is_some_and(|last| last != text && plain.ends_with(&format!(".{last}"))),
-            ),
+            Ok(plain) if plain == text => Self::of_number(text, NumberForm::of(text)),
+            Ok(plain) => {
+                let has_fraction = text
+                    .rsplit(['.', ','])
+                    .next()
+                    .is_some_and(|last| last != text && plain.ends_with(&format!(".{last}")));
+                Self::of_number(&plain, if has_fraction { NumberForm::Fractional } else { NumberForm::Integer })
+            }
             // As a number it gets a message, where as text it would pass unnoticed.
-            Err(cause) => Self::of_number("0", true).filter(|_| cause == numbers::AMBIGUOUS),
+            Err(cause) if cause.starts_with(numbers::AMBIGUOUS) => Self::of_number("0", NumberForm::Fractional),
+            Err(_) => None,
         };
         match text {
             _ if is_null_word(text) => Self::Nothing,
@@ -99,33 +128,34 @@ impl Guess {
             "NaN" | "inf" | "-inf" | "Infinity" | "-Infinity" => {
                 Self::Number { whole_digits: i32::MAX, scale: 0, is_bigint: false, is_double: true }
             }
-            _ => number.unwrap_or_else(|| Self::of_moment(text, converter)),
+            _ => number.unwrap_or_else(|| Self::of_temporal(text, converter)),
         }
     }
 
-    fn of_number(text: &str, has_fraction: bool) -> Option<Self> {
+    fn of_number(text: &str, form: NumberForm) -> Option<Self> {
         let (whole_digits, scale) = Decimal::parse(text).ok()?.size();
         let fits = |kind| numbers::to_value(text, &kind).is_ok();
         Some(Self::Number {
             whole_digits,
             scale,
-            is_bigint: !has_fraction && fits(Kind::BigInt),
+            is_bigint: form == NumberForm::Integer && fits(Kind::BigInt),
             is_double: fits(Kind::Double),
         })
     }
 
-    fn of_moment(text: &str, converter: Converter) -> Self {
+    fn of_temporal(text: &str, converter: Converter) -> Self {
         match times::parse_instant(text, converter.options.date_order) {
-            Ok(instant) => Self::Moment {
+            Ok(instant) => Self::Temporal {
                 has_time: instant.has_time,
                 has_offset: instant.offset.is_some(),
                 has_nanos: instant.local % 1000 != 0,
             },
             Err(cause) if cause == times::NO_DATE => Self::Text,
-            Err(_) => Self::Moment { has_time: text.contains(':'), has_offset: false, has_nanos: false },
+            Err(_) => Self::Temporal { has_time: text.contains(':'), has_offset: false, has_nanos: false },
         }
     }
 
+    /// Widens the type to hold the values of `other` too.
     pub(in crate::ingest) fn merge(&mut self, other: Self) {
         match (&mut *self, other) {
             (_, Self::Nothing) | (Self::Boolean, Self::Boolean) | (Self::Text, Self::Text | Self::Code) => {}
@@ -137,13 +167,19 @@ impl Guess {
                 Self::Number { whole_digits, scale, is_bigint, is_double },
                 Self::Number { whole_digits: whole, scale: fraction, is_bigint: bigint, is_double: double },
             ) => {
-                (*whole_digits, *scale, *is_bigint, *is_double) =
-                    (whole.max(*whole_digits), fraction.max(*scale), *is_bigint && bigint, *is_double && double)
+                *whole_digits = whole.max(*whole_digits);
+                *scale = fraction.max(*scale);
+                *is_bigint &= bigint;
+                *is_double &= double;
             }
             (
-                Self::Moment { has_time, has_offset, has_nanos },
-                Self::Moment { has_time: time, has_offset: offset, has_nanos: nanos },
-            ) => (*has_time, *has_offset, *has_nanos) = (*has_time || time, *has_offset || offset, *has_nanos || nanos),
+                Self::Temporal { has_time, has_offset, has_nanos },
+                Self::Temporal { has_time: time, has_offset: offset, has_nanos: nanos },
+            ) => {
+                *has_time |= time;
+                *has_offset |= offset;
+                *has_nanos |= nanos;
+            }
             (Self::Array(element), Self::Array(other)) => element.merge(*other),
             (Self::Row(fields), Self::Row(others)) => {
                 for (name, other) in others {
@@ -165,9 +201,9 @@ impl Guess {
             Self::Number { whole_digits, scale, .. } if whole_digits.saturating_add(*scale) <= 38 => {
                 Kind::Decimal { precision: 38, scale: *scale as u8 }
             }
-            Self::Moment { has_time: false, .. } => Kind::Date,
-            Self::Moment { has_offset: false, has_nanos, .. } => Kind::Timestamp(if *has_nanos { 9 } else { 6 }),
-            Self::Moment { has_nanos, .. } => Kind::TimestampLtz(if *has_nanos { 9 } else { 6 }),
+            Self::Temporal { has_time: false, .. } => Kind::Date,
+            Self::Temporal { has_offset: false, has_nanos, .. } => Kind::Timestamp(if *has_nanos { 9 } else { 6 }),
+            Self::Temporal { has_nanos, .. } => Kind::TimestampLtz(if *has_nanos { 9 } else { 6 }),
             Self::Array(element) => Kind::Array(Box::new(element.kind().nullable())),
             Self::Row(fields) if !fields.is_empty() => {
                 Kind::Row(fields.iter().map(|(name, field)| Field::new(0, name, field.kind().nullable())).collect())

@@ -1,4 +1,4 @@
-//! Turns shapes into well-known text, at any depth.
+//! Turns geometry and geography columns into well-known text, at any depth. `display` calls it for every result.
 
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ pub fn as_text(input: SendableRecordBatchStream) -> SendableRecordBatchStream {
     Box::pin(RecordBatchStreamAdapter::new(schema, input.map(move |batch| convert(batch?))))
 }
 
+/// Returns the field with text in place of every geometry in it.
 fn text_field(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         _ if field.extension_type_name() == Some("geoarrow.wkb") => {
@@ -44,8 +45,8 @@ fn text_column(column: &ArrayRef, field: &Field) -> Result<ArrayRef> {
         DataType::List(part) | DataType::Map(part, _) => std::slice::from_ref(part),
         DataType::Struct(parts) => parts,
         DataType::Utf8 => {
-            let shapes = cast(column, &DataType::Binary)?;
-            let texts = shapes.as_binary::<i32>().iter().map(|shape| shape.map(to_wkt).transpose());
+            let geometries = cast(column, &DataType::Binary)?;
+            let texts = geometries.as_binary::<i32>().iter().map(|wkb| wkb.map(to_wkt).transpose());
             return Ok(Arc::new(texts.collect::<Result<StringArray, _>>()?));
         }
         other => return Ok(cast(column, other)?),

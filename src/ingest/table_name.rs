@@ -1,37 +1,44 @@
-//! Which table a record goes to.
+//! Decides which table a record goes to, by filling its source's names into the `table` option. `run` calls it.
 
 use super::chunk::Source;
+use super::options::IngestOptions;
 use crate::catalog::DEFAULT_DATABASE;
 use crate::error::{Result, bail};
 use crate::write::ddl::check_name;
 
 const VARIABLES: [&str; 3] = ["${database_name}", "${schema_name}", "${table_name}"];
 
-/// It is split before it is filled in, so a dot in a source's name stays part of that name.
-pub(super) struct Template {
+/// The template is split before it is filled in, so a dot in a source's name stays part of that name.
+pub(super) struct TableNameTemplate {
     database: String,
     table: String,
+    /// How messages name the option that holds the template.
+    option_name: String,
 }
 
-impl Template {
-    pub(super) fn new(text: Option<&str>) -> Result<Self> {
-        let text = text.unwrap_or(VARIABLES[2]);
+impl TableNameTemplate {
+    pub(super) fn new(options: &IngestOptions) -> Result<Self> {
+        let text = options.table.as_deref().unwrap_or(VARIABLES[2]);
+        let option_name = options.option_name("table");
         let plain = VARIABLES.iter().fold(text.to_owned(), |text, variable| text.replace(variable, "x"));
         if plain.contains('$') || plain.matches('.').count() > 1 {
             bail!(
                 Invalid,
-                "--table is database.table, in which only {} are filled in; a branch goes in --branch",
-                VARIABLES.join(", ")
+                "{option_name} is database.table, in which only {} are filled in; a branch goes in {}",
+                VARIABLES.join(", "),
+                options.option_name("branch")
             );
         }
         let (database, table) = text.split_once('.').unwrap_or((DEFAULT_DATABASE, text));
-        Ok(Self { database: database.to_owned(), table: table.to_owned() })
+        Ok(Self { database: database.to_owned(), table: table.to_owned(), option_name })
     }
 
+    /// Returns whether the template has no variable, so that all records go to one table.
     pub(super) fn is_fixed(&self) -> bool {
         !self.database.contains('$') && !self.table.contains('$')
     }
 
+    /// Returns the database and the table for records from this source.
     pub(super) fn fill(&self, source: &Source) -> Result<(String, String)> {
         let fill = |what: &str, template: &str| {
             let mut name = String::new();
@@ -40,7 +47,7 @@ impl Template {
                 match known.find_map(|(variable, value)| Some((part.strip_suffix(variable)?, variable, value))) {
                     Some((before, _, Some(value))) => name.extend([before, value]),
                     Some((_, variable, None)) => {
-                        bail!(Invalid, "the input gives no {variable}; name the table with --table")
+                        bail!(Invalid, "the input gives no {variable}; name the table with {}", self.option_name)
                     }
                     None => name.push_str(part),
                 }
