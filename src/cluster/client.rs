@@ -1,4 +1,5 @@
-//! Plans a context's statements for the cluster, or for this process where that is not safe.
+//! The client's query planner, which [`connect`] installs. It plans each statement for the cluster, and plans it again
+//! for this process where `plan_check` finds that unsafe.
 
 use std::sync::Arc;
 
@@ -20,12 +21,14 @@ use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion::prelude::SessionContext;
 
-use super::codec::remote_task;
-use super::dispatch::{ClusterExec, RemoteWriters};
-use super::settings::settings;
-use super::{Address, fitness, scan, stages};
+use super::address::SchedulerAddress;
+use super::cluster_exec::{ClusterExec, RemoteWriters};
+use super::codec::executor_task_context;
+use super::plan_check::{self, any_node};
+use super::settings::cluster_config;
+use super::{scan, stages};
 use crate::error::Error;
-use crate::scan::Outline;
+use crate::scan::PlannedScan;
 use crate::write::Delegate;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -35,62 +38,63 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// A statement that cannot run there runs in this process, with a warning through `log`. In `EXPLAIN`,
 /// everything under `ClusterExec` runs on the cluster.
 pub async fn connect(context: &SessionContext, scheduler: &str) -> crate::Result<()> {
-    let scheduler = Address::parse(scheduler)?;
+    let scheduler = SchedulerAddress::parse(scheduler)?;
     scheduler.is_ready().await?;
     let shared = context.state_ref();
     let mut state = shared.write();
     // This one setting acts before physical planning.
     state.config_mut().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     state.config_mut().set_extension::<Box<dyn Delegate>>(Arc::new(Box::new(RemoteWriters)));
-    let local = Arc::clone(state.query_planner());
+    let current = Arc::clone(state.query_planner());
     // A context that is connected again keeps the planner that it had at first.
-    let local =
-        (&*local as &dyn std::any::Any).downcast_ref::<Planner>().map_or(local.clone(), |old| old.local.clone());
-    *state = builder(&state)
+    let local = match (&*current as &dyn std::any::Any).downcast_ref::<ClusterPlanner>() {
+        Some(connected) => Arc::clone(&connected.local),
+        None => Arc::clone(&current),
+    };
+    *state = state_builder(&state)
         .with_optimizer_rules(with_ballista_optimizer_rules(state.optimizers()))
-        .with_query_planner(Arc::new(Planner { scheduler, local }))
+        .with_query_planner(Arc::new(ClusterPlanner { scheduler, local }))
         .build();
     Ok(())
 }
 
-fn builder(state: &SessionState) -> SessionStateBuilder {
+fn state_builder(state: &SessionState) -> SessionStateBuilder {
     SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned())
 }
 
 #[derive(Debug)]
-struct Planner {
-    scheduler: Address,
+struct ClusterPlanner {
+    scheduler: SchedulerAddress,
     local: Arc<dyn QueryPlanner + Send + Sync>,
 }
 
-impl Planner {
-    /// The session with rules that replace scans first, and send the plan last.
+impl ClusterPlanner {
+    /// Returns the session with two more optimizer rules: the first makes scans serializable, and the last puts the
+    /// plan under a `ClusterExec`.
     fn for_cluster(&self, state: &SessionState) -> SessionState {
-        let remote = Arc::new(remote_task(settings(state.config_options()), &state.task_ctx()));
+        let remote = Arc::new(executor_task_context(cluster_config(state.config_options()), &state.task_ctx()));
         let mut rules = state.physical_optimizers().to_vec();
-        rules.insert(0, Arc::new(Rule::ShipScans(Arc::clone(&remote))));
-        rules.push(Arc::new(Rule::Dispatch(remote, self.scheduler.clone())));
+        rules.insert(0, Arc::new(ClusterRule::ReplaceScans(Arc::clone(&remote))));
+        rules.push(Arc::new(ClusterRule::Dispatch(remote, self.scheduler.clone())));
         // Expressions hold the settings, and are compared with those that come back.
         let mut config = state.config().clone();
-        *config.options_mut() = ConfigOptions::clone(settings(state.config_options()).options());
-        let mut state = builder(state).with_config(config).with_physical_optimizer_rules(rules).build();
+        *config.options_mut() = ConfigOptions::clone(cluster_config(state.config_options()).options());
+        let mut state = state_builder(state).with_config(config).with_physical_optimizer_rules(rules).build();
         state.execution_props_mut().config_options = Some(Arc::clone(state.config_options()));
         state
     }
 }
 
 #[async_trait]
-impl QueryPlanner for Planner {
+impl QueryPlanner for ClusterPlanner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
         let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
             return self.local.create_physical_plan(plan, session).await;
         };
-        let (state, explained) = (
-            self.for_cluster(state),
-            if let LogicalPlan::Explain(explain) = plan { Some(&*explain.plan) } else { None },
-        );
+        let state = self.for_cluster(state);
+        let explained = if let LogicalPlan::Explain(explain) = plan { Some(&*explain.plan) } else { None };
         match self.local.create_physical_plan(explained.unwrap_or(plan), &state).await {
-            Ok(physical) if fitness::any(&physical, |node| node.is::<ClusterExec>()) => match explained {
+            Ok(physical) if any_node(&physical, |node| node.is::<ClusterExec>()) => match explained {
                 Some(_) => self.local.create_physical_plan(plan, &state).await,
                 None => Ok(physical),
             },
@@ -105,24 +109,30 @@ impl QueryPlanner for Planner {
 }
 
 #[derive(Debug)]
-enum Rule {
-    ShipScans(Arc<TaskContext>),
-    Dispatch(Arc<TaskContext>, Address),
+enum ClusterRule {
+    ReplaceScans(Arc<TaskContext>),
+    Dispatch(Arc<TaskContext>, SchedulerAddress),
 }
 
 fn file_scan(node: &Plan) -> Option<&FileScanConfig> {
     node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
-fn ship_scans(plan: Plan, remote: &TaskContext) -> Result<Plan> {
-    let ship = |node: Plan| match file_scan(&node).and_then(|config| Some((config, Outline::of(config)?))) {
-        Some((config, outline)) => scan::ship(config, outline, remote).map(Transformed::yes),
-        None => Ok(Transformed::no(node)),
+/// Replaces each scan of a Paimon table by one that can be sent to executors.
+fn replace_scans(plan: Plan, remote: &TaskContext) -> Result<Plan> {
+    let replace = |node: Plan| {
+        if let Some(config) = file_scan(&node)
+            && let Some(planned) = PlannedScan::of(config)
+        {
+            return scan::to_split_scan(config, planned, remote).map(Transformed::yes);
+        }
+        Ok(Transformed::no(node))
     };
-    plan.transform_up(ship).data()
+    plan.transform_up(replace).data()
 }
 
-fn dispatch(plan: Plan, remote: &TaskContext, scheduler: &Address) -> Result<Plan> {
+/// Puts the part of the plan that can run on the cluster under a `ClusterExec`. Fails if that would be unsafe.
+fn dispatch(plan: Plan, remote: &TaskContext, scheduler: &SchedulerAddress) -> Result<Plan> {
     // A sink stays here: executors have neither its files nor its credentials.
     if let Some(sink) = plan.downcast_ref::<DataSinkExec>() {
         let merge = sink.input().downcast_ref::<CoalescePartitionsExec>().filter(|merge| merge.fetch().is_none());
@@ -130,25 +140,25 @@ fn dispatch(plan: Plan, remote: &TaskContext, scheduler: &Address) -> Result<Pla
         return if sent.is::<ClusterExec>() { replace_children_if_necessary(plan, vec![sent]) } else { Ok(plan) };
     }
     // Constants and listings are not worth a job.
-    if !fitness::any(&plan, |node| file_scan(node).is_some() || node.is::<LazyMemoryExec>()) {
+    if !any_node(&plan, |node| file_scan(node).is_some() || node.is::<LazyMemoryExec>()) {
         return Ok(plan);
     }
-    let plan = stages::prepare(plan)?;
-    fitness::check(&plan, remote)?;
+    let plan = stages::rewrite_for_stages(plan)?;
+    plan_check::check(&plan, remote)?;
     Ok(Arc::new(ClusterExec::new(scheduler.clone(), plan)))
 }
 
-impl PhysicalOptimizerRule for Rule {
+impl PhysicalOptimizerRule for ClusterRule {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         match self {
-            Self::ShipScans(remote) => ship_scans(plan, remote),
+            Self::ReplaceScans(remote) => replace_scans(plan, remote),
             Self::Dispatch(remote, scheduler) => dispatch(plan, remote, scheduler),
         }
     }
 
     fn name(&self) -> &str {
         match self {
-            Self::ShipScans(_) => "ship_paimon_scans",
+            Self::ReplaceScans(_) => "ship_paimon_scans",
             Self::Dispatch(..) => "dispatch_to_cluster",
         }
     }

@@ -1,4 +1,5 @@
-//! Our plan nodes and functions as bytes. Ballista's own codec takes the rest.
+//! Serializes this crate's plan nodes and functions, and leaves the rest to Ballista's own codec. The client, the
+//! scheduler and the executors all use it.
 
 use std::sync::{Arc, LazyLock};
 
@@ -12,30 +13,30 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::host::Host;
 use super::insert::{BucketOf, WriteExec};
-use super::scan::{self, Runner};
-use super::wire::{self, garbled};
+use super::messages::{self, decode_error, malformed};
+use super::scan::{self, SplitReader};
+use super::table_opener::TableOpener;
 use crate::paimon::types::Field;
 use crate::sql::{PaimonSession, assign, checked};
 
-/// Has the functions that schedulers and executors know.
-pub(super) static FUNCTIONS: LazyLock<SessionState> =
+/// A session with the functions that schedulers and executors know.
+pub(super) static REMOTE_SESSION: LazyLock<SessionState> =
     LazyLock::new(|| PaimonSession::new(SessionContext::new()).context().state());
 
-/// A task as an executor would set it up.
-pub(super) fn remote_task(config: SessionConfig, like: &TaskContext) -> TaskContext {
-    TaskContext::from(&*FUNCTIONS).with_session_config(config).with_runtime(like.runtime_env())
+/// Returns a task context as an executor would set it up, with the runtime of `local`.
+pub(super) fn executor_task_context(config: SessionConfig, local: &TaskContext) -> TaskContext {
+    TaskContext::from(&*REMOTE_SESSION).with_session_config(config).with_runtime(local.runtime_env())
 }
 
-/// The first byte of a node says whose it is.
+/// The first byte of an encoded node says which kind it is.
 const BALLISTA: u8 = 0;
 const SCAN: u8 = 1;
 const WRITE: u8 = 2;
 
 /// The functions that are made for one statement, so that no registry has them.
 #[derive(Serialize, Deserialize)]
-enum Function<B> {
+enum StatementFunction<B> {
     Assign(Field),
     BucketOf(B),
 }
@@ -43,7 +44,7 @@ enum Function<B> {
 #[derive(Debug, Default)]
 pub(super) struct Codec {
     /// Only an executor has one.
-    pub host: Option<Arc<Host>>,
+    pub tables: Option<Arc<TableOpener>>,
     pub ballista: BallistaPhysicalExtensionCodec,
 }
 
@@ -54,16 +55,16 @@ impl PhysicalExtensionCodec for Codec {
         out: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let (owner, bytes) = if let Some(scan) = scan::describe(&*node) {
+        let (tag, bytes) = if let Some(scan) = scan::to_message(&*node) {
             (SCAN, scan?.encode_to_vec())
         } else if let Some(write) = node.downcast_ref::<WriteExec>() {
-            (WRITE, write.order.encode_to_vec())
+            (WRITE, write.request.encode_to_vec())
         } else {
             let mut bytes = Vec::new();
             self.ballista.try_encode(node, &mut bytes, converter)?;
             (BALLISTA, bytes)
         };
-        out.push(owner);
+        out.push(tag);
         out.extend(bytes);
         Ok(())
     }
@@ -77,34 +78,34 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         match (bytes, inputs) {
             ([SCAN, scan @ ..], []) => {
-                let runner = self.host.clone().map(|host| Runner {
-                    host,
-                    task: remote_task(task.session_config().clone(), task),
+                let reader = self.tables.clone().map(|tables| SplitReader {
+                    tables,
+                    task: executor_task_context(task.session_config().clone(), task),
                     state: Default::default(),
                 });
-                scan::build(wire::Scan::decode(scan).map_err(garbled)?, None, runner)
+                scan::from_message(messages::Scan::decode(scan).map_err(decode_error)?, None, reader)
             }
-            ([WRITE, order @ ..], [input]) => {
-                let order = wire::Write::decode(order).map_err(garbled)?;
-                Ok(Arc::new(WriteExec::new(Arc::clone(input), order, self.host.clone())))
+            ([WRITE, request @ ..], [input]) => {
+                let request = messages::WriteRequest::decode(request).map_err(decode_error)?;
+                Ok(Arc::new(WriteExec::new(Arc::clone(input), request, self.tables.clone())))
             }
             ([BALLISTA, node @ ..], _) => self.ballista.try_decode(node, inputs, task, converter),
-            _ => Err(garbled("a plan node is unknown").into()),
+            _ => Err(malformed("a plan node is unknown").into()),
         }
     }
 
     fn try_encode_udf(&self, function: &ScalarUDF, out: &mut Vec<u8>) -> Result<()> {
-        let ours = assign::target(function).cloned().map(Function::Assign);
-        match ours.or_else(|| BucketOf::behind(function).map(Function::BucketOf)) {
-            Some(ours) => Ok(serde_json::to_writer(out, &ours).map_err(garbled)?),
+        let ours = assign::target(function).cloned().map(StatementFunction::Assign);
+        match ours.or_else(|| BucketOf::downcast(function).map(StatementFunction::BucketOf)) {
+            Some(ours) => Ok(serde_json::to_writer(out, &ours).map_err(decode_error)?),
             None => Ok(()),
         }
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        Ok(Arc::new(match serde_json::from_slice::<Function<BucketOf>>(bytes) {
-            Ok(Function::Assign(field)) => assign::function(&field),
-            Ok(Function::BucketOf(function)) => function.into(),
+        Ok(Arc::new(match serde_json::from_slice::<StatementFunction<BucketOf>>(bytes) {
+            Ok(StatementFunction::Assign(field)) => assign::function(&field),
+            Ok(StatementFunction::BucketOf(function)) => function.into(),
             Err(_) if let Some(function) = checked::named(name) => function,
             Err(_) => crate::error::bail!(Unsupported, "executors do not have the function {name}"),
         }))

@@ -1,4 +1,4 @@
-//! Ballista's executor, with our codec and functions.
+//! Configures and runs Ballista's executor process, with this crate's codec, functions and error encoding.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
@@ -8,10 +8,11 @@ use std::sync::Arc;
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 
-use super::codec::{Codec, FUNCTIONS};
-use super::failure::SealingEngine;
-use super::host::Host;
-use super::{Address, MOST_MESSAGE_BYTES};
+use super::address::SchedulerAddress;
+use super::codec::{Codec, REMOTE_SESSION};
+use super::settings::MAX_MESSAGE_BYTES;
+use super::table_opener::TableOpener;
+use super::task_error::ErrorEncodingEngine;
 use crate::catalog::OpenOptions;
 use crate::error::{Result, bail, error};
 
@@ -69,27 +70,30 @@ impl Executor {
         Self { work_dir: Some(folder.into()), ..self }
     }
 
-    fn port(&self) -> Result<u16> {
+    /// Binds the address for a moment, and returns the port, which the system chooses for port 0.
+    fn free_port(&self) -> Result<u16> {
         let address = self.address;
-        let bound = TcpListener::bind(address).and_then(|listener| listener.local_addr());
-        Ok(bound
-            .map_err(|cause| error!(Cluster, "cannot listen on {address}: {cause}; choose another address"))?
-            .port())
+        match TcpListener::bind(address).and_then(|listener| listener.local_addr()) {
+            Ok(bound) => Ok(bound.port()),
+            Err(cause) => bail!(Cluster, source: cause, "cannot listen on {address}: {cause}; choose another address"),
+        }
     }
 
     /// Works until the process gets Ctrl-C or SIGTERM.
     pub async fn run(self) -> Result<()> {
-        let scheduler = Address::parse(&self.scheduler)?;
+        let scheduler = SchedulerAddress::parse(&self.scheduler)?;
         scheduler.is_ready().await?;
-        let (port, ip) = (self.port()?, self.address.ip());
+        let port = self.free_port()?;
+        let ip = self.address.ip();
         let host = if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
         let parent = self.work_dir.unwrap_or_else(std::env::temp_dir);
         let folder = std::fs::create_dir_all(&parent)
             .and_then(|()| tempfile::TempDir::with_prefix_in("paimon-executor-", &parent));
         let folder = folder.map_err(|cause| {
-            error!(Storage, "cannot make a folder in {}: {cause}; choose another work folder", parent.display())
+            let parent = parent.display();
+            error!(Storage, source: cause, "cannot make a folder in {parent}: {cause}; choose another work folder")
         })?;
-        let codec = Codec { host: Some(Arc::new(Host::new(self.options))), ..Codec::default() };
+        let codec = Codec { tables: Some(Arc::new(TableOpener::new(self.options))), ..Codec::default() };
         let config = ExecutorProcessConfig {
             // Without one, the scheduler takes the address that the executor calls from.
             external_host: (!ip.is_unspecified()).then(|| host.clone()),
@@ -103,15 +107,15 @@ impl Executor {
             work_dir: Some(folder.path().to_string_lossy().into_owned()),
             memory_pool_size: self.memory_limit.map(|bytes| bytes as u64),
             task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
-            grpc_max_decoding_message_size: MOST_MESSAGE_BYTES,
-            grpc_max_encoding_message_size: MOST_MESSAGE_BYTES,
+            grpc_max_decoding_message_size: MAX_MESSAGE_BYTES,
+            grpc_max_encoding_message_size: MAX_MESSAGE_BYTES,
             override_physical_codec: Some(Arc::new(codec)),
-            override_function_registry: Some(Arc::new((&*FUNCTIONS).into())),
-            override_execution_engine: Some(Arc::new(SealingEngine)),
+            override_function_registry: Some(Arc::new((&*REMOTE_SESSION).into())),
+            override_execution_engine: Some(Arc::new(ErrorEncodingEngine)),
             ..ExecutorProcessConfig::default()
         };
         if let Err(cause) = Box::pin(start_executor_process(Arc::new(config))).await {
-            bail!(Cluster, "the executor of {scheduler} failed: {cause}");
+            bail!(Cluster, source: cause, "the executor of {scheduler} failed: {cause}");
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! The writers of an insert, as a plan node, and the shuffle that gives each key to one of them.
+//! Plans the executors' side of an insert: a shuffle that sends each bucket's rows to one writer, and `WriteExec`,
+//! which writes the files. `RemoteWriters` submits this plan, and the client commits the result.
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,8 +25,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::host::Host;
-use super::wire::{self, Pinned, Report};
+use super::messages::{self, CommitMessage, PinnedTable};
+use super::table_opener::TableOpener;
 use crate::error::Error;
 use crate::paimon::bucket::{BucketFunction, BucketHasher};
 use crate::paimon::datum::Datum;
@@ -34,15 +35,16 @@ use crate::paimon::types::Field;
 use crate::tasks::on_heap;
 use crate::write::{Assignment, WriteContext};
 
-/// `rows` has the table's columns. The result has one row, a [`Report`], for each writer.
+/// Returns a plan that writes `rows`, which have the table's columns. It outputs one [`CommitMessage`] for each writer.
 pub(super) fn plan(
     rows: Arc<dyn ExecutionPlan>,
     assignment: &Assignment,
     task: &TaskContext,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (schema, writers) = (&assignment.state.schema, task.session_config().target_partitions());
-    let is_free = !schema.is_keyed() && schema.options.bucket()? < 0;
-    let input: Arc<dyn ExecutionPlan> = if is_free || rows.output_partitioning().partition_count() == 1 {
+    let schema = &assignment.state.schema;
+    let writers = task.session_config().target_partitions();
+    let is_bucket_unaware = !schema.is_keyed() && schema.options.bucket()? < 0;
+    let input: Arc<dyn ExecutionPlan> = if is_bucket_unaware || rows.output_partitioning().partition_count() == 1 {
         rows
     } else {
         match shuffle_key(schema, &rows.schema(), task)? {
@@ -50,11 +52,12 @@ pub(super) fn plan(
             key => shuffle(rows, key, writers)?,
         }
     };
-    let order = wire::Write { table: Pinned::of(&assignment.state)?, replaces: assignment.replaces };
-    Ok(Arc::new(WriteExec::new(input, order, None)))
+    let request = messages::WriteRequest { table: PinnedTable::of(&assignment.state)?, replaces: assignment.replaces };
+    Ok(Arc::new(WriteExec::new(input, request, None)))
 }
 
-/// The key becomes further columns, which a writer ignores: Ballista cannot send our function as part of a shuffle.
+/// Repartitions the rows by the key. The key becomes further columns, which a writer ignores, because Ballista cannot
+/// send our function as part of a shuffle.
 fn shuffle(
     rows: Arc<dyn ExecutionPlan>,
     key: Vec<Arc<dyn PhysicalExpr>>,
@@ -74,9 +77,11 @@ fn shuffle(
     )?))
 }
 
-/// Equal for all rows that one writer has to see. Empty if that is all rows.
+/// Returns expressions that are equal for all rows that one writer has to see. There are none if one writer has to see
+/// every row.
 fn shuffle_key(schema: &TableSchema, rows: &Schema, task: &TaskContext) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
-    let (buckets, partition) = (schema.options.bucket()?, schema.partition_fields());
+    let buckets = schema.options.bucket()?;
+    let partition = schema.partition_fields();
     // Dynamic buckets are assigned from an index, which is one for each partition.
     let key = if buckets > 1 { schema.bucket_fields()? } else { Vec::new() };
     // The writer, not the plan, turns NULL into a default.
@@ -92,14 +97,16 @@ fn shuffle_key(schema: &TableSchema, rows: &Schema, task: &TaskContext) -> Resul
     };
     let mut exprs = columns(&partition)?;
     if !key.is_empty() {
-        let (args, options) = (columns(&key)?, Arc::clone(task.session_config().options()));
+        let args = columns(&key)?;
+        let options = Arc::clone(task.session_config().options());
         let function = BucketOf { key, buckets, function: schema.options.bucket_function()? };
         exprs.push(Arc::new(ScalarFunctionExpr::try_new(Arc::new(function.into()), args, rows, options)?));
     }
     Ok(exprs)
 }
 
-/// A row's bucket. Shuffling by it, not by the key, keeps a bucket's rows in few files.
+/// The scalar function that returns a row's bucket. Shuffling by it, not by the key, keeps a bucket's rows in few
+/// files.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct BucketOf {
     key: Vec<Field>,
@@ -108,7 +115,7 @@ pub(super) struct BucketOf {
 }
 
 impl BucketOf {
-    pub(super) fn behind(function: &ScalarUDF) -> Option<&Self> {
+    pub(super) fn downcast(function: &ScalarUDF) -> Option<&Self> {
         function.inner().downcast_ref()
     }
 }
@@ -129,8 +136,8 @@ impl ScalarUDFImpl for BucketOf {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let (columns, mut hasher) =
-            (ColumnarValue::values_to_arrays(&args.args)?, BucketHasher::new(self.function, self.key.clone()));
+        let columns = ColumnarValue::values_to_arrays(&args.args)?;
+        let mut hasher = BucketHasher::new(self.function, self.key.clone());
         let bucket = |row| {
             let key = columns.iter().map(|column| Datum::from_array(column, row)).collect::<Result<Vec<_>, _>>()?;
             Ok(hasher.as_mut().map_or(0, |hasher| {
@@ -143,30 +150,35 @@ impl ScalarUDFImpl for BucketOf {
     }
 }
 
+/// Runs one writer for each partition of its input.
 #[derive(Debug, Clone)]
 pub(super) struct WriteExec {
     input: Arc<dyn ExecutionPlan>,
-    pub order: wire::Write,
+    pub request: messages::WriteRequest,
     /// Only an executor has one.
-    host: Option<Arc<Host>>,
+    tables: Option<Arc<TableOpener>>,
     properties: Arc<PlanProperties>,
 }
 
 impl WriteExec {
-    pub(super) fn new(input: Arc<dyn ExecutionPlan>, order: wire::Write, host: Option<Arc<Host>>) -> Self {
+    pub(super) fn new(
+        input: Arc<dyn ExecutionPlan>,
+        request: messages::WriteRequest,
+        tables: Option<Arc<TableOpener>>,
+    ) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::new(Schema::new(vec![ArrowField::new("report", DataType::Binary, false)]))),
             Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
             EmissionType::Final,
             Boundedness::Bounded,
         );
-        Self { input, order, host, properties: Arc::new(properties) }
+        Self { input, request, tables, properties: Arc::new(properties) }
     }
 }
 
 impl DisplayAs for WriteExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "PaimonWriteExec: table={}", self.order.table.name)
+        write!(f, "PaimonWriteExec: table={}", self.request.table.name)
     }
 }
 
@@ -196,19 +208,21 @@ impl ExecutionPlan for WriteExec {
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
         let Some(input) = children.pop() else { return internal_err!("a write needs an input") };
-        Ok(Arc::new(Self::new(input, self.order.clone(), self.host.clone())))
+        Ok(Arc::new(Self::new(input, self.request.clone(), self.tables.clone())))
     }
 
     fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let Some(host) = self.host.clone() else { return internal_err!("this write runs only on executors") };
+        let Some(tables) = self.tables.clone() else { return internal_err!("this write runs only on executors") };
         let context = WriteContext::new(&task.runtime_env(), task.session_config());
-        let (rows, order, schema) = (self.input.execute(partition, task)?, self.order.clone(), self.schema());
+        let rows = self.input.execute(partition, task)?;
+        let request = self.request.clone();
+        let schema = self.schema();
         let write = async move {
-            let assignment = Assignment { state: host.open(&order.table).await?, replaces: order.replaces };
+            let assignment = Assignment { state: tables.open(&request.table).await?, replaces: request.replaces };
             let (written, rows) = on_heap(|| assignment.write(rows.map_err(Error::from).boxed(), &context)).await?;
-            let report: ArrayRef =
-                Arc::new(BinaryArray::from_iter_values([Report::new(written, rows)?.encode_to_vec()]));
-            Ok(RecordBatch::try_new(schema, vec![report])?)
+            let message: ArrayRef =
+                Arc::new(BinaryArray::from_iter_values([CommitMessage::new(written, rows)?.encode_to_vec()]));
+            Ok(RecordBatch::try_new(schema, vec![message])?)
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(write))))
     }

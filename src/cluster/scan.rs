@@ -1,6 +1,6 @@
-//! A scan that can be sent: parcels of manifest entries, each of which an executor scans as a view of its own.
-//!
-//! It stays a file scan, because that is what the scheduler can cut into tasks.
+//! A scan that can be sent to executors. The client groups the manifest entries into splits, and an executor scans each
+//! split as a view of its own. It stays a file scan, with one pseudo-file for each split, because that is what the
+//! scheduler can cut into tasks.
 
 use std::fmt;
 use std::sync::Arc;
@@ -28,95 +28,110 @@ use futures::{FutureExt, StreamExt};
 use object_store::ObjectStore;
 use tokio::sync::OnceCell;
 
-use super::host::Host;
-use super::wire::{self, Pinned, ScanHead, ScanPartition, garbled};
+use super::messages::{self, PinnedTable, ScanHeader, ScanPartition, decode_error};
+use super::table_opener::TableOpener;
 use crate::error::bail;
-use crate::scan::{self, Filters, Outline, Request};
+use crate::scan::{self, Filters, PlannedScan, Request};
 use crate::view::{TableState, ViewFile};
 
 /// Bounds the manifest entries that a task holds at a time.
-const MOST_PARCEL_FILES: usize = 4096;
+const MAX_FILES_PER_SPLIT: usize = 4096;
 
-struct Parcel(Bytes);
+/// A split's encoded manifest, attached to its pseudo-file.
+struct Split(Bytes);
 
-/// What a scan needs in order to run. Only an executor has it.
-pub(super) struct Runner {
-    pub host: Arc<Host>,
+/// Reads the splits of one scan. Only an executor has one.
+pub(super) struct SplitReader {
+    pub tables: Arc<TableOpener>,
     pub task: TaskContext,
     pub state: OnceCell<TableState>,
 }
 
 #[derive(Clone)]
-pub(super) struct ParcelSource {
-    head: Arc<ScanHead>,
+pub(super) struct SplitSource {
+    header: Arc<ScanHeader>,
     schema: TableSchema,
     metrics: ExecutionPlanMetricsSet,
-    /// On the client, for `EXPLAIN`.
-    outline: Option<Arc<Outline>>,
-    runner: Option<Arc<Runner>>,
+    /// Only the client has this, for `EXPLAIN`.
+    planned: Option<Arc<PlannedScan>>,
+    reader: Option<Arc<SplitReader>>,
 }
 
-/// Replaces a scan into which nothing has been pushed yet. `remote` has the functions that executors have.
-pub(super) fn ship(config: &FileScanConfig, outline: Outline, remote: &TaskContext) -> Result<Arc<dyn ExecutionPlan>> {
-    let Request { state: Some(state), filters, projection, .. } = outline.request() else {
+/// Returns a scan of splits in place of a local scan into which nothing has been pushed yet. `remote` has the functions
+/// that executors have.
+pub(super) fn to_split_scan(
+    config: &FileScanConfig,
+    planned: PlannedScan,
+    remote: &TaskContext,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let Request { state: Some(state), filters, projection, .. } = planned.request() else {
         bail!(Unsupported, "it reads an Iceberg catalog");
     };
     let partition_fields = state.schema.partition_fields();
     let prunes = |filter: &&Expr| scan::pushdown(filter, &partition_fields) == TableProviderFilterPushDown::Inexact;
-    let intact = |filter: &Expr| {
+    let encode_exactly = |filter: &Expr| {
         let filter = unnormalize_col(filter.clone());
-        filter.to_bytes().ok().filter(|bytes| Expr::from_bytes_with_ctx(bytes, remote).is_ok_and(|back| back == filter))
+        filter
+            .to_bytes()
+            .ok()
+            .filter(|bytes| Expr::from_bytes_with_ctx(bytes, remote).is_ok_and(|decoded| decoded == filter))
     };
-    let head = ScanHead {
-        table: Pinned::of(state)?,
-        output: config.projected_schema()?.as_ref().try_into().map_err(garbled)?,
+    let header = ScanHeader {
+        table: PinnedTable::of(state)?,
+        output: config.projected_schema()?.as_ref().try_into().map_err(decode_error)?,
         projection: projection.iter().map(|column| *column as u64).collect(),
         // All or none, because one may guard another, as from a division by zero.
-        filters: filters.iter().filter(prunes).map(intact).collect::<Option<_>>().unwrap_or_default(),
+        filters: filters.iter().filter(prunes).map(encode_exactly).collect::<Option<_>>().unwrap_or_default(),
     };
-    let partitions = deal(outline.units(), remote.session_config().target_partitions())?;
-    let (statistics, limit) = (config.statistics().project(Some(projection)), config.limit.map(|rows| rows as u64));
-    build(wire::Scan { head, partitions, limit }, Some((outline, statistics)), None)
+    let partitions = assign_splits(planned.work_units(), remote.session_config().target_partitions())?;
+    let statistics = config.statistics().project(Some(projection));
+    let limit = config.limit.map(|rows| rows as u64);
+    from_message(messages::Scan { header, partitions, limit }, Some((planned, statistics)), None)
 }
 
-/// Cuts the units into stretches of about equal bytes.
-fn deal(units: Vec<&[ViewFile]>, partitions: usize) -> Result<Vec<ScanPartition>> {
+/// Divides the units among at most `partitions` partitions of about equal bytes, keeping their order. A unit is a
+/// single file or a group of overlapping files, and always stays in one split.
+fn assign_splits(units: Vec<&[ViewFile]>, partitions: usize) -> Result<Vec<ScanPartition>> {
     let bytes = |unit: &[ViewFile]| unit.iter().map(|file| u128::from(file.data.size.max(1))).sum::<u128>();
-    let (total, mut before) = (units.iter().map(|unit| bytes(unit)).sum::<u128>(), 0);
-    let mut dealt = vec![Vec::<Vec<_>>::new(); partitions];
+    let total_bytes = units.iter().map(|unit| bytes(unit)).sum::<u128>();
+    let mut bytes_before: u128 = 0;
+    let mut assigned = vec![Vec::<Vec<_>>::new(); partitions];
     for unit in units {
-        let parcels = &mut dealt[((before + bytes(unit) / 2) * partitions as u128 / total) as usize];
-        before += bytes(unit);
+        let midpoint = bytes_before + bytes(unit) / 2;
+        let splits = &mut assigned[(midpoint * partitions as u128 / total_bytes) as usize];
+        bytes_before += bytes(unit);
         let entries = unit.iter().filter_map(|file| file.entry().cloned());
-        match parcels.last_mut().filter(|parcel| parcel.len() < MOST_PARCEL_FILES) {
-            Some(parcel) => parcel.extend(entries),
-            None => parcels.push(entries.collect()),
+        match splits.last_mut().filter(|split| split.len() < MAX_FILES_PER_SPLIT) {
+            Some(split) => split.extend(entries),
+            None => splits.push(entries.collect()),
         }
     }
-    dealt.retain(|parcels| !parcels.is_empty());
-    dealt.resize(dealt.len().max(1), Vec::new());
-    let encode = |parcels: &Vec<Vec<_>>| {
-        Ok(ScanPartition { parcels: parcels.iter().map(|parcel| wire::to_manifest(parcel)).collect::<Result<_, _>>()? })
+    assigned.retain(|splits| !splits.is_empty());
+    assigned.resize(assigned.len().max(1), Vec::new());
+    let encode = |splits: &Vec<Vec<_>>| {
+        Ok(ScanPartition { splits: splits.iter().map(|split| messages::to_manifest(split)).collect::<Result<_, _>>()? })
     };
-    dealt.iter().map(encode).collect()
+    assigned.iter().map(encode).collect()
 }
 
-pub(super) fn build(
-    scan: wire::Scan,
-    planned: Option<(Outline, Statistics)>,
-    runner: Option<Runner>,
+/// Builds the plan node. The client gives `planned`, an executor gives `reader`, and the scheduler gives neither.
+pub(super) fn from_message(
+    scan: messages::Scan,
+    planned: Option<(PlannedScan, Statistics)>,
+    reader: Option<SplitReader>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (schema, (outline, statistics)) = (Schema::try_from(&scan.head.output).map_err(garbled)?, planned.unzip());
+    let schema = Schema::try_from(&scan.header.output).map_err(decode_error)?;
+    let (planned, statistics) = planned.unzip();
     let statistics = statistics.unwrap_or_else(|| Statistics::new_unknown(&schema));
-    let source = ParcelSource {
-        head: Arc::new(scan.head),
+    let source = SplitSource {
+        header: Arc::new(scan.header),
         schema: TableSchema::builder(Arc::new(schema)).build(),
         metrics: ExecutionPlanMetricsSet::new(),
-        outline: outline.map(Arc::new),
-        runner: runner.map(Arc::new),
+        planned: planned.map(Arc::new),
+        reader: reader.map(Arc::new),
     };
-    let file = |parcel: Bytes| PartitionedFile::new("parcel", parcel.len() as u64).with_extension(Parcel(parcel));
-    let groups = scan.partitions.into_iter().map(|part| FileGroup::new(part.parcels.into_iter().map(file).collect()));
+    let file = |split: Bytes| PartitionedFile::new("parcel", split.len() as u64).with_extension(Split(split));
+    let groups = scan.partitions.into_iter().map(|part| FileGroup::new(part.splits.into_iter().map(file).collect()));
     let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
         .with_file_groups(groups.collect())
         .with_statistics(statistics)
@@ -124,37 +139,38 @@ pub(super) fn build(
     Ok(DataSourceExec::from_data_source(config.build()))
 }
 
-/// The plan node as a message, with the parcels that the scheduler has left it. `None` for any other node.
-pub(super) fn describe(node: &dyn ExecutionPlan) -> Option<Result<wire::Scan>> {
-    let (config, source) = node.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<ParcelSource>()?;
-    let partition = |group: &FileGroup| Ok(ScanPartition { parcels: group.iter().map(parcel).collect::<Result<_>>()? });
-    Some(config.file_groups.iter().map(partition).collect::<Result<_>>().map(|partitions| wire::Scan {
-        head: ScanHead::clone(&source.head),
+/// Returns the scan as a message, with the splits that the scheduler has left it, or `None` for any other node.
+pub(super) fn to_message(node: &dyn ExecutionPlan) -> Option<Result<messages::Scan>> {
+    let (config, source) = node.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<SplitSource>()?;
+    let partition =
+        |group: &FileGroup| Ok(ScanPartition { splits: group.iter().map(split_of).collect::<Result<_>>()? });
+    Some(config.file_groups.iter().map(partition).collect::<Result<_>>().map(|partitions| messages::Scan {
+        header: ScanHeader::clone(&source.header),
         partitions,
         limit: config.limit.map(|rows| rows as u64),
     }))
 }
 
-fn parcel(file: &PartitionedFile) -> Result<Bytes> {
-    match file.extension::<Parcel>() {
-        Some(Parcel(bytes)) if file.range.is_none() => Ok(bytes.clone()),
+fn split_of(file: &PartitionedFile) -> Result<Bytes> {
+    match file.extension::<Split>() {
+        Some(Split(bytes)) if file.range.is_none() => Ok(bytes.clone()),
         _ => internal_err!("a parcel of a Paimon scan was lost or cut"),
     }
 }
 
-impl Runner {
-    async fn scan(&self, head: &ScanHead, parcel: Bytes) -> Result<SendableRecordBatchStream> {
-        let state = self.state.get_or_try_init(|| self.host.open(&head.table)).await?;
-        let view = Arc::new(state.view_of_entries(wire::from_manifest(parcel)?).await?);
+impl SplitReader {
+    async fn scan(&self, header: &ScanHeader, split: Bytes) -> Result<SendableRecordBatchStream> {
+        let state = self.state.get_or_try_init(|| self.tables.open(&header.table)).await?;
+        let view = Arc::new(state.view_of_entries(messages::from_manifest(split)?).await?);
         let config = self.task.session_config().clone().with_target_partitions(1);
         let session = SessionStateBuilder::new().with_config(config).with_runtime_env(self.task.runtime_env()).build();
-        let filters = head.filters.iter().map(|bytes| Expr::from_bytes_with_ctx(bytes, &self.task));
+        let filters = header.filters.iter().map(|bytes| Expr::from_bytes_with_ctx(bytes, &self.task));
         let filters = filters.collect::<Result<Vec<_>>>()?;
         let columns = DFSchema::try_from(Arc::clone(&view.columns.arrow))?;
         let physical = filters.iter().map(|filter| session.create_physical_expr(filter.clone(), &columns));
         let physical = physical.collect::<Result<Vec<_>>>()?;
         let pruning = Filters::of_table(&session, &filters, &state.schema)?;
-        let projection = head.projection.iter().map(|column| *column as usize).collect();
+        let projection = header.projection.iter().map(|column| *column as usize).collect();
         let request =
             Request { state: None, hides_level_zero: false, filters, projection, limit: None, _guard: Arc::new(()) };
         let mut config = scan::configure(&session, view, &pruning, request)?;
@@ -166,16 +182,18 @@ impl Runner {
     }
 }
 
-impl FileOpener for ParcelSource {
+impl FileOpener for SplitSource {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
-        let (Some(runner), head, parcel) = (self.runner.clone(), Arc::clone(&self.head), parcel(&file)?) else {
+        let header = Arc::clone(&self.header);
+        let split = split_of(&file)?;
+        let Some(reader) = self.reader.clone() else {
             return internal_err!("this scan was planned for a cluster, and runs only on its executors");
         };
-        Ok(async move { Ok(runner.scan(&head, parcel).await?.boxed()) }.boxed())
+        Ok(async move { Ok(reader.scan(&header, split).await?.boxed()) }.boxed())
     }
 }
 
-impl FileSource for ParcelSource {
+impl FileSource for SplitSource {
     fn create_file_opener(&self, _: Arc<dyn ObjectStore>, _: &FileScanConfig, _: usize) -> Result<Arc<dyn FileOpener>> {
         Ok(Arc::new(self.clone()))
     }
@@ -197,7 +215,7 @@ impl FileSource for ParcelSource {
     }
 
     fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.outline.as_ref().map_or(Ok(()), |outline| scan::write_facts(outline.facts(), format, f))
+        self.planned.as_ref().map_or(Ok(()), |planned| scan::write_explain_fields(planned.explain_fields(), format, f))
     }
 
     fn supports_repartitioning(&self) -> bool {

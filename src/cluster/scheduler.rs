@@ -1,4 +1,4 @@
-//! Ballista's scheduler, with our codec and functions.
+//! Configures and runs Ballista's scheduler, with this crate's codec and functions and the policy of `run_once`.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -12,13 +12,13 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
 
-use super::MOST_MESSAGE_BYTES;
-use super::codec::{Codec, FUNCTIONS};
-use super::once::RunOnce;
-use crate::error::{Result, error};
+use super::codec::{Codec, REMOTE_SESSION};
+use super::run_once::RunOnce;
+use super::settings::MAX_MESSAGE_BYTES;
+use crate::error::{Error, Result, error};
 
 /// A busy executor calls every five seconds.
-const LEAST_TIMEOUT_SECONDS: u64 = 8;
+const MIN_TIMEOUT_SECONDS: u64 = 8;
 
 /// Cuts plans into tasks and hands them to executors. It reads no table, so it needs no credentials.
 ///
@@ -33,10 +33,9 @@ pub struct Scheduler {
 impl Scheduler {
     /// Starts listening. Requests wait until [`run`](Self::run) is called.
     pub async fn bind(address: SocketAddr) -> Result<Self> {
-        let failed = |cause| error!(Cluster, "cannot listen on {address}: {cause}; choose another address");
-        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        let listener = TcpListener::bind(address).await.map_err(|cause| listen_error(address, cause))?;
         Ok(Self {
-            address: listener.local_addr().map_err(failed)?,
+            address: listener.local_addr().map_err(|cause| listen_error(address, cause))?,
             listener,
             executor_timeout: Duration::from_secs(30),
         })
@@ -55,8 +54,9 @@ impl Scheduler {
 
     /// Serves until the future is dropped.
     pub async fn run(self) -> Result<()> {
-        let (address, timeout) = (self.address, self.executor_timeout.as_secs().max(LEAST_TIMEOUT_SECONDS));
-        let (to_cancel, mut repeating) = tokio::sync::mpsc::unbounded_channel();
+        let address = self.address;
+        let timeout = self.executor_timeout.as_secs().max(MIN_TIMEOUT_SECONDS);
+        let (to_cancel, mut jobs_to_cancel) = tokio::sync::mpsc::unbounded_channel();
         let config = SchedulerConfig {
             external_host: if address.is_ipv6() { format!("[{}]", address.ip()) } else { address.ip().to_string() },
             bind_port: address.port(),
@@ -68,12 +68,12 @@ impl Scheduler {
             expire_dead_executor_interval_seconds: 1,
             // A client fetches its result as fast as it prints or writes it.
             finished_job_data_clean_up_interval_seconds: 3600,
-            grpc_server_max_decoding_message_size: MOST_MESSAGE_BYTES,
-            grpc_server_max_encoding_message_size: MOST_MESSAGE_BYTES,
-            grpc_client_max_message_size: MOST_MESSAGE_BYTES,
+            grpc_server_max_decoding_message_size: MAX_MESSAGE_BYTES,
+            grpc_server_max_encoding_message_size: MAX_MESSAGE_BYTES,
+            grpc_client_max_message_size: MAX_MESSAGE_BYTES,
             override_physical_codec: Some(Arc::new(Codec::default())),
             override_session_builder: Some(Arc::new(|config| {
-                Ok(SessionStateBuilder::new_from_existing(FUNCTIONS.clone()).with_config(config).build())
+                Ok(SessionStateBuilder::new_from_existing(REMOTE_SESSION.clone()).with_config(config).build())
             })),
             ..SchedulerConfig::default()
         };
@@ -81,7 +81,7 @@ impl Scheduler {
             let cluster = BallistaCluster::new_from_config(&config).await?;
             let server = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
             let cancel = async {
-                while let Some(job) = repeating.recv().await {
+                while let Some(job) = jobs_to_cancel.recv().await {
                     server.cancel_job(job).await?;
                 }
                 Ok(())
@@ -91,6 +91,12 @@ impl Scheduler {
                 ended = cancel => ended,
             }
         };
-        Box::pin(serve).await.map_err(|cause| error!(Cluster, "the scheduler on {address} failed: {cause}"))
+        Box::pin(serve)
+            .await
+            .map_err(|cause| error!(Cluster, source: cause, "the scheduler on {address} failed: {cause}"))
     }
+}
+
+fn listen_error(address: SocketAddr, cause: std::io::Error) -> Error {
+    error!(Cluster, source: cause, "cannot listen on {address}: {cause}; choose another address")
 }

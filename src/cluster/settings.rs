@@ -1,14 +1,15 @@
-//! DataFusion's and Ballista's settings for a plan that runs on the cluster.
+//! Derives DataFusion's and Ballista's settings for the cluster from those of the client's session.
 
 use ballista_core::config::{BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, BallistaConfig};
 use ballista_core::extension::SessionConfigExt;
 use datafusion::common::config::{ConfigOptions, Extensions};
 use datafusion::prelude::SessionConfig;
 
-use super::MOST_MESSAGE_BYTES;
+/// A plan names every file that it reads, which outgrows Ballista's default of 16 MiB.
+pub(super) const MAX_MESSAGE_BYTES: u32 = 1 << 30;
 
 /// Turns off what works only within one process.
-fn restrict(options: &mut ConfigOptions) {
+fn disable_single_process_features(options: &mut ConfigOptions) {
     let optimizer = &mut options.optimizer;
     optimizer.enable_round_robin_repartition = false;
     optimizer.enable_physical_uncorrelated_scalar_subquery = false;
@@ -22,19 +23,21 @@ fn restrict(options: &mut ConfigOptions) {
     options.execution.target_partitions = options.execution.target_partitions.max(2);
 }
 
-/// What goes to the cluster. An application's own extensions stay here, because they can hold secrets.
-pub(super) fn settings(options: &ConfigOptions) -> SessionConfig {
+/// Returns the settings that the client plans with. An application's own extensions are left out, because they can hold
+/// secrets.
+pub(super) fn cluster_config(options: &ConfigOptions) -> SessionConfig {
     let mut options = options.clone();
-    restrict(&mut options);
+    disable_single_process_features(&mut options);
     options.extensions = Extensions::new();
     SessionConfig::from(options)
         .with_option_extension(BallistaConfig::default())
-        .with_ballista_grpc_client_max_message_size(MOST_MESSAGE_BYTES as usize)
+        .with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES as usize)
         // The scheduler would choose joins again, without the statistics and checks of the client.
         .set_usize(BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, 0)
 }
 
-/// With more partitions to aim for, the scheduler would add shuffles inside stages, where every task sees all rows.
-pub(super) fn submitted(options: &ConfigOptions) -> SessionConfig {
-    settings(options).with_target_partitions(1)
+/// Returns the settings that a job is submitted with. With more target partitions than one, the scheduler would add
+/// shuffles inside stages, where every task sees all rows.
+pub(super) fn job_config(options: &ConfigOptions) -> SessionConfig {
+    cluster_config(options).with_target_partitions(1)
 }

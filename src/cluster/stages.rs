@@ -1,4 +1,5 @@
-//! Rewrites the shapes of plans that Ballista would cut into stages wrongly.
+//! Rewrites the plan shapes that Ballista would cut into stages wrongly. The client's planner calls it just before it
+//! checks and sends a plan.
 
 use std::sync::Arc;
 
@@ -13,11 +14,11 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-pub(super) fn prepare(plan: Plan) -> Result<Plan> {
+pub(super) fn rewrite_for_stages(plan: Plan) -> Result<Plan> {
     plan.transform_up(sort_after_shuffle)?.data.transform_up(separate_sorted_branches).data()
 }
 
-/// A shuffle through files keeps no order.
+/// Replaces an order-preserving shuffle by a plain one and a sort, because a shuffle through files keeps no order.
 fn sort_after_shuffle(node: Plan) -> Result<Transformed<Plan>> {
     let (Some(shuffle), Some(order)) = (node.downcast_ref::<RepartitionExec>(), node.output_ordering()) else {
         return Ok(Transformed::no(node));
@@ -26,7 +27,8 @@ fn sort_after_shuffle(node: Plan) -> Result<Transformed<Plan>> {
     Ok(Transformed::yes(Arc::new(SortExec::new(order.clone(), Arc::new(unordered)).with_preserve_partitioning(true))))
 }
 
-/// A task for one branch of a union gets the others with no partitions, and a sort of none panics.
+/// Gives each sorted branch of a union a stage of its own. A task for one branch gets the others with no partitions,
+/// and a sort of none panics.
 fn separate_sorted_branches(node: Plan) -> Result<Transformed<Plan>> {
     if !node.is::<UnionExec>() {
         return Ok(Transformed::no(node));
@@ -43,6 +45,7 @@ fn separate_sorted_branches(node: Plan) -> Result<Transformed<Plan>> {
     node.map_children(separate)
 }
 
+/// Returns whether a sort runs in the same stage as the node.
 fn sorts_in_stage(node: &Plan) -> bool {
     let starts_stage =
         node.is::<RepartitionExec>() || node.is::<CoalescePartitionsExec>() || node.is::<SortPreservingMergeExec>();

@@ -1,7 +1,8 @@
-//! A read-only Iceberg REST catalog over a warehouse.
+//! A read-only Iceberg REST catalog over a Paimon warehouse, which the shell's `serve` command runs. This file checks
+//! the options and accepts connections. `routes` answers requests, with metadata that `publish` writes on demand.
 
-mod access;
-mod refusal;
+mod auth;
+mod error_response;
 mod routes;
 
 use std::fmt;
@@ -17,9 +18,9 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use self::routes::Service;
+use self::routes::ServerState;
 use crate::catalog::{OpenOptions, PaimonCatalog};
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::storage::Location;
 
 const DEFAULT_FOLDER: &str = "iceberg-served";
@@ -98,11 +99,10 @@ impl RestServer {
             bail!(NotFound, "the warehouse folder {} does not exist", catalog.root());
         }
         let folder = metadata_folder(catalog.root(), options.metadata_dir.as_deref()).await?;
-        let failed = |cause| error!(Storage, "cannot listen on {address}: {cause}; choose another address");
-        let listener = TcpListener::bind(address).await.map_err(failed)?;
-        let service = Service { catalog, folder, format_version, pool: Arc::new(UnboundedMemoryPool::default()) };
-        let router = routes::router(service).layer(axum::middleware::from_fn_with_state(options.token, access::check));
-        Ok(Self { address: listener.local_addr().map_err(failed)?, listener, router })
+        let listener = TcpListener::bind(address).await.map_err(|cause| listen_error(address, cause))?;
+        let server = ServerState { catalog, folder, format_version, pool: Arc::new(UnboundedMemoryPool::default()) };
+        let router = routes::router(server).layer(axum::middleware::from_fn_with_state(options.token, auth::check));
+        Ok(Self { address: listener.local_addr().map_err(|cause| listen_error(address, cause))?, listener, router })
     }
 
     /// The address that it listens on, with the port that the system chose for port 0.
@@ -127,6 +127,7 @@ impl RestServer {
     }
 }
 
+/// Returns the folder for the served metadata. Fails if it is inside one of the warehouse's databases.
 async fn metadata_folder(warehouse: &Location, given: Option<&str>) -> Result<Location> {
     let folder = match given {
         None => warehouse.child(DEFAULT_FOLDER)?,
@@ -138,4 +139,8 @@ async fn metadata_folder(warehouse: &Location, given: Option<&str>) -> Result<Lo
         bail!(Invalid, "{folder} is inside a database of the warehouse; choose a metadata folder outside it");
     }
     Ok(folder)
+}
+
+fn listen_error(address: SocketAddr, cause: std::io::Error) -> Error {
+    error!(Storage, source: cause, "cannot listen on {address}: {cause}; choose another address")
 }

@@ -1,4 +1,5 @@
-//! The reading half of the Iceberg REST protocol. The path's prefix, `v2` or `v3`, chooses the format.
+//! Answers the reading half of the Iceberg REST protocol from a `PaimonCatalog`, and refuses the rest. The path's
+//! prefix, `v2` or `v3`, chooses the Iceberg format.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use datafusion::catalog::CatalogProvider;
 use datafusion::execution::memory_pool::MemoryPool;
 use serde_json::{Value, json};
 
-use super::refusal::Refusal;
+use super::error_response::ErrorResponse;
 use crate::catalog::PaimonCatalog;
 use crate::iceberg::metadata::MetadataFolder;
 use crate::paimon::table::Table;
@@ -29,95 +30,96 @@ const ENDPOINTS: [&str; 6] = [
 ];
 
 #[derive(Clone)]
-pub(super) struct Service {
+pub(super) struct ServerState {
     pub catalog: PaimonCatalog,
     pub folder: Location,
     pub format_version: u8,
     pub pool: Arc<dyn MemoryPool>,
 }
 
-type Reply<T = Json<Value>> = Result<T, Refusal>;
-type Names<T> = Result<Path<T>, PathRejection>;
-type Parameters = Result<Query<HashMap<String, String>>, QueryRejection>;
+type Reply<T = Json<Value>> = Result<T, ErrorResponse>;
+type PathParameters<T> = Result<Path<T>, PathRejection>;
+type QueryParameters = Result<Query<HashMap<String, String>>, QueryRejection>;
 
-pub(super) fn router(service: Service) -> Router {
+pub(super) fn router(server: ServerState) -> Router {
     let in_format = |format_version| {
         Router::new()
             .route("/namespaces", get(list_namespaces))
-            .route("/namespaces/{namespace}", get(load_namespace).head(has_namespace))
+            .route("/namespaces/{namespace}", get(load_namespace).head(namespace_exists))
             .route("/namespaces/{namespace}/tables", get(list_tables))
-            .route("/namespaces/{namespace}/tables/{table}", get(load_table).head(has_table))
+            .route("/namespaces/{namespace}/tables/{table}", get(load_table).head(table_exists))
             // Older clients report their scans unasked.
             .route("/namespaces/{namespace}/tables/{table}/metrics", post(StatusCode::NO_CONTENT))
-            .with_state(Service { format_version, ..service.clone() })
+            .with_state(ServerState { format_version, ..server.clone() })
     };
     Router::new()
-        .route("/v1/config", get(config).with_state(service.format_version))
-        .nest("/v1", in_format(service.format_version))
+        .route("/v1/config", get(config).with_state(server.format_version))
+        .nest("/v1", in_format(server.format_version))
         .nest("/v1/v2", in_format(2))
         .nest("/v1/v3", in_format(3))
-        .method_not_allowed_fallback(other)
-        .fallback(other)
+        .method_not_allowed_fallback(unknown_route)
+        .fallback(unknown_route)
 }
 
-async fn other(method: Method) -> Refusal {
+async fn unknown_route(method: Method) -> ErrorResponse {
     match method {
-        Method::GET | Method::HEAD => Refusal::new(
+        Method::GET | Method::HEAD => ErrorResponse::new(
             StatusCode::NOT_FOUND,
             "NotFoundException",
             "this catalog has no such route; /v1/config lists those that it has",
         ),
         _ => {
             let message = "this catalog is a read-only view of Paimon tables; make the change through Paimon";
-            Refusal::new(StatusCode::NOT_ACCEPTABLE, "UnsupportedOperationException", message)
+            ErrorResponse::new(StatusCode::NOT_ACCEPTABLE, "UnsupportedOperationException", message)
         }
     }
 }
 
-async fn config(State(default): State<u8>, parameters: Parameters) -> Reply {
-    let asked = parameters?.0.remove("warehouse").filter(|name| name == "v2" || name == "v3");
-    let prefix = asked.unwrap_or_else(|| format!("v{default}"));
+async fn config(State(default): State<u8>, parameters: QueryParameters) -> Reply {
+    let requested = parameters?.0.remove("warehouse").filter(|name| name == "v2" || name == "v3");
+    let prefix = requested.unwrap_or_else(|| format!("v{default}"));
     Ok(Json(json!({"defaults": {}, "overrides": {"prefix": prefix}, "endpoints": ENDPOINTS})))
 }
 
-async fn list_namespaces(State(service): State<Service>, parameters: Parameters) -> Reply {
+async fn list_namespaces(State(server): State<ServerState>, parameters: QueryParameters) -> Reply {
     if let Some(parent) = parameters?.get("parent").filter(|parent| !parent.is_empty()) {
-        service.check_database(parent).await?;
+        server.check_database(parent).await?;
         return Ok(Json(json!({"namespaces": []})));
     }
-    service.catalog.refresh().await?;
-    let names: Vec<_> = service.catalog.schema_names().into_iter().map(|name| [name]).collect();
+    server.catalog.refresh().await?;
+    let names: Vec<_> = server.catalog.schema_names().into_iter().map(|name| [name]).collect();
     Ok(Json(json!({"namespaces": names})))
 }
 
-async fn load_namespace(State(service): State<Service>, database: Names<String>) -> Reply {
+async fn load_namespace(State(server): State<ServerState>, database: PathParameters<String>) -> Reply {
     let Path(database) = database?;
-    service.check_database(&database).await?;
+    server.check_database(&database).await?;
     Ok(Json(json!({"namespace": [database], "properties": {}})))
 }
 
-async fn has_namespace(State(service): State<Service>, database: Names<String>) -> Reply<StatusCode> {
-    service.check_database(&database?).await.map(|()| StatusCode::NO_CONTENT)
+async fn namespace_exists(State(server): State<ServerState>, database: PathParameters<String>) -> Reply<StatusCode> {
+    server.check_database(&database?).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-async fn list_tables(State(service): State<Service>, database: Names<String>) -> Reply {
+async fn list_tables(State(server): State<ServerState>, database: PathParameters<String>) -> Reply {
     let Path(database) = database?;
-    service.check_database(&database).await?;
-    let tables = service.catalog.tables_in(&database).await?;
+    server.check_database(&database).await?;
+    let tables = server.catalog.tables_in(&database).await?;
     let identifiers: Vec<_> = tables.iter().map(|name| json!({"namespace": [database], "name": name})).collect();
     Ok(Json(json!({"identifiers": identifiers})))
 }
 
-async fn has_table(State(service): State<Service>, names: Names<(String, String)>) -> Reply<StatusCode> {
+async fn table_exists(State(server): State<ServerState>, names: PathParameters<(String, String)>) -> Reply<StatusCode> {
     let Path((database, name)) = names?;
-    service.find(&database, &name).await.map(|_| StatusCode::NO_CONTENT)
+    server.find_table(&database, &name).await.map(|_| StatusCode::NO_CONTENT)
 }
 
-async fn load_table(State(service): State<Service>, names: Names<(String, String)>) -> Reply {
+async fn load_table(State(server): State<ServerState>, names: PathParameters<(String, String)>) -> Reply {
     let Path((database, name)) = names?;
-    let (table, format_version) = (service.find(&database, &name).await?, service.format_version);
-    let folder = service.folder.child(&database)?.child(&name)?.child(&format!("format-{format_version}"))?;
-    let pool = Arc::clone(&service.pool);
+    let table = server.find_table(&database, &name).await?;
+    let format_version = server.format_version;
+    let folder = server.folder.child(&database)?.child(&name)?.child(&format!("format-{format_version}"))?;
+    let pool = Arc::clone(&server.pool);
     // On a task of its own, so that the work is there for the retry of a client that gave up waiting.
     let work = tokio::spawn(async move {
         let served = Served { table: &table, folder: MetadataFolder(folder), format_version, pool: &pool };
@@ -125,33 +127,31 @@ async fn load_table(State(service): State<Service>, names: Names<(String, String
             error.context(format_args!("table {} cannot be served in Iceberg format {format_version}", table.name))
         })
     });
-    let served = work.await.map_err(|cause| crate::error::error!(Engine, "a task failed: {cause}"))?;
+    let served = work.await.map_err(|cause| crate::error::error!(Engine, source: cause, "a task failed: {cause}"))?;
     if served.is_err() {
         // It may have been dropped meanwhile.
-        service.find(&database, &name).await?;
+        server.find_table(&database, &name).await?;
     }
     let (metadata, file) = served?;
     Ok(Json(json!({"metadata-location": file.to_string(), "metadata": metadata, "config": {}})))
 }
 
-impl Service {
+impl ServerState {
     async fn check_database(&self, database: &str) -> Reply<()> {
-        match self.catalog.has_database(database).await? {
-            true => Ok(()),
-            false => Err(Refusal::new(
-                StatusCode::NOT_FOUND,
-                "NoSuchNamespaceException",
-                format!("the warehouse has no database {database:?}"),
-            )),
+        if self.catalog.has_database(database).await? {
+            return Ok(());
         }
+        let message = format!("the warehouse has no database {database:?}");
+        Err(ErrorResponse::new(StatusCode::NOT_FOUND, "NoSuchNamespaceException", message))
     }
 
-    /// A name that could lead out of its folder, or to a branch or a system table, is no table's.
-    async fn find(&self, database: &str, name: &str) -> Reply<Table> {
+    /// Returns the table, or a 404. A name that could lead out of its folder, or to a branch or a system table, is no
+    /// table's.
+    async fn find_table(&self, database: &str, name: &str) -> Reply<Table> {
         let is_plain = |name: &str| !name.starts_with('.') && !name.contains(['$', '\\']) && name.len() < 250;
         match self.catalog.handle(database, name) {
             Ok(table) if is_plain(database) && is_plain(name) && table.exists().await? => Ok(table),
-            _ => Err(Refusal::new(
+            _ => Err(ErrorResponse::new(
                 StatusCode::NOT_FOUND,
                 "NoSuchTableException",
                 format!("the warehouse has no table {name:?} in database {database:?}"),

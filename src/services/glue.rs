@@ -1,4 +1,4 @@
-//! A client of the AWS Glue Data Catalog.
+//! A client of the AWS Glue Data Catalog, as a [`Metastore`]. It sends signed JSON requests through `http`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,10 +8,14 @@ use reqwest::Method;
 use serde_json::{Value as Json, json};
 use url::Url;
 
+use super::entry_name::EntryName;
+use super::error::{ServiceError, ServiceResult};
 use super::http::{Http, request, service_url, set_header};
-use super::metastore::{INPUT_FORMAT, METADATA_LOCATION, OUTPUT_FORMAT, SERDE, TABLE_TYPE, hive_type, short_comment};
+use super::metastore::{
+    INPUT_FORMAT, METADATA_LOCATION, MetadataPointer, Metastore, OUTPUT_FORMAT, SERDE, TABLE_TYPE, hive_type,
+    short_comment,
+};
 use super::sigv4::Signer;
-use super::{Answer, EntryName, Fault, Metastore, Pointer};
 use crate::cache::Weigh;
 use crate::error::{Result, bail};
 use crate::paimon::options::Options;
@@ -26,7 +30,8 @@ pub(crate) struct Glue {
 }
 
 impl Glue {
-    /// Each setting has a name of ours, and the one that Java's Glue client reads.
+    /// Builds a client from the table's options. Each setting has a name of ours, and the one that Java's Glue client
+    /// reads.
     pub(crate) async fn new(options: &Options) -> Result<Self> {
         let get = |ours: &str, java| options.get(&format!("metadata.iceberg.glue.{ours}")).or(options.get(java));
         let account = Account::load(Keys::default()).await?;
@@ -51,7 +56,8 @@ impl Glue {
         })
     }
 
-    async fn call(&self, operation: &str, name: &EntryName, mut body: Json) -> Answer<Json> {
+    /// Runs one Glue operation. Returns the reply of `GetTable`, and null for the others.
+    async fn call(&self, operation: &str, name: &EntryName, mut body: Json) -> ServiceResult<Json> {
         if let Some(id) = &self.catalog_id {
             body["CatalogId"] = id.as_str().into();
         }
@@ -67,20 +73,21 @@ impl Glue {
         let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
         let kind = body["__type"].as_str().unwrap_or_default().rsplit('#').next().unwrap_or_default();
         let message = body["Message"].as_str().or(body["message"].as_str()).unwrap_or_default();
-        let fault = self.http.refusal(&action, response.status, &format!("{kind} {message}"));
+        let error = self.http.status_error(&action, response.status, &format!("{kind} {message}"));
         // Glue answers all of these with 400.
         let status = match kind {
-            "EntityNotFoundException" => Fault::NOT_FOUND,
-            "AlreadyExistsException" | "ConcurrentModificationException" => Fault::CONFLICT,
+            "EntityNotFoundException" => ServiceError::NOT_FOUND,
+            "AlreadyExistsException" | "ConcurrentModificationException" => ServiceError::CONFLICT,
             "ThrottlingException" | "OperationTimeoutException" => 429,
-            _ if fault.is_outage() => response.status,
-            _ => Fault::INVALID,
+            _ if error.is_outage() => response.status,
+            _ => ServiceError::INVALID,
         };
-        Err(Fault::new(status, fault.message))
+        Err(ServiceError::new(status, error.message))
     }
 }
 
-fn table_input(name: &EntryName, entry: &Json, pointer: &Pointer) -> Json {
+/// Returns Glue's `TableInput` for the pointer, with the parameters, description and owner of the present entry.
+fn table_input(name: &EntryName, entry: &Json, pointer: &MetadataPointer) -> Json {
     let columns = pointer.columns.iter().map(|field| {
         let mut column = json!({"Name": field.name, "Type": hive_type(field.kind())});
         if let Some(comment) = short_comment(field) {
@@ -115,21 +122,21 @@ impl Metastore for Glue {
         entry["Parameters"][METADATA_LOCATION].as_str()
     }
 
-    async fn load(&self, name: &EntryName) -> Answer<Option<Json>> {
-        let answer = self.call("GetTable", name, json!({"DatabaseName": name.database, "Name": name.table})).await;
-        Ok(Fault::if_found(answer)?.map(|answer| answer["Table"].clone()))
+    async fn load(&self, name: &EntryName) -> ServiceResult<Option<Json>> {
+        let result = self.call("GetTable", name, json!({"DatabaseName": name.database, "Name": name.table})).await;
+        Ok(ServiceError::if_found(result)?.map(|result| result["Table"].clone()))
     }
 
-    async fn create(&self, name: &EntryName, pointer: &Pointer) -> Answer<()> {
+    async fn create(&self, name: &EntryName, pointer: &MetadataPointer) -> ServiceResult<()> {
         let body = json!({"DatabaseName": name.database, "TableInput": table_input(name, &Json::Null, pointer)});
-        if Fault::if_found(self.call("CreateTable", name, body.clone()).await)?.is_some() {
+        if ServiceError::if_found(self.call("CreateTable", name, body.clone()).await)?.is_some() {
             return Ok(());
         }
         self.call("CreateDatabase", name, json!({"DatabaseInput": {"Name": name.database}})).await?;
         self.call("CreateTable", name, body).await.map(drop)
     }
 
-    async fn update(&self, name: &EntryName, entry: &Json, pointer: &Pointer) -> Answer<()> {
+    async fn update(&self, name: &EntryName, entry: &Json, pointer: &MetadataPointer) -> ServiceResult<()> {
         let input = table_input(name, entry, pointer);
         let mut body = json!({"DatabaseName": name.database, "TableInput": input, "SkipArchive": self.skips_archive});
         if entry["VersionId"].is_string() {
@@ -138,9 +145,9 @@ impl Metastore for Glue {
         self.call("UpdateTable", name, body).await.map(drop)
     }
 
-    async fn remove(&self, name: &EntryName) -> Answer<()> {
+    async fn remove(&self, name: &EntryName) -> ServiceResult<()> {
         let body = json!({"DatabaseName": name.database, "Name": name.table});
-        Fault::if_found(self.call("DeleteTable", name, body).await).map(drop)
+        ServiceError::if_found(self.call("DeleteTable", name, body).await).map(drop)
     }
 }
 

@@ -1,4 +1,5 @@
-//! HTTP with time limits, whose errors hold no secret.
+//! The HTTP client under the REST and Glue clients. It sets time limits, follows no redirect, and keeps secrets out of
+//! its errors.
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -7,10 +8,11 @@ use reqwest::{Method, Request};
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
-use super::{Answer, CONNECT_TIMEOUT, Fault, REQUEST_TIMEOUT};
+use super::error::{ServiceError, ServiceResult};
+use super::timeouts::{CONNECT_TIMEOUT, REQUEST_TIMEOUT};
 use crate::error::{Result, bail, error};
 
-const MOST_QUOTED_CHARS: usize = 400;
+const MAX_QUOTED_CHARS: usize = 400;
 
 /// Parses an option's value without ever quoting it, since a mistyped URL can hold a password.
 pub(super) fn service_url(option: &str, text: &str) -> Result<Url> {
@@ -59,12 +61,13 @@ impl Http {
             // A redirect would take the user's headers to a host that they did not name.
             .redirect(reqwest::redirect::Policy::none());
         let client = if is_loopback { builder.no_proxy() } else { builder }.build();
-        let client = client.map_err(|cause| error!(Storage, "cannot set up a client for {service}: {cause}"))?;
+        let client =
+            client.map_err(|cause| error!(Storage, source: cause, "cannot set up a client for {service}: {cause}"))?;
         Ok(Self { client, service, secrets: Mutex::default() })
     }
 
     /// Keeps a value out of messages, also when the service echoes it.
-    pub(super) fn conceal(&self, secret: &str) {
+    pub(super) fn add_secret(&self, secret: &str) {
         let mut secrets = self.secrets.lock();
         // A credential is "id:secret", and an authorization "Bearer token".
         let parts = [secret, secret.rsplit([':', ' ']).next().unwrap_or_default()];
@@ -77,34 +80,34 @@ impl Http {
         }
     }
 
-    pub(super) async fn send(&self, request: Request) -> Answer<Response> {
+    pub(super) async fn send(&self, request: Request) -> ServiceResult<Response> {
         let exchange = async {
             let response = self.client.execute(request).await?;
             Ok(Response { status: response.status().as_u16(), body: response.bytes().await? })
         };
-        exchange.await.map_err(|cause: reqwest::Error| Fault::unanswered(&self.service, &cause.without_url()))
+        exchange.await.map_err(|cause: reqwest::Error| ServiceError::unanswered(&self.service, &cause.without_url()))
     }
 
-    /// Says that the service answered `action` with this status and explanation.
-    pub(super) fn refusal(&self, action: &str, status: u16, explanation: &str) -> Fault {
+    /// Returns the error which says that the service answered `action` with this status and explanation.
+    pub(super) fn status_error(&self, action: &str, status: u16, explanation: &str) -> ServiceError {
         let advice = match status {
             300..=399 => "; redirects are not followed, so give the final address",
             401 | 403 => "; check the credentials",
             _ => "",
         };
-        let explanation = self.quote(explanation);
+        let explanation = self.sanitize(explanation);
         let colon = if explanation.is_empty() { "" } else { ": " };
-        Fault::new(
+        ServiceError::new(
             status,
             format!("{} answered {status} when asked to {action}{colon}{explanation}{advice}", self.service),
         )
     }
 
-    pub(super) fn parse<T: DeserializeOwned>(&self, action: &str, response: &Response) -> Answer<T> {
+    pub(super) fn parse<T: DeserializeOwned>(&self, action: &str, response: &Response) -> ServiceResult<T> {
         serde_json::from_slice(&response.body).map_err(|cause| {
-            let cause = self.quote(&cause.to_string());
-            Fault::new(
-                0,
+            let cause = self.sanitize(&cause.to_string());
+            ServiceError::new(
+                ServiceError::FATAL,
                 format!(
                     "{} gave an unreadable answer when asked to {action} ({cause}); check its address",
                     self.service
@@ -113,14 +116,16 @@ impl Http {
         })
     }
 
-    fn quote(&self, text: &str) -> String {
+    /// Returns a service's text as one short line, with the secrets masked.
+    fn sanitize(&self, text: &str) -> String {
         let text = self.secrets.lock().iter().fold(text.to_owned(), |text, secret| text.replace(secret, "******"));
         let words: Vec<_> =
             text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
-        words.join(" ").chars().take(MOST_QUOTED_CHARS).collect()
+        words.join(" ").chars().take(MAX_QUOTED_CHARS).collect()
     }
 }
 
+/// Builds a request. A body comes with its content type.
 pub(super) fn request(method: Method, url: Url, body: Option<(&str, String)>) -> Result<Request> {
     let mut request = Request::new(method, url);
     if let Some((content_type, body)) = body {

@@ -1,11 +1,13 @@
-//! What Hive and Glue have in common: an entry is a pointer to a metadata file.
+//! What the Hive and Glue clients have in common: an entry is a pointer to an Iceberg metadata file.
+//! `publish::external` uses both through the [`Metastore`] trait.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use async_trait::async_trait;
 
-use super::{Answer, EntryName};
+use super::entry_name::EntryName;
+use super::error::ServiceResult;
 use crate::paimon::types::{Field, Kind};
 
 pub(super) const METADATA_LOCATION: &str = "metadata_location";
@@ -16,32 +18,33 @@ pub(super) const SERDE: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSer
 
 #[async_trait]
 pub(crate) trait Metastore: Display + Send + Sync {
-    /// As the service has it, so that an update keeps what others have set.
+    /// A table as the service has it, so that an update keeps what others have set.
     type Entry: Send + Sync;
 
     fn metadata_location(entry: &Self::Entry) -> Option<&str>;
 
-    async fn load(&self, name: &EntryName) -> Answer<Option<Self::Entry>>;
+    async fn load(&self, name: &EntryName) -> ServiceResult<Option<Self::Entry>>;
 
-    /// Creates the database too, if it is missing.
-    async fn create(&self, name: &EntryName, pointer: &Pointer) -> Answer<()>;
+    /// Creates the entry, and its database if that is missing.
+    async fn create(&self, name: &EntryName, pointer: &MetadataPointer) -> ServiceResult<()>;
 
-    /// Fails with a conflict if the entry has changed, where the service can tell.
-    async fn update(&self, name: &EntryName, entry: &Self::Entry, pointer: &Pointer) -> Answer<()>;
+    /// Updates the entry. Fails with a conflict if it has changed since it was loaded, where the service can tell.
+    async fn update(&self, name: &EntryName, entry: &Self::Entry, pointer: &MetadataPointer) -> ServiceResult<()>;
 
     /// Removes the entry, and never its files.
-    async fn remove(&self, name: &EntryName) -> Answer<()>;
+    async fn remove(&self, name: &EntryName) -> ServiceResult<()>;
 }
 
 /// What an entry should say.
-pub(crate) struct Pointer {
+pub(crate) struct MetadataPointer {
     pub table_location: String,
     pub metadata_location: String,
     /// For people who browse the catalog. Iceberg's readers take the schema from the metadata.
     pub columns: Vec<Field>,
 }
 
-impl Pointer {
+impl MetadataPointer {
+    /// Returns an entry's parameters with ours set over them.
     pub(super) fn parameters(&self, mut parameters: BTreeMap<String, String>) -> BTreeMap<String, String> {
         if let Some(previous) = parameters.insert(METADATA_LOCATION.to_owned(), self.metadata_location.clone()) {
             parameters.insert("previous_metadata_location".to_owned(), previous);
@@ -72,7 +75,7 @@ pub(super) fn hive_type(kind: &Kind) -> String {
     }
 }
 
-/// Both services bound a column's comment, at about this length.
+/// Returns a column's comment, cut to about the length that both services allow.
 pub(super) fn short_comment(field: &Field) -> Option<String> {
     Some(field.description.as_ref()?.chars().filter(|c| !c.is_control()).take(255).collect())
 }

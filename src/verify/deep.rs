@@ -1,4 +1,5 @@
-//! Reads the contents of every data file, deletion vector and hash index that a snapshot or a tag needs.
+//! The deep check of `verify`, which reads the contents of every data file, deletion vector and hash index that a
+//! snapshot or a tag needs.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::MemoryPool;
 use futures::TryStreamExt;
 
-use super::{Audit, Need};
+use super::audit::{Audit, Referrer};
 use crate::error::{ErrorKind, Result};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::bucket::{BucketFunction, BucketHasher};
@@ -16,9 +17,9 @@ use crate::paimon::table::Table;
 use crate::storage::{Location, if_readable};
 use crate::view::{BucketId, Levels, TableState, View};
 
-/// Metadata that cannot be read has been reported already, and is passed over here.
+/// Checks every branch. Metadata that cannot be read has been reported already, and is passed over here.
 pub(super) async fn check(main: &Table, pool: &Arc<dyn MemoryPool>, audit: &mut Audit) -> Result<()> {
-    let mut contents = Contents { pool, audit, seen: HashSet::new() };
+    let mut checker = ContentChecker { pool, audit, seen: HashSet::new() };
     let branches = main.branches().await?.into_iter().map(|name| main.on_branch(&name));
     for table in [Ok(main.clone())].into_iter().chain(branches) {
         let table = table?;
@@ -26,30 +27,31 @@ pub(super) async fn check(main: &Table, pool: &Arc<dyn MemoryPool>, audit: &mut 
         let snapshots = if_readable(table.snapshots().await?.all().await)?.unwrap_or_default();
         let tags = if_readable(table.tags().await)?.unwrap_or_default().into_values();
         for snapshot in snapshots.into_iter().chain(tags) {
-            if_readable(contents.check_snapshot(&latest.with_snapshot(Some(snapshot))).await)?;
+            if_readable(checker.check_snapshot(&latest.with_snapshot(Some(snapshot))).await)?;
         }
-        if_readable(contents.check_keys_are_indexed(&latest).await)?;
+        if_readable(checker.check_keys_are_indexed(&latest).await)?;
     }
     Ok(())
 }
 
-struct Contents<'a> {
+struct ContentChecker<'a> {
     pool: &'a Arc<dyn MemoryPool>,
     audit: &'a mut Audit,
     /// Files, with the data file's name for a part of an index file.
     seen: HashSet<(Location, String)>,
 }
 
-impl Contents<'_> {
-    fn is_new(&mut self, file: &Location, part: &str) -> bool {
+impl ContentChecker<'_> {
+    /// Marks a part of a file as checked, and returns whether it was not before. An empty `part` is the whole file.
+    fn first_visit(&mut self, file: &Location, part: &str) -> bool {
         self.seen.insert((file.clone(), part.to_owned()))
     }
 
-    fn note(&mut self, file: &Location, outcome: Result<()>) -> Result<()> {
+    fn report_if_damaged(&mut self, file: &Location, outcome: Result<()>) -> Result<()> {
         match outcome {
             Err(error) if error.kind() == ErrorKind::Damaged => {
-                if let Some((_, need)) = self.audit.files.get(file).cloned() {
-                    self.audit.report("damaged", file, error.without_advice().to_owned(), &need);
+                if let Some((_, referrer)) = self.audit.files.get(file).cloned() {
+                    self.audit.report("damaged", file, error.without_advice().to_owned(), &referrer);
                 }
                 Ok(())
             }
@@ -58,7 +60,8 @@ impl Contents<'_> {
     }
 
     async fn check_snapshot(&mut self, state: &TableState) -> Result<()> {
-        let (table, Some(snapshot)) = (&state.table, &state.snapshot) else { return Ok(()) };
+        let table = &state.table;
+        let Some(snapshot) = &state.snapshot else { return Ok(()) };
         // Under the columns of its own time, which every file of it can be read as.
         let state = TableState { schema: state.schemas.get(snapshot.schema_id).await?, ..state.clone() };
         let mut entries = table.live_entries(&state.manifests().await?).await?;
@@ -70,26 +73,27 @@ impl Contents<'_> {
         let view = state.view_of_entries(entries).await?;
         let reader = view.read_context(self.pool);
         for file in view.files.iter().map(|file| &file.data) {
-            if self.is_new(&file.location, "") {
+            if self.first_visit(&file.location, "") {
                 let read = async { file.check_checksums().await.and(reader.decode_all(file).await) };
-                self.note(&file.location, read.await)?;
+                self.report_if_damaged(&file.location, read.await)?;
             }
-            if let Some(vector) = file.vector.as_ref().filter(|vector| self.is_new(&vector.file, file.location.name()))
+            if let Some(vector) = &file.vector
+                && self.first_visit(&vector.file, file.location.name())
             {
-                self.note(&vector.file, file.stored_deletes(&table.cache).await.map(drop))?;
+                self.report_if_damaged(&vector.file, file.stored_deletes(&table.cache).await.map(drop))?;
             }
         }
         let paths = state.paths()?;
         for entry in table.index_entries(Some(snapshot)).await?.iter() {
             let file = paths.index_file(entry)?;
-            if self.is_new(&file, "") {
-                self.note(&file, entry.read_checked(&file).await.map(drop))?;
+            if self.first_visit(&file, "") {
+                self.report_if_damaged(&file, entry.read_checked(&file).await.map(drop))?;
             }
         }
         Ok(())
     }
 
-    /// A key that its bucket's hash index lacks would be written to a second bucket.
+    /// Reports each hash index that lacks a key of its bucket. Such a key would be written to a second bucket.
     async fn check_keys_are_indexed(&mut self, state: &TableState) -> Result<()> {
         let Some(mut hasher) = BucketHasher::new(BucketFunction::Default, state.schema.key_fields()) else {
             return Ok(());
@@ -110,14 +114,14 @@ impl Contents<'_> {
             let file = state.paths()?.index_file(entry)?;
             let Some(bytes) = if_readable(entry.read_checked(&file).await)? else { continue };
             let hashes = bytes.as_chunks().0.iter().map(|hash| i32::from_be_bytes(*hash)).collect();
-            if if_readable(self.has_every_key(&view, bucket.files.clone(), &mut hasher, &hashes).await)? == Some(false)
-            {
+            let is_complete = if_readable(self.has_every_key(&view, bucket.files.clone(), &mut hasher, &hashes).await)?;
+            if is_complete == Some(false) {
                 let name = &state.table.name;
                 let advice = format!(
                     "restore it from a backup, or rebuild it with INSERT OVERWRITE {name} SELECT * FROM {name}"
                 );
-                let need = Need { by: format!("table {name}").into(), advice: advice.into() };
-                self.audit.report("damaged", &file, "it lacks a key that its bucket holds".to_owned(), &need);
+                let referrer = Referrer { name: format!("table {name}").into(), advice: advice.into() };
+                self.audit.report("damaged", &file, "it lacks a key that its bucket holds".to_owned(), &referrer);
             }
         }
         Ok(())

@@ -1,11 +1,12 @@
-//! The files of the newest Iceberg metadata, and whether it shows the table's rows.
+//! The Iceberg check of `verify`: the files of the newest published metadata must be there, and it must be up to date
+//! and show the table's rows.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use datafusion::execution::memory_pool::MemoryPool;
 
-use super::{Audit, Need};
+use super::audit::{Audit, Referrer};
 use crate::error::Result;
 use crate::iceberg::metadata::{MAIN_REF, MetadataFolder, Snapshot, TableMetadata};
 use crate::paimon::table::Table;
@@ -15,18 +16,21 @@ use crate::tasks::concurrently;
 use crate::view::{Levels, Published, TableState};
 
 pub(super) async fn check(table: &Table, pool: &Arc<dyn MemoryPool>, audit: &mut Audit) -> Result<()> {
-    let need = |arguments: &str| Need {
-        by: "the Iceberg metadata".into(),
+    let referrer = |arguments: &str| Referrer {
+        name: "the Iceberg metadata".into(),
         advice: format!("run CALL sys.publish_iceberg(table => '{}'{arguments})", table.name).into(),
     };
-    let (publish, rebuild) = (need(""), need(", rebuild => true"));
+    let publish = referrer("");
+    let rebuild = referrer(", rebuild => true");
     // Where the table itself cannot be read, that is reported already.
     let state = if_readable(TableState::latest(table).await)?;
-    let own = state.as_ref().filter(|state| state.snapshot.is_some()).map(|state| Settings::of_table(&state.schema));
-    let own = own.transpose()?.flatten().map(|settings| settings.folder(&table.root)).transpose()?;
+    let configured_folder =
+        state.as_ref().filter(|state| state.snapshot.is_some()).map(|state| Settings::of_table(&state.schema));
+    let configured_folder =
+        configured_folder.transpose()?.flatten().map(|settings| settings.folder(&table.root)).transpose()?;
     for folder in metadata_folders(table) {
         let Some(version) = folder.newest_version().await? else {
-            if own.as_ref() == Some(&folder) {
+            if configured_folder.as_ref() == Some(&folder) {
                 audit.report(
                     "stale",
                     &folder.0,
@@ -36,21 +40,21 @@ pub(super) async fn check(table: &Table, pool: &Arc<dyn MemoryPool>, audit: &mut
             }
             continue;
         };
-        let (file, hint) = (folder.version_file(version)?, folder.hint_file()?);
+        let file = folder.version_file(version)?;
+        let hint = folder.hint_file()?;
         if hint.read_if_exists().await?.is_none_or(|text| text != version.to_string()) {
             audit.report("stale", &hint, format!("it does not name the newest version, {version}"), &publish);
         }
-        let Some(metadata) = audit.read(&file, &publish, folder.read(version).await)? else { continue };
+        let Some(metadata) = audit.record_read(&file, &publish, folder.read(version).await)? else { continue };
         for snapshot in metadata.snapshots.iter().rev() {
             check_files(table, &folder, snapshot, &rebuild, audit).await?;
         }
         let Some(state) = &state else { continue };
-        if let Some(lag) = if_readable(lag(state, &metadata).await)?.flatten() {
-            audit.report("stale", &file, lag, &publish);
+        if let Some(staleness) = if_readable(staleness(state, &metadata).await)?.flatten() {
+            audit.report("stale", &file, staleness, &publish);
         } else {
-            for (file, difference) in
-                if_readable(differences(state, &metadata, pool, &rebuild, audit).await)?.unwrap_or_default()
-            {
+            let found = if_readable(differences(state, &metadata, pool, &rebuild, audit).await)?;
+            for (file, difference) in found.unwrap_or_default() {
                 audit.report("differs", &file, difference, &rebuild);
             }
         }
@@ -58,31 +62,35 @@ pub(super) async fn check(table: &Table, pool: &Arc<dyn MemoryPool>, audit: &mut
     Ok(())
 }
 
+/// Reads a published snapshot's manifests, and records the files that they name.
 async fn check_files(
     table: &Table,
     folder: &MetadataFolder,
     snapshot: &Snapshot,
-    need: &Need,
+    referrer: &Referrer,
     audit: &mut Audit,
 ) -> Result<()> {
-    let (store, cache) = (&folder.0, &table.cache);
+    let store = &folder.0;
+    let cache = &table.cache;
     let list = store.resolve(&snapshot.manifest_list)?;
-    for manifest in audit.read(&list, need, snapshot.manifests(store, cache).await)?.unwrap_or_default().iter() {
+    for manifest in
+        audit.record_read(&list, referrer, snapshot.manifests(store, cache).await)?.unwrap_or_default().iter()
+    {
         let file = store.resolve(&manifest.path)?;
         if !audit.files.contains_key(&file) {
-            for entry in
-                audit.read(&file, need, manifest.live_entries(store, &[], cache).await)?.unwrap_or_default().iter()
-            {
-                audit.note(&store.resolve(&entry.file.path)?, Some(entry.file.file_size as u64), need);
+            let entries = audit.record_read(&file, referrer, manifest.live_entries(store, &[], cache).await)?;
+            for entry in entries.unwrap_or_default().iter() {
+                audit.expect_file(&store.resolve(&entry.file.path)?, Some(entry.file.file_size as u64), referrer);
             }
         }
     }
     Ok(())
 }
 
-/// What the metadata has not caught up with.
-async fn lag(state: &TableState, metadata: &TableMetadata) -> Result<Option<String>> {
-    let (shown, newest) = (metadata.current_snapshot_id.unwrap_or_default(), state.snapshot_id().unwrap_or_default());
+/// Returns what the metadata has not caught up with, or `None` if it is up to date.
+async fn staleness(state: &TableState, metadata: &TableMetadata) -> Result<Option<String>> {
+    let shown = metadata.current_snapshot_id.unwrap_or_default();
+    let newest = state.snapshot_id().unwrap_or_default();
     let identity = metadata.current_snapshot().and_then(|snapshot| snapshot.summary.get(COMMIT_IDENTITY));
     let refs = metadata.refs.iter().filter(|(name, _)| *name != MAIN_REF);
     let refs: BTreeMap<_, _> = refs.map(|(name, reference)| (name.clone(), reference.snapshot_id)).collect();
@@ -98,21 +106,31 @@ async fn lag(state: &TableState, metadata: &TableMetadata) -> Result<Option<Stri
     })
 }
 
-/// The data files whose rows an Iceberg reader of the newest snapshot gets wrong.
+/// Returns the data files whose rows an Iceberg reader of the newest snapshot gets wrong, each with the reason.
 async fn differences(
     state: &TableState,
     metadata: &TableMetadata,
     pool: &Arc<dyn MemoryPool>,
-    need: &Need,
+    referrer: &Referrer,
     audit: &mut Audit,
 ) -> Result<Vec<(Location, String)>> {
-    let (table, fields) = (&state.table, &state.schema.fields);
-    let (name, store, cache, snapshot) = (&table.name, &table.root, &table.cache, metadata.current_snapshot());
-    let published = Published { name, metadata, snapshot, fields, store, cache }.view().await?;
+    let table = &state.table;
+    let cache = &table.cache;
+    let published = Published {
+        name: &table.name,
+        metadata,
+        snapshot: metadata.current_snapshot(),
+        fields: &state.schema.fields,
+        store: &table.root,
+        cache,
+    };
+    let published = published.view().await?;
     let mut published: HashMap<_, _> = published.files.iter().map(|file| (&file.data.location, &file.data)).collect();
     let levels = Settings::of_metadata(&state.schema, metadata)?.published_levels(&state.schema)?;
 
-    let (readable, mut shown, mut differences) = (state.view(Levels::Readable).await?, Vec::new(), Vec::new());
+    let readable = state.view(Levels::Readable).await?;
+    let mut shown = Vec::new();
+    let mut differences = Vec::new();
     for bucket in readable.buckets.iter().map(|bucket| &readable.files[bucket.files.clone()]) {
         for file in bucket {
             if published.contains_key(&file.data.location) {
@@ -128,16 +146,18 @@ async fn differences(
         let stored = concurrently(files.iter().map(|file| async { Ok(file.data.stored_deletes(cache).await) })).await?;
         let mut hidden = Vec::new();
         for (file, stored) in files.iter().zip(stored) {
-            hidden.push(audit.vector(&file.data, need, stored)?);
+            hidden.push(audit.record_vector_read(&file.data, referrer, stored)?);
         }
         for (overlap, merge) in bucket.overlaps.iter().zip(view.merge(pool).iter().cycle()) {
             let resolved = merge.resolve(&overlap.section).await?;
             let places = hidden.iter_mut().skip(overlap.files.start - bucket.files.start);
-            places.zip(&resolved.hidden).for_each(|(place, resolved)| *place = Some(Arc::clone(resolved)));
+            for (place, resolved) in places.zip(&resolved.hidden) {
+                *place = Some(Arc::clone(resolved));
+            }
         }
         for (file, hidden) in files.iter().zip(hidden) {
             let Some(theirs) = published.remove(&file.data.location) else { continue };
-            let their_hidden = audit.vector(theirs, need, theirs.stored_deletes(cache).await)?;
+            let their_hidden = audit.record_vector_read(theirs, referrer, theirs.stored_deletes(cache).await)?;
             if (theirs.rows, theirs.size) != (file.data.rows, file.data.size) {
                 differences.push((
                     theirs.location.clone(),

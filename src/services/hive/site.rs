@@ -1,4 +1,4 @@
-//! `hive-site.xml`.
+//! Reads `hive-site.xml`, from which a table can take the metastore's address and settings.
 
 use std::collections::BTreeMap;
 
@@ -30,7 +30,7 @@ struct Property {
     value: String,
 }
 
-/// The properties of the `hive-site.xml` in a folder. Of two with one name, the later wins.
+/// Returns the properties of the `hive-site.xml` in a folder. Of two with one name, the later wins.
 pub(crate) async fn read_hive_site(folder: &Location) -> Result<BTreeMap<String, String>> {
     let file = if folder.name().ends_with(".xml") { folder.clone() } else { folder.child("hive-site.xml")? };
     let bytes = file.read_if_exists().await?;

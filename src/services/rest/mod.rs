@@ -1,6 +1,7 @@
-//! A client of the Iceberg REST catalog protocol.
+//! A client of the Iceberg REST catalog protocol, with the calls that publishing and reading published tables need.
 
 mod auth;
+mod config;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
@@ -12,8 +13,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 use url::Url;
 
-use super::http::{Http, Response, request, service_url};
-use super::{Answer, EntryName, Fault};
+use self::config::Config;
+use super::entry_name::EntryName;
+use super::error::{ServiceError, ServiceResult};
+use super::http::{Http, Response, request};
 use crate::cache::Weigh;
 use crate::error::{Result, bail};
 use crate::iceberg::metadata::TableMetadata;
@@ -22,31 +25,11 @@ use crate::tasks::on_heap;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-/// The client's options, under Iceberg's names.
-struct Config {
-    uri: Url,
-    options: BTreeMap<String, String>,
-}
-
-impl Config {
-    fn new(options: BTreeMap<String, String>) -> Result<Self> {
-        let Some(uri) = options.get("uri") else { bail!(Invalid, "a REST catalog needs a 'uri'") };
-        let config = Self { uri: service_url("uri", uri)?, options };
-        auth::check(&config)?;
-        Ok(config)
-    }
-
-    /// Iceberg starts some names with `rest.`, which users leave out after `metadata.iceberg.rest.`.
-    fn get(&self, key: &str) -> Option<&str> {
-        self.options.get(key).or_else(|| self.options.get(&format!("rest.{key}"))).map(String::as_str)
-    }
-
-    /// `path` is percent-encoded already.
-    fn url(&self, path: &str) -> Url {
-        let mut url = self.uri.clone();
-        url.set_path(&format!("{}/{path}", self.uri.path().trim_end_matches('/')));
-        url
-    }
+/// What a registration does if the catalog has a table of that name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfExists {
+    Fail,
+    Overwrite,
 }
 
 pub(crate) struct RestClient {
@@ -76,33 +59,36 @@ impl RestClient {
     }
 
     /// Asks the service for its configuration.
-    pub(crate) async fn connect(options: &BTreeMap<String, String>) -> Answer<Self> {
+    pub(crate) async fn connect(options: &BTreeMap<String, String>) -> ServiceResult<Self> {
         let config = Config::new(options.clone())?;
         let http = Http::new("the Iceberg REST catalog", &config.uri)?;
-        options.iter().filter(|(key, _)| is_secret_of_rest_client(key)).for_each(|(_, value)| http.conceal(value));
+        for (key, value) in options {
+            if is_secret_of_rest_client(key) {
+                http.add_secret(value);
+            }
+        }
         let client = Self { http, config, session: auth::Session::default(), endpoints: None };
 
         let mut url = client.config.url("v1/config");
         if let Some(warehouse) = client.config.get("warehouse") {
             set_query(&mut url, "warehouse", warehouse);
         }
-        let server: ServerConfig =
-            client.ask("give its configuration", Method::GET, url, None).await.map_err(|fault| {
-                match fault.is(Fault::NOT_FOUND) {
-                    true => {
-                        Fault::new(0, format!("{}; check 'uri', which ends before /v1, and 'warehouse'", fault.message))
-                    }
-                    false => fault,
-                }
-            })?;
-        let given = |values: Option<BTreeMap<String, Option<String>>>| {
+        let server: ServerConfig = match client.call_json("give its configuration", Method::GET, url, None).await {
+            Err(error) if error.has_status(ServiceError::NOT_FOUND) => {
+                let message = format!("{}; check 'uri', which ends before /v1, and 'warehouse'", error.message);
+                return Err(ServiceError::new(ServiceError::FATAL, message));
+            }
+            other => other?,
+        };
+        let without_nulls = |values: Option<BTreeMap<String, Option<String>>>| {
             values.into_iter().flatten().filter_map(|(key, value)| Some((key, value?)))
         };
-        let config =
-            Config::new(given(server.defaults).chain(options.clone()).chain(given(server.overrides)).collect())?;
+        let config = Config::new(
+            without_nulls(server.defaults).chain(options.clone()).chain(without_nulls(server.overrides)).collect(),
+        )?;
         if config.uri.scheme() == "http" && client.config.uri.scheme() == "https" {
-            return Err(Fault::new(
-                0,
+            return Err(ServiceError::new(
+                ServiceError::FATAL,
                 format!(
                     "{client} sends its clients to an unencrypted address; give that 'uri' yourself if you trust it"
                 ),
@@ -111,7 +97,8 @@ impl RestClient {
         Ok(Self { config, endpoints: server.endpoints.filter(|endpoints| !endpoints.is_empty()), ..client })
     }
 
-    /// A service that lists no endpoints is taken to have the standard ones.
+    /// Returns whether the service can register a metadata file. One that lists no endpoints is taken to have the
+    /// standard ones.
     pub(crate) fn offers_registration(&self) -> bool {
         self.offers(&Method::POST, "namespaces/{namespace}/register")
     }
@@ -120,66 +107,73 @@ impl RestClient {
         self.endpoints.as_ref().is_none_or(|endpoints| endpoints.contains(&format!("{method} /v1/{{prefix}}/{route}")))
     }
 
-    pub(crate) async fn namespaces(&self) -> Answer<Vec<String>> {
+    pub(crate) async fn namespaces(&self) -> ServiceResult<Vec<String>> {
         let listed = self.list("list its namespaces", self.url("namespaces", &[])?, "namespaces").await?;
         Ok(listed.iter().filter_map(|levels| levels[0].as_str().map(str::to_owned)).collect())
     }
 
-    pub(crate) async fn tables(&self, namespace: &str) -> Answer<Vec<String>> {
+    pub(crate) async fn tables(&self, namespace: &str) -> ServiceResult<Vec<String>> {
         let url = self.url("namespaces/{}/tables", &[namespace])?;
-        let listed = Fault::if_found(self.list(&format!("list the tables of {namespace}"), url, "identifiers").await)?;
+        let listed =
+            ServiceError::if_found(self.list(&format!("list the tables of {namespace}"), url, "identifiers").await)?;
         Ok(listed.iter().flatten().filter_map(|table| table["name"].as_str().map(str::to_owned)).collect())
     }
 
-    pub(crate) async fn load(&self, name: &EntryName) -> Answer<Option<TableMetadata>> {
-        let loaded =
-            self.ask::<LoadedTable>(&format!("load table {name}"), Method::GET, self.table_url(name)?, None).await;
-        Ok(Fault::if_found(loaded)?.map(|table| table.metadata))
+    pub(crate) async fn load(&self, name: &EntryName) -> ServiceResult<Option<TableMetadata>> {
+        let loaded = self
+            .call_json::<LoadedTable>(&format!("load table {name}"), Method::GET, self.table_url(name)?, None)
+            .await;
+        Ok(ServiceError::if_found(loaded)?.map(|table| table.metadata))
     }
 
-    /// Succeeds if it exists already. A user who may not create namespaces may still have one.
-    pub(crate) async fn create_namespace(&self, namespace: &str) -> Answer<()> {
+    /// Creates a namespace, and succeeds if it exists already. A user who may not create namespaces may still have one.
+    pub(crate) async fn create_namespace(&self, namespace: &str) -> ServiceResult<()> {
         if !self.offers(&Method::POST, "namespaces") {
             return Ok(());
         }
-        let (action, body) =
-            (format!("create namespace {namespace}"), json!({"namespace": [namespace], "properties": {}}));
+        let action = format!("create namespace {namespace}");
+        let body = json!({"namespace": [namespace], "properties": {}});
         match self.call(&action, Method::POST, self.url("namespaces", &[])?, Some(&body)).await {
-            Err(fault) if !fault.is(Fault::CONFLICT) => {
+            Err(error) if !error.has_status(ServiceError::CONFLICT) => {
                 let url = self.url("namespaces/{}", &[namespace])?;
                 // Some services fail the loser of a race to create it with a 500.
-                let exists = fault.status.is_some() && self.call(&action, Method::GET, url, None).await.is_ok();
-                if exists { Ok(()) } else { Err(fault) }
+                let exists = error.status.is_some() && self.call(&action, Method::GET, url, None).await.is_ok();
+                if exists { Ok(()) } else { Err(error) }
             }
             _ => Ok(()),
         }
     }
 
-    pub(crate) async fn create(&self, name: &EntryName, request: &Json) -> Answer<()> {
+    pub(crate) async fn create(&self, name: &EntryName, request: &Json) -> ServiceResult<()> {
         let url = self.url("namespaces/{}/tables", &[&name.database])?;
         self.call(&format!("create table {name}"), Method::POST, url, Some(request)).await.map(drop)
     }
 
-    pub(crate) async fn register(&self, name: &EntryName, metadata_location: &str, overwrite: bool) -> Answer<()> {
+    pub(crate) async fn register(
+        &self,
+        name: &EntryName,
+        metadata_location: &str,
+        if_exists: IfExists,
+    ) -> ServiceResult<()> {
         let mut body = json!({"name": name.table, "metadata-location": metadata_location});
-        if overwrite {
+        if if_exists == IfExists::Overwrite {
             body["overwrite"] = true.into();
         }
         let url = self.url("namespaces/{}/register", &[&name.database])?;
         self.call(&format!("register table {name}"), Method::POST, url, Some(&body)).await.map(drop)
     }
 
-    pub(crate) async fn commit(&self, name: &EntryName, requirements: &[Json], updates: &[Json]) -> Answer<()> {
+    pub(crate) async fn commit(&self, name: &EntryName, requirements: &[Json], updates: &[Json]) -> ServiceResult<()> {
         let identifier = json!({"namespace": [name.database], "name": name.table});
         let body = json!({"identifier": identifier, "requirements": requirements, "updates": updates});
         self.call(&format!("commit to table {name}"), Method::POST, self.table_url(name)?, Some(&body)).await.map(drop)
     }
 
     /// Removes the entry, and never its files.
-    pub(crate) async fn remove(&self, name: &EntryName) -> Answer<()> {
+    pub(crate) async fn remove(&self, name: &EntryName) -> ServiceResult<()> {
         let mut url = self.table_url(name)?;
         set_query(&mut url, "purgeRequested", "false");
-        Fault::if_found(self.call(&format!("drop table {name}"), Method::DELETE, url, None).await).map(drop)
+        ServiceError::if_found(self.call(&format!("drop table {name}"), Method::DELETE, url, None).await).map(drop)
     }
 
     fn table_url(&self, name: &EntryName) -> Result<Url> {
@@ -201,27 +195,40 @@ impl RestClient {
         }))
     }
 
-    async fn list(&self, action: &str, first: Url, key: &str) -> Answer<Vec<Json>> {
-        let (mut items, mut url, mut seen) = (Vec::new(), first.clone(), HashSet::new());
+    /// Returns the items under `key` from every page of a listing.
+    async fn list(&self, action: &str, first: Url, key: &str) -> ServiceResult<Vec<Json>> {
+        let mut items = Vec::new();
+        let mut url = first.clone();
+        let mut seen = HashSet::new();
         loop {
-            let page: Json = self.ask(action, Method::GET, url, None).await?;
+            let page: Json = self.call_json(action, Method::GET, url, None).await?;
             items.extend(page[key].as_array().into_iter().flatten().cloned());
             let Some(token) = page["next-page-token"].as_str().filter(|token| !token.is_empty()) else {
                 return Ok(items);
             };
             if !seen.insert(token.to_owned()) {
-                return Err(Fault::new(0, format!("{self} repeats a page when asked to {action}")));
+                return Err(ServiceError::new(
+                    ServiceError::FATAL,
+                    format!("{self} repeats a page when asked to {action}"),
+                ));
             }
             url = first.clone();
             set_query(&mut url, "pageToken", token);
         }
     }
 
-    async fn ask<T: DeserializeOwned>(&self, action: &str, method: Method, url: Url, body: Option<&Json>) -> Answer<T> {
+    async fn call_json<T: DeserializeOwned>(
+        &self,
+        action: &str,
+        method: Method,
+        url: Url,
+        body: Option<&Json>,
+    ) -> ServiceResult<T> {
         self.http.parse(action, &self.call(action, method, url, body).await?)
     }
 
-    async fn call(&self, action: &str, method: Method, url: Url, body: Option<&Json>) -> Answer<Response> {
+    /// Sends a request, and sends it once more with a new token if the old one is rejected. `action` is for messages.
+    async fn call(&self, action: &str, method: Method, url: Url, body: Option<&Json>) -> ServiceResult<Response> {
         let send = || async {
             let mut request =
                 request(method.clone(), url.clone(), body.map(|body| ("application/json", body.to_string())))?;
@@ -238,11 +245,11 @@ impl RestClient {
         }
         let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
         let explanation = body["error"]["message"].as_str().or(body["message"].as_str()).unwrap_or_default();
-        Err(self.http.refusal(action, response.status, explanation))
+        Err(self.http.status_error(action, response.status, explanation))
     }
 }
 
-/// A space becomes `%20`, since signers disagree about `+`.
+/// Sets the one query parameter of a URL. A space becomes `%20`, since signers disagree about `+`.
 fn set_query(url: &mut Url, name: &str, value: &str) {
     url.set_query(Some(&format!("{name}={}", utf8_percent_encode(value, RESERVED))));
 }

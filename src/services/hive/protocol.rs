@@ -1,4 +1,5 @@
-//! Thrift calls over untyped values, so that fields of any Hive version survive a round trip.
+//! Makes the Hive client's Thrift calls. The values are untyped, so that fields of any Hive version survive a round
+//! trip.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, BufWriter};
@@ -10,9 +11,11 @@ use thrift::protocol::{
 };
 use thrift::{ProtocolErrorKind, new_protocol_error};
 
-use crate::services::{CONNECT_TIMEOUT, REQUEST_TIMEOUT};
+use crate::services::timeouts::{CONNECT_TIMEOUT, REQUEST_TIMEOUT};
 
-const MOST_DEPTH: usize = 32;
+const MAX_DEPTH: usize = 32;
+/// Messages start with the protocol's version, as the metastore expects.
+const STRICT: bool = true;
 
 /// A struct's values by field id.
 pub(crate) type Struct = BTreeMap<i16, Value>;
@@ -77,7 +80,7 @@ impl Value {
         }
     }
 
-    /// The binary protocol has no end marks but a struct's.
+    /// Writes the value. Only a struct is ended, because the binary protocol has no other end marks.
     fn write(&self, out: &mut dyn TOutputProtocol) -> thrift::Result<()> {
         match self {
             Self::Bool(value) => out.write_bool(*value),
@@ -115,10 +118,10 @@ impl Value {
         let items = |input: &mut dyn TInputProtocol, kind, count: i32| {
             (0..count).map(|_| Self::read(input, kind, depth + 1)).collect::<thrift::Result<Vec<_>>>()
         };
+        if depth > MAX_DEPTH {
+            return Err(new_protocol_error(ProtocolErrorKind::DepthLimit, "nested too deeply"));
+        }
         Ok(match kind {
-            _ if depth > MOST_DEPTH => {
-                return Err(new_protocol_error(ProtocolErrorKind::DepthLimit, "nested too deeply"));
-            }
             TType::Bool => Self::Bool(input.read_bool()?),
             TType::I08 => Self::I8(input.read_i8()?),
             TType::I16 => Self::I16(input.read_i16()?),
@@ -137,7 +140,8 @@ impl Value {
             }
             TType::Map => {
                 let map = input.read_map_begin()?;
-                let (key, value) = (map.key_type.unwrap_or(TType::String), map.value_type.unwrap_or(TType::String));
+                let key = map.key_type.unwrap_or(TType::String);
+                let value = map.value_type.unwrap_or(TType::String);
                 let pairs = (0..map.size)
                     .map(|_| Ok((Self::read(input, key, depth + 1)?, Self::read(input, value, depth + 1)?)));
                 Self::Map(key, value, pairs.collect::<thrift::Result<_>>()?)
@@ -187,13 +191,13 @@ impl Connection {
         Err(failure)
     }
 
-    /// In the result, field 0 is the return value, and any other is a declared exception.
+    /// Calls a method. In the result, field 0 is the return value, and any other is a declared exception.
     pub(super) fn call(&self, method: &str, arguments: &Value) -> thrift::Result<Struct> {
-        let mut out = TBinaryOutputProtocol::new(BufWriter::new(&self.0), true);
+        let mut out = TBinaryOutputProtocol::new(BufWriter::new(&self.0), STRICT);
         out.write_message_begin(&TMessageIdentifier::new(method, TMessageType::Call, 0))?;
         arguments.write(&mut out)?;
         out.flush()?;
-        let mut input = TBinaryInputProtocol::new(BufReader::new(&self.0), true);
+        let mut input = TBinaryInputProtocol::new(BufReader::new(&self.0), STRICT);
         match input.read_message_begin()?.message_type {
             TMessageType::Exception => Err(thrift::Error::read_application_error_from_in_protocol(&mut input)?.into()),
             _ => read_struct(&mut input, 0),

@@ -1,4 +1,4 @@
-//! Errors in the form of the REST protocol.
+//! The error body of the Iceberg REST protocol, into which the routes and the middleware turn every failure.
 
 use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
@@ -8,14 +8,14 @@ use serde_json::json;
 
 use crate::error::{Error, ErrorKind};
 
-pub(super) struct Refusal {
+pub(super) struct ErrorResponse {
     status: StatusCode,
     /// The name of the exception that Iceberg's Java client raises.
     kind: &'static str,
     message: String,
 }
 
-impl Refusal {
+impl ErrorResponse {
     pub(super) fn new(status: StatusCode, kind: &'static str, message: impl Into<String>) -> Self {
         Self { status, kind, message: message.into() }
     }
@@ -25,7 +25,7 @@ impl Refusal {
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for ErrorResponse {
     fn from(error: Error) -> Self {
         match error.kind() {
             // Clients show the message of a 400, and retry a 500 before they do.
@@ -37,19 +37,19 @@ impl From<Error> for Refusal {
     }
 }
 
-impl From<PathRejection> for Refusal {
+impl From<PathRejection> for ErrorResponse {
     fn from(rejection: PathRejection) -> Self {
         Self::bad_request(rejection.body_text())
     }
 }
 
-impl From<QueryRejection> for Refusal {
+impl From<QueryRejection> for ErrorResponse {
     fn from(rejection: QueryRejection) -> Self {
         Self::bad_request(rejection.body_text())
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ErrorResponse {
     fn into_response(self) -> Response {
         let error = json!({"message": self.message, "type": self.kind, "code": self.status.as_u16()});
         (self.status, Json(json!({"error": error}))).into_response()

@@ -1,4 +1,5 @@
-//! What is sent between processes, beside DataFusion's own messages. None of it is stored.
+//! The Protobuf messages for scans, writes and their results, which clients and executors exchange beside DataFusion's
+//! own. None of them is stored. Manifest entries travel inside them as Avro.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use crate::write::{IndexChanges, Written};
 
 /// A table at one version. The snapshot names the index of deletion vectors, and each file's entry its schema.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Pinned {
+pub(super) struct PinnedTable {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(string, tag = "2")]
@@ -33,9 +34,10 @@ pub(super) struct Pinned {
     pub snapshot: Option<Vec<u8>>,
 }
 
-impl Pinned {
+impl PinnedTable {
     pub(super) fn of(state: &TableState) -> Result<Self> {
-        let (table, mut schema) = (&state.table, TableSchema::clone(&state.schema));
+        let table = &state.table;
+        let mut schema = TableSchema::clone(&state.schema);
         if !table.root.is_addressable() {
             bail!(Unsupported, "table {} is in an object store that has no URL", table.name);
         }
@@ -54,9 +56,9 @@ impl Pinned {
 
 /// What all files of a scan have in common.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct ScanHead {
+pub(super) struct ScanHeader {
     #[prost(message, required, tag = "1")]
-    pub table: Pinned,
+    pub table: PinnedTable,
     #[prost(message, required, tag = "2")]
     pub output: Schema,
     #[prost(uint64, repeated, tag = "3")]
@@ -68,15 +70,15 @@ pub(super) struct ScanHead {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ScanPartition {
-    /// Each is a manifest whose files overlap with no file outside it.
+    /// Each split is encoded as a manifest. Its files overlap with no file outside it.
     #[prost(bytes = "bytes", repeated, tag = "1")]
-    pub parcels: Vec<Bytes>,
+    pub splits: Vec<Bytes>,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Scan {
     #[prost(message, required, tag = "1")]
-    pub head: ScanHead,
+    pub header: ScanHeader,
     #[prost(message, repeated, tag = "2")]
     pub partitions: Vec<ScanPartition>,
     #[prost(uint64, optional, tag = "3")]
@@ -84,16 +86,17 @@ pub(super) struct Scan {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Write {
+pub(super) struct WriteRequest {
     #[prost(message, required, tag = "1")]
-    pub table: Pinned,
+    pub table: PinnedTable,
+    /// Whether every partition that gets a row starts empty.
     #[prost(bool, tag = "2")]
     pub replaces: bool,
 }
 
-/// What one writer made.
+/// The files and index changes that one writer made, for the client to commit.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Report {
+pub(super) struct CommitMessage {
     #[prost(uint64, tag = "1")]
     rows: u64,
     #[prost(bytes = "bytes", tag = "2")]
@@ -108,7 +111,7 @@ pub(super) struct Report {
     partitions: Vec<Bytes>,
 }
 
-impl Report {
+impl CommitMessage {
     pub(super) fn new(written: Written, rows: u64) -> Result<Self> {
         let index = |entries: &[IndexEntry]| to_avro(IndexEntry::SCHEMA, entries, IndexEntry::encode);
         Ok(Self {
@@ -121,12 +124,14 @@ impl Report {
         })
     }
 
-    pub(super) fn open(self) -> Result<(Written, u64)> {
+    /// Returns what was written, and the number of rows.
+    pub(super) fn into_parts(self) -> Result<(Written, u64)> {
         let index = IndexChanges {
             added: from_avro(self.added_index, IndexEntry::decode)?,
             removed: from_avro(self.removed_index, IndexEntry::decode)?,
         };
-        let (files, changelog) = (from_manifest(self.files)?, from_manifest(self.changelog)?);
+        let files = from_manifest(self.files)?;
+        let changelog = from_manifest(self.changelog)?;
         Ok((Written { files, changelog, index, partitions: self.partitions.into_iter().collect() }, self.rows))
     }
 }
@@ -146,9 +151,16 @@ fn to_avro<T>(schema: &str, records: &[T], encode: impl Fn(&T, &mut Encoder)) ->
 }
 
 fn from_avro<T>(bytes: Bytes, decode: impl FnMut(Value) -> Decoded<T>) -> Result<Vec<T>> {
-    Container::open(bytes).and_then(|container| container.records(decode)).map_err(garbled)
+    Container::open(bytes).and_then(|container| container.records(decode)).map_err(malformed)
 }
 
-pub(super) fn garbled(cause: impl std::fmt::Display) -> Error {
-    error!(Cluster, "a message within the cluster cannot be read ({cause}); run the same version on all machines")
+/// Returns the error for a message that cannot be read, with the decoder's error as its source.
+pub(super) fn decode_error(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    let message = malformed(&cause).to_string();
+    error!(Cluster, source: cause, "{message}")
+}
+
+/// Returns the error for a message that cannot be read, where the reason is only text.
+pub(super) fn malformed(reason: impl std::fmt::Display) -> Error {
+    error!(Cluster, "a message within the cluster cannot be read ({reason}); run the same version on all machines")
 }

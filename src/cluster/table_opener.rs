@@ -1,11 +1,12 @@
-//! An executor's way to tables: its own credentials, and one cache for all tasks.
+//! Opens tables on an executor, with the executor's own credentials and one cache for all tasks. The codec hands it to
+//! each scan and write that it decodes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::wire::{Pinned, garbled};
+use super::messages::{PinnedTable, decode_error, malformed};
 use crate::cache::Cache;
 use crate::catalog::OpenOptions;
 use crate::error::{Result, bail};
@@ -15,31 +16,34 @@ use crate::storage::Location;
 use crate::view::TableState;
 
 #[derive(Debug)]
-pub(super) struct Host {
+pub(super) struct TableOpener {
     options: OpenOptions,
     cache: Arc<Cache>,
-    /// By `scheme://bucket`.
+    /// The root of each object store, by `scheme://bucket`.
     stores: Mutex<HashMap<String, Location>>,
 }
 
-impl Host {
+impl TableOpener {
     pub(super) fn new(options: OpenOptions) -> Self {
         Self { cache: options.new_cache(), options, stores: Mutex::default() }
     }
 
     async fn locate(&self, path: &str) -> Result<Location> {
-        let (url, mut stores) = (Location::store_url(path).unwrap_or_default(), self.stores.lock().await);
+        let url = Location::store_url(path).unwrap_or_default();
+        let mut stores = self.stores.lock().await;
         if !stores.contains_key(url) {
             stores.insert(url.to_owned(), self.options.locate(&format!("{url}/")).await?);
         }
         stores[url].resolve(path)
     }
 
-    pub(super) async fn open(&self, pinned: &Pinned) -> Result<TableState> {
+    /// Returns the table at the version that the client planned with. Fails if this machine has no table, or another
+    /// one, at that path.
+    pub(super) async fn open(&self, pinned: &PinnedTable) -> Result<TableState> {
         let mut table = Table::new(&pinned.name, self.locate(&pinned.root).await?, Arc::clone(&self.cache));
         table.branch_root = table.root.resolve(&pinned.branch_root)?;
-        let schema = Arc::new(TableSchema::from_json(&pinned.schema).map_err(garbled)?);
-        let snapshot = pinned.snapshot.as_deref().map(serde_json::from_slice).transpose().map_err(garbled)?;
+        let schema = Arc::new(TableSchema::from_json(&pinned.schema).map_err(malformed)?);
+        let snapshot = pinned.snapshot.as_deref().map(serde_json::from_slice).transpose().map_err(decode_error)?;
         let Some(schemas) = table.find_schemas().await? else {
             bail!(
                 NotFound,

@@ -1,6 +1,6 @@
-//! Lets each partition of a job run once. A job that would repeat one is ended, and the client sends it anew.
-//!
-//! When Ballista repeats a stage after losing an executor, it can keep the first output too, which doubles rows.
+//! The scheduler's task distribution policy, which lets each partition of a job run only once. When Ballista repeats a
+//! stage after losing an executor, it can keep the first output too, which doubles rows. So a job that would repeat a
+//! partition is cancelled, and the client submits it again.
 
 use std::any::Any;
 use std::collections::{HashMap, HashSet};
@@ -22,16 +22,16 @@ use tokio::sync::mpsc::UnboundedSender;
 type Jobs = Arc<HashMap<JobId, JobInfoCache>>;
 
 #[derive(Debug)]
-struct Started {
+struct StartedJob {
     /// Gone once the job has ended.
     job: Weak<dyn Any + Send + Sync>,
-    /// Each as its stage and its number.
+    /// The stage and the number of each partition that has been started.
     partitions: HashSet<(usize, usize)>,
 }
 
 #[derive(Debug)]
 pub(super) struct RunOnce {
-    started: Mutex<HashMap<JobId, Started>>,
+    started: Mutex<HashMap<JobId, StartedJob>>,
     to_cancel: UnboundedSender<JobId>,
 }
 
@@ -41,8 +41,9 @@ impl RunOnce {
     }
 }
 
-/// Ballista's own choice of tasks, which only a cluster's state can be asked for.
-async fn choose(budgets: Vec<&mut AvailableVcores>, jobs: Jobs) -> Result<Vec<BoundTask>, BallistaError> {
+/// Returns the tasks that Ballista's default policy would bind. Only a cluster state can be asked for them, so this
+/// builds one.
+async fn default_bindings(budgets: Vec<&mut AvailableVcores>, jobs: Jobs) -> Result<Vec<BoundTask>, BallistaError> {
     let state = InMemoryClusterState::default();
     for AvailableVcores { executor_id, vcores } in budgets.into_iter().map(|budget| budget.clone()) {
         let executor = ExecutorMetadata {
@@ -62,12 +63,13 @@ async fn choose(budgets: Vec<&mut AvailableVcores>, jobs: Jobs) -> Result<Vec<Bo
 #[async_trait]
 impl DistributionPolicy for RunOnce {
     async fn bind_tasks(&self, budgets: Vec<&mut AvailableVcores>, jobs: Jobs) -> Result<Vec<BoundTask>> {
-        let mut tasks = choose(budgets, Arc::clone(&jobs)).await.map_err(BallistaError::into_datafusion)?;
+        let mut tasks = default_bindings(budgets, Arc::clone(&jobs)).await.map_err(BallistaError::into_datafusion)?;
         let mut started = self.started.lock();
         started.retain(|_, started| started.job.strong_count() > 0);
         tasks.retain(|(_, task)| {
-            let (id, stage) = (&task.key.job_id, task.key.stage_id);
-            let new = || Started { job: Arc::downgrade(&jobs[id].execution_graph) as _, partitions: HashSet::new() };
+            let id = &task.key.job_id;
+            let stage = task.key.stage_id;
+            let new = || StartedJob { job: Arc::downgrade(&jobs[id].execution_graph) as _, partitions: HashSet::new() };
             let partitions = &mut started.entry(id.clone()).or_insert_with(new).partitions;
             let is_first = task.global_input_partition_ids.iter().all(|number| partitions.insert((stage, *number)));
             // Without this task the job cannot succeed, however late it is cancelled.

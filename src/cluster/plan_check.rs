@@ -1,4 +1,5 @@
-//! Whether a plan gives the same rows on a cluster as here.
+//! Checks that a physical plan gives the same rows on a Ballista cluster as in one process. The client's planner calls
+//! it before it sends a plan, and runs the statement locally if the check fails.
 
 use std::sync::Arc;
 
@@ -30,64 +31,69 @@ use datafusion_proto::bytes::{
 };
 
 use super::codec::Codec;
-use super::scan::ParcelSource;
-use super::settings::submitted;
+use super::scan::SplitSource;
+use super::settings::job_config;
 use crate::error::{Error, Result, bail, error};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-pub(super) fn any(plan: &Plan, test: impl Fn(&Plan) -> bool) -> bool {
+pub(super) fn any_node(plan: &Plan, test: impl Fn(&Plan) -> bool) -> bool {
     plan.exists(|node| Ok(test(node))).unwrap_or(true)
 }
 
-fn is_parcel_scan(node: &Plan) -> bool {
-    node.downcast_ref::<DataSourceExec>().is_some_and(|scan| scan.downcast_to_file_source::<ParcelSource>().is_some())
+fn is_split_scan(node: &Plan) -> bool {
+    node.downcast_ref::<DataSourceExec>().is_some_and(|scan| scan.downcast_to_file_source::<SplitSource>().is_some())
 }
 
-/// The error says why the plan cannot be sent. `remote` has the functions that executors have.
+/// Fails, with the reason, if the plan cannot be sent to the cluster. `remote` has the functions that executors have.
 pub(super) fn check(plan: &Plan, remote: &TaskContext) -> Result<()> {
     check_node(plan)?;
     let codec = Codec::default();
     let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(plan), &codec)
         .map_err(|_| error!(Unsupported, "Ballista cannot send a step of its plan"))?;
-    let back = physical_plan_from_bytes_with_extension_codec(&bytes, remote, &codec).map_err(Error::from)?;
-    compare(plan, &back)?;
-    check_stages(back, remote)
+    let decoded = physical_plan_from_bytes_with_extension_codec(&bytes, remote, &codec).map_err(Error::from)?;
+    check_round_trip(plan, &decoded)?;
+    check_stages(decoded, remote)
 }
 
-/// The scheduler optimizes again as it cuts, with no statistics and no knowledge of the order of shuffled rows.
+/// Fails if cutting the plan into stages would change how its rows are partitioned or ordered. The scheduler optimizes
+/// again as it cuts, with no statistics and no knowledge of the order of shuffled rows.
 pub(super) fn check_stages(plan: Plan, remote: &TaskContext) -> Result<()> {
-    let merges = |plans: &[Plan]| {
-        let mut names = Vec::new();
-        for plan in plans {
-            let _ = plan.apply(|node| {
-                let merges = node.is::<CoalescePartitionsExec>() || node.is::<SortPreservingMergeExec>();
-                names.extend(merges.then(|| (node.name().to_owned(), node.fetch())));
-                Ok(TreeNodeRecursion::Continue)
-            });
-        }
-        names.sort();
-        names
-    };
-    let config = submitted(remote.session_config().options());
-    let stages =
-        DefaultDistributedPlanner::new().plan_query_stages(&"check".into(), Arc::clone(&plan), config.options());
-    let stages = stages.map_err(|cause| error!(Unsupported, "Ballista cannot cut its plan: {cause}"))?;
+    let config = job_config(remote.session_config().options());
+    let stages = DefaultDistributedPlanner::new()
+        .plan_query_stages(&"check".into(), Arc::clone(&plan), config.options())
+        .map_err(|cause| error!(Unsupported, source: cause, "Ballista cannot cut its plan: {cause}"))?;
     let stages: Vec<Plan> = stages.into_iter().map(|stage| stage as _).collect();
-    if stages.iter().any(|stage| any(stage, |node| node.is::<RepartitionExec>())) || merges(&stages) != merges(&[plan])
-    {
+    let shuffles_inside_a_stage = stages.iter().any(|stage| any_node(stage, |node| node.is::<RepartitionExec>()));
+    if shuffles_inside_a_stage || partition_merges(&stages) != partition_merges(&[plan]) {
         bail!(Unsupported, "Ballista would change how its rows are partitioned or ordered");
     }
     Ok(())
 }
 
+/// Returns the name and row limit of each node that merges partitions, sorted.
+fn partition_merges(plans: &[Plan]) -> Vec<(String, Option<usize>)> {
+    let mut merges = Vec::new();
+    for plan in plans {
+        let _ = plan.apply(|node| {
+            if node.is::<CoalescePartitionsExec>() || node.is::<SortPreservingMergeExec>() {
+                merges.push((node.name().to_owned(), node.fetch()));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        });
+    }
+    merges.sort();
+    merges
+}
+
+/// Fails if the node, or one below it, cannot run as independent tasks.
 fn check_node(node: &Plan) -> Result<()> {
     let children = node.children();
     let is_constant = node.is::<EmptyExec>()
         || node.is::<PlaceholderRowExec>()
         || node.is::<LazyMemoryExec>()
         || node.downcast_ref::<DataSourceExec>().is_some_and(|scan| scan.data_source().is::<MemorySourceConfig>());
-    if children.is_empty() && !is_constant && !is_parcel_scan(node) {
+    if children.is_empty() && !is_constant && !is_split_scan(node) {
         bail!(Unsupported, "it reads something else than Paimon tables and values");
     }
     if node.properties().boundedness.is_unbounded() || shares_state(node) {
@@ -95,39 +101,41 @@ fn check_node(node: &Plan) -> Result<()> {
     }
     let is_broadcast = |node: &Plan| node.is::<CrossJoinExec>() || node.is::<NestedLoopJoinExec>();
     // Each task may compute a join's left side for itself.
-    if is_broadcast(node) && any(children[0], |node| expressions(node).iter().any(is_volatile)) {
+    if is_broadcast(node) && any_node(children[0], |node| expressions(node).iter().any(is_volatile)) {
         bail!(Unsupported, "it joins random values without an equality");
     }
     // The scheduler may swap the join's sides, after which every task of the union runs it.
-    if node.is::<UnionExec>() && any(node, is_broadcast) {
+    if node.is::<UnionExec>() && any_node(node, is_broadcast) {
         bail!(Unsupported, "it has a join without an equality inside a UNION");
     }
     children.into_iter().try_for_each(check_node)
 }
 
-/// Whether the node's partitions tell each other something through memory, such as which rows found no match.
+/// Returns whether the node's partitions tell each other something through memory, such as which rows found no match.
 fn shares_state(node: &Plan) -> bool {
-    let is_split = node.output_partitioning().partition_count() > 1;
+    let is_partitioned = node.output_partitioning().partition_count() > 1;
     if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
         use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
-        return is_split && ![Inner, Right, RightSemi, RightAnti, RightMark].contains(join.join_type());
+        return is_partitioned && ![Inner, Right, RightSemi, RightAnti, RightMark].contains(join.join_type());
     }
     // The scheduler would also change a hash join's partitioning and order, under the steps that rely on them.
     ["HashJoinExec", "ScalarSubqueryExec", "PiecewiseMergeJoinExec", "AnalyzeExec"].contains(&node.name())
 }
 
-/// Without dynamic filters, which each process makes anew.
+/// Returns the node's expressions, except for dynamic filters, which each process makes anew.
 fn expressions(node: &Plan) -> Vec<Arc<dyn PhysicalExpr>> {
     let mut found = Vec::new();
     let _ = node.apply_expressions(&mut |expr| {
-        found.extend((!expr.is::<DynamicFilterPhysicalExpr>()).then(|| Arc::clone(expr)));
+        if !expr.is::<DynamicFilterPhysicalExpr>() {
+            found.push(Arc::clone(expr));
+        }
         Ok(TreeNodeRecursion::Continue)
     });
     found
 }
 
-/// How a node's window and aggregate functions are called, beside their arguments.
-fn functions(node: &Plan) -> String {
+/// Describes how a node's window and aggregate functions are called, apart from their arguments.
+fn describe_function_calls(node: &Plan) -> String {
     let aggregate = |call: &AggregateFunctionExpr| {
         format!("{:?}", (call.fun(), call.is_distinct(), call.ignore_nulls(), call.is_reversed(), call.order_bys()))
     };
@@ -135,9 +143,9 @@ fn functions(node: &Plan) -> String {
         let plain = call.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
         match plain.or_else(|| call.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr)) {
             // Only the debug text shows a FILTER clause.
-            Some(own) => {
+            Some(function) => {
                 let has_filter = format!("{call:?}").contains("filter: Some");
-                format!("{} {has_filter} {:?} {:?}", aggregate(own), call.get_window_frame(), call.order_by())
+                format!("{} {has_filter} {:?} {:?}", aggregate(function), call.get_window_frame(), call.order_by())
             }
             None => format!("{call:?}"),
         }
@@ -155,27 +163,35 @@ fn functions(node: &Plan) -> String {
     }
 }
 
-/// DataFusion's serialization silently drops some things, such as that a value is a geography.
-fn compare(sent: &Plan, back: &Plan) -> Result<()> {
-    let shape = |node: &Plan| (node.schema(), node.fetch(), node.children().len(), expressions(node), functions(node));
-    if sent.name() != back.name() || shape(sent) != shape(back) {
+/// Fails if the decoded plan differs from the one that was encoded. DataFusion's serialization silently drops some
+/// things, such as that a value is a geography.
+fn check_round_trip(sent: &Plan, decoded: &Plan) -> Result<()> {
+    let shape = |node: &Plan| {
+        (node.schema(), node.fetch(), node.children().len(), expressions(node), describe_function_calls(node))
+    };
+    if sent.name() != decoded.name() || shape(sent) != shape(decoded) {
         bail!(Unsupported, "Ballista would not send its step {} unchanged", sent.name());
     }
     let is_union = sent.is::<UnionExec>() || sent.is::<InterleaveExec>();
-    sent.children().into_iter().zip(back.children()).try_for_each(|(sent, back)| {
-        if is_union { compare(unlabelled(sent), unlabelled(back)) } else { compare(sent, back) }
+    sent.children().into_iter().zip(decoded.children()).try_for_each(|(sent, decoded)| {
+        if is_union {
+            check_round_trip(without_renaming(sent), without_renaming(decoded))
+        } else {
+            check_round_trip(sent, decoded)
+        }
     })
 }
 
-/// A union gives each branch its own names and nullability, in a step that it adds again when it is read back.
-fn unlabelled(branch: &Plan) -> &Plan {
+/// Returns a union's branch without the projections on top that change only names and nullability. A union adds such a
+/// projection to each branch, and adds it again when it is decoded.
+fn without_renaming(branch: &Plan) -> &Plan {
     let Some(projection) = branch.downcast_ref::<ProjectionExec>() else { return branch };
-    let keeps = |(index, output): (usize, &ProjectionExpr)| {
+    let keeps_column = |(index, output): (usize, &ProjectionExpr)| {
         let source = output.expr.downcast_ref::<CastExpr>().map_or(&output.expr, CastExpr::expr);
         source.downcast_ref::<Column>().is_some_and(|column| column.index() == index)
     };
     let types = |plan: &Plan| plan.schema().fields().iter().map(|field| field.data_type().clone()).collect::<Vec<_>>();
     let changes_no_value =
-        types(branch) == types(projection.input()) && projection.expr().iter().enumerate().all(keeps);
-    if changes_no_value { unlabelled(projection.input()) } else { branch }
+        types(branch) == types(projection.input()) && projection.expr().iter().enumerate().all(keeps_column);
+    if changes_no_value { without_renaming(projection.input()) } else { branch }
 }

@@ -1,4 +1,5 @@
-//! Who may ask.
+//! The middleware that every request passes first. It requires the bearer token or, on a server without one, a `Host`
+//! header that names loopback.
 
 use std::net::IpAddr;
 
@@ -10,18 +11,18 @@ use axum::middleware::Next;
 use axum::response::Response;
 use subtle::ConstantTimeEq;
 
-use super::refusal::Refusal;
+use super::error_response::ErrorResponse;
 
 pub(super) async fn check(
     State(token): State<Option<String>>,
     request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
-    admit(token.as_deref(), request.headers())?;
+) -> Result<Response, ErrorResponse> {
+    check_headers(token.as_deref(), request.headers())?;
     Ok(next.run(request).await)
 }
 
-fn admit(token: Option<&str>, headers: &HeaderMap) -> Result<(), Refusal> {
+fn check_headers(token: Option<&str>, headers: &HeaderMap) -> Result<(), ErrorResponse> {
     let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     match token {
         Some(token) => {
@@ -31,13 +32,13 @@ fn admit(token: Option<&str>, headers: &HeaderMap) -> Result<(), Refusal> {
             };
             if !given.is_some_and(is_right) {
                 let message = "this catalog needs its bearer token; set the client's `token`";
-                return Err(Refusal::new(StatusCode::UNAUTHORIZED, "NotAuthorizedException", message));
+                return Err(ErrorResponse::new(StatusCode::UNAUTHORIZED, "NotAuthorizedException", message));
             }
         }
         // A web page can reach loopback under a name of its own.
         None if !header(HOST).is_none_or(is_loopback) => {
             let message = "without a token, this catalog answers only as localhost or a loopback address";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, "ForbiddenException", message));
+            return Err(ErrorResponse::new(StatusCode::FORBIDDEN, "ForbiddenException", message));
         }
         None => {}
     }
