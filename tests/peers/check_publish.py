@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from audience import Audience
-from harness import JavaError, JavaProcess, Tally, is_selected, parse_arguments, tables_folder
+from harness import JavaError, JavaProcess, Tally, parse_arguments, select, tables_folder
 from metadata_rules import broken_rules, local_path
 from promises import Promise, ask_promise
 from publisher import BadOutput, Configuration, Outcome, hinted_metadata, metadata_folder, publish
@@ -110,13 +110,12 @@ def main() -> None:
     ):
         audience = Audience([JavaIceberg(iceberg), PyIceberg(), DuckDB()], tally)
         source = folder / "warehouse"
-        promises = [
-            ask_promise(paimon, source, table) for table in table_names(source) if is_selected(table, arguments)
-        ]
+        selected = select([*table_names(source), *SCENARIOS], arguments)
+        promises = [ask_promise(paimon, source, table) for table in selected if table not in SCENARIOS]
         for configuration in CONFIGURATIONS if promises else []:
             check_configuration(arguments.binary, source, promises, configuration, audience)
 
-        for table in (name for name in SCENARIOS if is_selected(name, arguments)):
+        for table in (name for name in selected if name in SCENARIOS):
             with tempfile.TemporaryDirectory() as scratch:
                 try:
                     SCENARIOS[table](Stage(arguments.binary, Path(scratch).resolve(), table, paimon, audience))

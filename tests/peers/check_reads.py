@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cases import Case, read_cases
 from filters import ORDERED, draw_filters, kept, sort_key
-from harness import Tally, is_selected, parse_arguments, tables_folder
+from harness import Tally, parse_arguments, select, tables_folder
 from literals import condition_sql
 from rows import Rows, bag, copied_rows, difference, project
 from schemas import FLOATS, Schema
@@ -97,7 +97,9 @@ def first_fault(binary: Path, case: Case) -> str | None:
 def main() -> None:
     arguments, tally = parse_arguments(__doc__), Tally()
     with tables_folder(arguments) as folder, ThreadPoolExecutor(2) as pool:
-        cases = [case for case in read_cases(folder) if is_selected(case.name, arguments)]
+        cases = read_cases(folder)
+        selected = select((case.name for case in cases), arguments)
+        cases = [case for case in cases if case.name in selected]
         for case, fault in zip(cases, pool.map(lambda case: first_fault(arguments.binary, case), cases), strict=True):
             tally.record(case.name, fault)
     tally.finish()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from audience import Audience
 from edges import check_merged_rows, check_page_checksums
-from harness import JavaError, JavaProcess, Tally, is_selected, parse_arguments
+from harness import JavaError, JavaProcess, Tally, parse_arguments, select
 from histories import History
 from reader_duckdb import DuckDB
 from reader_java import JavaIceberg
@@ -83,7 +83,7 @@ def main() -> None:
     ):
         audience = Audience([JavaIceberg(iceberg), PyIceberg(), DuckDB()], tally, ICEBERG_FILTERS_PER_STEP)
         checks = Checks(arguments.binary, paimon, audience).by_name()
-        for running in [pool.submit(check) for name, check in checks.items() if is_selected(name, arguments)]:
+        for running in [pool.submit(checks[name]) for name in select(checks, arguments)]:
             running.result()
     audience.print_limits()
     tally.finish()

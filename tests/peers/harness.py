@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -32,8 +32,12 @@ def parse_arguments(description: str | None, takes_tables: bool = True) -> argpa
     return arguments
 
 
-def is_selected(name: str, arguments: argparse.Namespace) -> bool:
-    return not arguments.name_parts or any(part in name for part in arguments.name_parts)
+def select(names: Iterable[str], arguments: argparse.Namespace) -> list[str]:
+    """The names that the command line asks for, in their order. Exits if one of its name parts matches none."""
+    known, parts = list(names), arguments.name_parts
+    if unmatched := [part for part in parts if not any(part in name for name in known)]:
+        sys.exit(f"no name contains {' or '.join(map(repr, unmatched))}; the names are {', '.join(known)}")
+    return [name for name in known if not parts or any(part in name for part in parts)]
 
 
 @contextmanager

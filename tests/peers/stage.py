@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness import JavaProcess, Tally, is_selected, parse_arguments
+from harness import JavaProcess, Tally, parse_arguments, select
 from servers import peer
 from shell import Shell
 
@@ -63,18 +63,18 @@ def run_scenarios(description: str | None, prefix: str, topics: tuple[str, ...])
     arguments, tally = parse_arguments(description, takes_tables=False), Tally()
     for topic in topics:
         importlib.import_module(f"{prefix}_{topic}")
+    selected = select((name for name, run in SCENARIOS.items() if run.__module__.startswith(prefix)), arguments)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         stage = Stage(arguments.binary, Path(folder), stack)
-        for name, run in SCENARIOS.items():
-            if is_selected(name, arguments) and run.__module__.startswith(prefix):
-                try:
-                    run(stage)
-                    tally.record(name, None)
-                except Exception as error:
-                    frames = [
-                        frame for frame in traceback.extract_tb(error.__traceback__) if f"/{prefix}_" in frame.filename
-                    ]
-                    tally.record(name, f"line {frames[0].lineno}: {type(error).__name__}: {str(error)[:900]}")
+        for name in selected:
+            try:
+                SCENARIOS[name](stage)
+                tally.record(name, None)
+            except Exception as error:
+                frames = [
+                    frame for frame in traceback.extract_tb(error.__traceback__) if f"/{prefix}_" in frame.filename
+                ]
+                tally.record(name, f"line {frames[0].lineno}: {type(error).__name__}: {str(error)[:900]}")
     tally.finish()
 
 
