@@ -29,6 +29,17 @@ pub(crate) trait Weigh: Any + Send + Sync {
     fn weight(&self) -> usize;
 }
 
+struct Parked<T> {
+    value: Mutex<Option<T>>,
+    weight: usize,
+}
+
+impl<T: Weigh> Weigh for Parked<T> {
+    fn weight(&self) -> usize {
+        self.weight
+    }
+}
+
 type Key = (TypeId, Fingerprint);
 type Entry = (Arc<dyn Any + Send + Sync>, usize);
 
@@ -74,6 +85,17 @@ impl Cache {
 
     pub(crate) fn remove<T: Weigh>(&self, key: Fingerprint) {
         self.entries.remove(&(TypeId::of::<T>(), key));
+    }
+
+    /// Keeps a value that changes, until one caller takes it out again or it is evicted.
+    pub(crate) fn park<T: Weigh>(&self, key: Fingerprint, value: T) {
+        self.insert(key, Arc::new(Parked { weight: value.weight(), value: Mutex::new(Some(value)) }));
+    }
+
+    /// Takes out what [`Self::park`] has kept.
+    pub(crate) fn take<T: Weigh>(&self, key: Fingerprint) -> Option<T> {
+        let (_, (parked, _)) = self.entries.remove(&(TypeId::of::<Parked<T>>(), key))?;
+        parked.downcast_ref::<Parked<T>>()?.value.lock().take()
     }
 
     /// A value that all callers with one key share for as long as any of them holds it.

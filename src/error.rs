@@ -1,6 +1,8 @@
-//! The crate's one error type.
+//! The crate's one error type. Code decides by an error's [`ErrorKind`] and fields, never by its text.
 
 use std::fmt::{self, Display};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
@@ -40,29 +42,44 @@ pub enum ErrorKind {
 }
 
 /// An error whose message names the cause and, where there is one, the way out.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+///
+/// The message is complete. Where another library's error lies behind it, that is its
+/// [`source`](std::error::Error::source).
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
     kind: ErrorKind,
     message: String,
+    /// The way out, where a caller may have a better one to offer.
+    advice: Option<String>,
+    /// The table and the file that the message names already.
+    table: Option<String>,
+    file: Option<String>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
+
+// An error never changes, so a panic cannot leave it half updated.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self(Box::new(Details { kind, message: message.into(), advice: None, table: None, file: None, source: None }))
     }
 
     /// The class of this error.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// The error of this crate that a DataFusion error carries, if there is one.
     pub fn find_in(error: &DataFusionError) -> Option<&Self> {
-        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
-            .find_map(|error| error.downcast_ref())
+        find_cause(error)
     }
 
+    /// Returns the error of this crate that a DataFusion error carries, or else one with the same message.
     pub(crate) fn behind(error: &DataFusionError) -> Self {
         match (Self::find_in(error), error.find_root()) {
             (Some(ours), _) => ours.clone(),
@@ -73,39 +90,127 @@ impl Error {
         }
     }
 
-    pub(crate) fn context(self, context: impl Display) -> Self {
-        Self::new(self.kind, format!("{context}: {}", self.message))
+    pub(crate) fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        self.0.source = Some(source.into().into());
+        self
+    }
+
+    /// Sets the way out, which is printed after the message and a semicolon.
+    pub(crate) fn with_advice(mut self, advice: impl Display) -> Self {
+        self.0.advice = Some(advice.to_string());
+        self
+    }
+
+    /// The message without the advice of [`Self::with_advice`].
+    pub(crate) fn without_advice(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Records that the message names this table.
+    pub(crate) fn naming_table(mut self, table: impl Display) -> Self {
+        self.0.table = Some(table.to_string());
+        self
+    }
+
+    /// Records that the message names this file.
+    pub(crate) fn naming_file(mut self, file: impl Display) -> Self {
+        self.0.file = Some(file.to_string());
+        self
+    }
+
+    pub(crate) fn names_file(&self, file: impl Display) -> bool {
+        self.0.file.as_ref().is_some_and(|named| *named == file.to_string())
+    }
+
+    /// Starts the message with the table's name, unless it names that table already.
+    pub(crate) fn in_table(self, table: &str) -> Self {
+        if self.0.table.as_deref() == Some(table) {
+            return self;
+        }
+        self.context(format_args!("table {table}")).naming_table(table)
+    }
+
+    /// Starts the message with what was being done.
+    pub(crate) fn context(mut self, context: impl Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
     }
 
     /// Whether a file is missing or damaged, as opposed to out of reach.
     pub(crate) fn is_unreadable(&self) -> bool {
-        matches!(self.kind, ErrorKind::NotFound | ErrorKind::Damaged)
+        matches!(self.kind(), ErrorKind::NotFound | ErrorKind::Damaged)
     }
 
-    /// Adds the advice to an error of kind [`ErrorKind::InDoubt`].
-    pub(crate) fn unless_sure(self, advice: impl Display) -> Self {
-        if self.kind == ErrorKind::InDoubt { Self::new(self.kind, format!("{}; {advice}", self.message)) } else { self }
-    }
-
-    /// The message up to the way out, which follows its last semicolon.
-    pub(crate) fn without_advice(&self) -> &str {
-        self.message.rsplit_once("; ").map_or(&self.message, |(cause, _)| cause)
-    }
-
-    pub(crate) fn damaged_file(path: impl Display, cause: impl Display) -> Self {
-        let advice = "restore it from a backup, or read an earlier snapshot";
-        Self::new(ErrorKind::Damaged, format!("file {path} is damaged ({cause}); {advice}"))
+    pub(crate) fn damaged_file(file: impl Display, cause: impl Display) -> Self {
+        Self::new(ErrorKind::Damaged, format!("file {file} is damaged ({cause})"))
+            .with_advice("restore it from a backup, or read an earlier snapshot")
+            .naming_file(file)
     }
 }
 
-/// Builds an [`Error`] of the named kind from a format string.
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.advice {
+            Some(advice) => write!(f, "{}; {advice}", self.0.message),
+            None => f.write_str(&self.0.message),
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error").field("kind", &self.kind()).field("message", &self.to_string()).finish()
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
+
+/// A DataFusion error as a source. It is wrapped so that `DataFusionError::find_root` stops at this crate's error,
+/// which is where callers look for the kind.
+#[derive(Debug)]
+struct EngineError(DataFusionError);
+
+impl Display for EngineError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for EngineError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.find_root().source()
+    }
+}
+
+/// Returns the first error of this type among `error` and its sources.
+pub(crate) fn find_cause<'a, T: std::error::Error + 'static>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> Option<&'a T> {
+    std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref())
+}
+
+/// Builds an [`Error`] of the named kind from a format string. Before that string may stand `source: cause,`,
+/// `advice: text,` and `table: name,` for a message that names its table.
 macro_rules! error {
+    ($kind:ident, source: $source:expr, $($rest:tt)+) => {
+        $crate::error::error!($kind, $($rest)+).with_source($source)
+    };
+    ($kind:ident, advice: $advice:expr, $($rest:tt)+) => {
+        $crate::error::error!($kind, $($rest)+).with_advice($advice)
+    };
+    ($kind:ident, table: $table:expr, $($rest:tt)+) => {
+        $crate::error::error!($kind, $($rest)+).naming_table(&$table)
+    };
     ($kind:ident, $($message:tt)+) => {
         $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)+))
     };
 }
 
-/// Returns early with an [`Error`] of the named kind.
+/// Returns early with an [`Error`]. It takes the arguments of `error!`.
 macro_rules! bail {
     ($kind:ident, $($message:tt)+) => {
         return Err($crate::error::error!($kind, $($message)+).into())
@@ -122,7 +227,10 @@ impl From<Error> for DataFusionError {
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
-        Self::behind(&error)
+        match Self::find_in(&error) {
+            Some(ours) => ours.clone(),
+            None => Self::behind(&error).with_source(EngineError(error)),
+        }
     }
 }
 

@@ -78,8 +78,8 @@ pub fn wkb(data: &[u8]) {
 
 /// The bytes are tried as a file, and as one entry of a manifest. Skimming and decoding must end alike.
 pub fn manifest(data: &[u8]) {
-    let mut writer = ContainerWriter::new(&ManifestEntry::schema(), Codec::Null, &[]);
-    writer.append(|out| out.raw(data)).unwrap();
+    let mut writer = ContainerWriter::new(ManifestEntry::schema(), Codec::Null, &[]).unwrap();
+    writer.append_unchecked(data);
     let containers = [data.to_vec(), writer.finish().unwrap()].map(|bytes| Container::open(bytes.into()));
     for records in
         containers.into_iter().flatten().flat_map(|container| container.blocks).flat_map(|block| block.expand())
@@ -183,9 +183,9 @@ mod tests {
 
     #[test]
     fn manifests() {
-        let mut writer = ContainerWriter::new(&ManifestEntry::schema(), Codec::Null, &[]);
+        let mut writer = ContainerWriter::new(ManifestEntry::schema(), Codec::Null, &[]).unwrap();
         writer
-            .append(|out| ManifestEntry { extra_files: vec!["a".into()], ..ManifestEntry::default() }.encode(out))
+            .append(&ManifestEntry { extra_files: vec!["a".into()], ..ManifestEntry::default() }.to_record())
             .unwrap();
         let file = writer.finish().unwrap();
         let last_bytes = file[file.len() - 16 - 36..file.len() - 16].to_vec();

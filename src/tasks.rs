@@ -47,12 +47,12 @@ pub(crate) fn spawn<T: Send + 'static, F: Future<Output = Result<T>> + Send + 's
     future: F,
 ) -> impl Future<Output = Result<T>> + Send + use<T, F> {
     let task = SpawnedTask::spawn(future);
-    async move { task.await.map_err(|cause| error!(Engine, "a task failed: {cause}"))? }
+    async move { task.await.map_err(|cause| error!(Engine, source: cause, "a task failed: {cause}"))? }
 }
 
 /// Runs blocking work off the runtime's workers.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    SpawnedTask::spawn_blocking(work).await.map_err(|cause| error!(Engine, "a task failed: {cause}"))
+    SpawnedTask::spawn_blocking(work).await.map_err(|cause| error!(Engine, source: cause, "a task failed: {cause}"))
 }
 
 /// Builds a large future outside its caller's stack frame. A debug build gives every future that a

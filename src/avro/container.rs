@@ -8,7 +8,9 @@ use bytes::Bytes;
 
 use super::decode::{Input, Value};
 use super::schema::Schema;
-use super::{Codec, Decoded, MAGIC};
+use super::{Codec, Decoded};
+
+pub(super) const MAGIC: &[u8; 4] = b"Obj\x01";
 
 /// A manifest of Java's default size expands to a tenth of these.
 const MOST_EXPANDED_BYTES: usize = 512 << 20;

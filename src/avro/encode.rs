@@ -1,111 +1,128 @@
-//! Writing a container.
+//! Writes a container file. `apache-avro` encodes every value, and checks it against the schema.
+//!
+//! Its own container writer is not used. That rewrites the schema, which loses attributes that Iceberg's readers
+//! need, and its Zstandard blocks have no checksum, so damage to a manifest could go unnoticed.
 
-use super::{Codec, MAGIC};
-use crate::error::{Result, error};
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use apache_avro::Schema;
+use apache_avro::writer::datum::GenericDatumWriter;
+use serde::Serialize;
+use serde_bytes::{ByteArray, Bytes};
+
+use super::codec::Codec;
+use super::container::MAGIC;
+use crate::error::{Error, Result, error};
 
 const BLOCK_BYTES: usize = 64 << 10;
 
-/// Appends values in the order of a schema that the caller keeps to.
-#[derive(Default)]
-pub(crate) struct Encoder(Vec<u8>);
+/// The two records that Avro's specification defines for a container.
+static HEADER: LazyLock<WriterSchema> = LazyLock::new(|| {
+    WriterSchema::new(
+        r#"{"type":"record","name":"Header","fields":[
+        {"name":"magic","type":{"type":"fixed","name":"Magic","size":4}},
+        {"name":"meta","type":{"type":"map","values":"bytes"}},
+        {"name":"sync","type":{"type":"fixed","name":"Sync","size":16}}]}"#,
+    )
+});
+static BLOCK: LazyLock<WriterSchema> = LazyLock::new(|| {
+    WriterSchema::new(
+        r#"{"type":"record","name":"Block","fields":[{"name":"count","type":"long"},{"name":"data","type":"bytes"},
+        {"name":"sync","type":{"type":"fixed","name":"Sync","size":16}}]}"#,
+    )
+});
 
-impl Encoder {
-    pub(crate) fn long(&mut self, value: impl Into<i64>) {
-        let value = value.into();
-        let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
-        while zigzag >= 0x80 {
-            self.0.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        self.0.push(zigzag as u8);
+/// A schema, with the text that goes into a file's header unchanged.
+#[derive(Debug)]
+pub(crate) struct WriterSchema {
+    text: String,
+    parsed: Result<Schema>,
+}
+
+impl WriterSchema {
+    /// A schema that is not valid fails when something is written with it.
+    pub(crate) fn new(text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self { parsed: Schema::parse_str(&text).map_err(failure), text }
     }
 
-    /// A boolean, a float or a fixed value: bytes with no length.
-    pub(crate) fn raw(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-    }
-
-    pub(crate) fn bytes(&mut self, value: impl AsRef<[u8]>) {
-        self.long(value.as_ref().len() as i64);
-        self.raw(value.as_ref());
-    }
-
-    /// A union of null and one other type, in that order.
-    pub(crate) fn optional<T>(&mut self, value: Option<T>, encode: impl FnOnce(&mut Self, T)) {
-        self.long(value.is_some());
-        if let Some(value) = value {
-            encode(self, value);
-        }
-    }
-
-    pub(crate) fn array<T>(
-        &mut self,
-        items: impl IntoIterator<Item = T, IntoIter: Clone>,
-        mut encode: impl FnMut(&mut Self, T),
-    ) {
-        let items = items.into_iter();
-        let count = items.clone().count();
-        if count > 0 {
-            self.long(count as i64);
-            items.for_each(|item| encode(self, item));
-        }
-        self.long(0);
+    fn datum_writer(&self) -> Result<GenericDatumWriter<'_>> {
+        GenericDatumWriter::builder(self.parsed.as_ref().map_err(Error::clone)?).build().map_err(failure)
     }
 }
 
-pub(crate) struct ContainerWriter {
-    file: Encoder,
-    block: Encoder,
-    block_records: i64,
+fn failure(cause: apache_avro::Error) -> Error {
+    error!(Engine, source: cause, "cannot encode a manifest: {cause}")
+}
+
+pub(crate) struct ContainerWriter<'a> {
+    records: GenericDatumWriter<'a>,
     codec: Codec,
-    sync: [u8; 16],
+    sync: ByteArray<16>,
+    file: Vec<u8>,
+    block: Vec<u8>,
+    block_records: i64,
 }
 
-impl ContainerWriter {
-    pub(crate) fn new(schema: &str, codec: Codec, metadata: &[(&str, String)]) -> Self {
-        let sync = rand::random();
-        let mut file = Encoder::default();
-        file.raw(MAGIC);
-        let own = [("avro.schema", schema), ("avro.codec", codec.name())];
-        file.array(
-            own.into_iter().chain(metadata.iter().map(|(key, value)| (*key, value.as_str()))),
-            |file, (key, value)| {
-                file.bytes(key);
-                file.bytes(value);
-            },
-        );
-        let mut writer = Self { file, block: Encoder::default(), block_records: 0, codec, sync };
-        writer.file.raw(&writer.sync);
-        writer
+impl<'a> ContainerWriter<'a> {
+    pub(crate) fn new(schema: &'a WriterSchema, codec: Codec, metadata: &[(&str, String)]) -> Result<Self> {
+        let own = [("avro.schema", schema.text.as_str()), ("avro.codec", codec.name())];
+        let metadata = own.into_iter().chain(metadata.iter().map(|(key, value)| (*key, value.as_str())));
+        let metadata: BTreeMap<_, _> = metadata.map(|(key, value)| (key, Bytes::new(value.as_bytes()))).collect();
+        let sync = ByteArray::new(rand::random());
+        let file = HEADER.datum_writer()?.write_ser_to_vec(&(Bytes::new(MAGIC), metadata, sync)).map_err(failure)?;
+        Ok(Self { records: schema.datum_writer()?, codec, sync, file, block: Vec::new(), block_records: 0 })
     }
 
-    pub(crate) fn append(&mut self, encode: impl FnOnce(&mut Encoder)) -> Result<()> {
-        encode(&mut self.block);
+    pub(crate) fn append(&mut self, record: &impl Serialize) -> Result<()> {
+        self.records.write_ser(&mut self.block, record).map_err(failure)?;
         self.block_records += 1;
-        if self.block.0.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+        if self.block.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Appends bytes as one record, whether or not they are one.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn append_unchecked(&mut self, bytes: &[u8]) {
+        self.block.extend_from_slice(bytes);
+        self.block_records += 1;
     }
 
     /// The size of the blocks written so far.
     pub(crate) fn size(&self) -> usize {
-        self.file.0.len()
+        self.file.len()
     }
 
     pub(crate) fn finish(mut self) -> Result<Vec<u8>> {
         self.flush()?;
-        Ok(self.file.0)
+        Ok(self.file)
     }
 
     fn flush(&mut self) -> Result<()> {
-        if self.block_records > 0 {
-            self.file.long(std::mem::take(&mut self.block_records));
-            self.file.bytes(
-                self.codec
-                    .compress(&self.block.0)
-                    .map_err(|cause| error!(Engine, "cannot compress a manifest: {cause}"))?,
-            );
-            self.file.raw(&self.sync);
-            self.block.0.clear();
+        if self.block_records == 0 {
+            return Ok(());
         }
+        let compressed = self.codec.compress(&self.block);
+        let compressed =
+            compressed.map_err(|cause| error!(Engine, source: cause, "cannot compress a manifest: {cause}"))?;
+        let block = (self.block_records, Bytes::new(&compressed), self.sync);
+        BLOCK.datum_writer()?.write_ser(&mut self.file, &block).map_err(failure)?;
+        self.block.clear();
+        self.block_records = 0;
         Ok(())
     }
+}
+
+/// Returns a whole container file with these records.
+pub(crate) fn write_container<T: Serialize>(
+    schema: &WriterSchema,
+    codec: Codec,
+    metadata: &[(&str, String)],
+    records: impl IntoIterator<Item = T>,
+) -> Result<Vec<u8>> {
+    let mut writer = ContainerWriter::new(schema, codec, metadata)?;
+    for record in records {
+        writer.append(&record)?;
+    }
+    writer.finish()
 }

@@ -1,20 +1,18 @@
-//! Avro container files, decoded straight into the caller's types.
+//! Avro container files, which hold the manifests of both Paimon and Iceberg.
 //!
-//! Manifests are read by field name under the writer's schema, and written under schema text that
-//! the caller spells out, because Iceberg readers depend on its custom attributes.
+//! Records are written with `apache-avro`. They are read by our own decoder, straight into the caller's types and by
+//! field name under the writer's schema, because planning a query is mostly decoding manifests.
 
 mod codec;
 mod container;
 mod decode;
 mod encode;
 mod schema;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use codec::Codec;
 pub(crate) use container::{Block, Container, Records};
 pub(crate) use decode::Value;
-pub(crate) use encode::{ContainerWriter, Encoder};
-
-const MAGIC: &[u8; 4] = b"Obj\x01";
-
-/// Why bytes could not be decoded. The caller adds which file they came from.
-pub(crate) type Decoded<T> = Result<T, String>;
+pub(crate) use encode::{ContainerWriter, WriterSchema, write_container};
+pub(crate) use schema::Decoded;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::Decoded;
+/// Why bytes could not be decoded. The caller adds which file they came from.
+pub(crate) type Decoded<T> = Result<T, String>;
 
 #[derive(Debug, Clone)]
 pub(super) enum Schema {

@@ -16,9 +16,10 @@ use futures::StreamExt;
 
 use super::PaimonTable;
 use crate::paimon::table::Table;
+use crate::publish::write_context;
 use crate::scan::row_address_fields;
 use crate::view::{Levels, TableState};
-use crate::write::{Change, Input, WriteContext, with_default};
+use crate::write::{Change, Input, TableWriter, with_default};
 
 /// The state of the table that a statement writes. It is an extension of the session's configuration, so that every
 /// scan of that table, in a subquery, a view or another catalog too, reads the rows that the commit builds on.
@@ -80,6 +81,8 @@ impl TableProvider for ChangedTable {
 #[derive(Debug)]
 pub(super) struct Sink {
     pub table: PaimonTable,
+    /// What the input was read from.
+    pub state: TableState,
     pub change: Change,
     /// The input's own, so that our check of NULLs, which names the column, is the one that speaks.
     pub schema: SchemaRef,
@@ -98,14 +101,15 @@ impl DataSink for Sink {
     }
 
     async fn write_all(&self, data: SendableRecordBatchStream, task: &Arc<TaskContext>) -> Result<u64> {
-        let context = WriteContext::new(&task.runtime_env(), task.session_config());
-        let schema = Arc::clone(&self.change.state.schema);
+        let context = write_context(&task.runtime_env(), task.session_config());
+        let schema = Arc::clone(&self.state.schema);
         let rows = data.map(move |batch| {
             let columns = schema.fields.iter().zip(batch?.into_parts().1);
             let columns = columns.map(|(field, column)| Ok((&field.name, with_default(column, field)?)));
             Ok(RecordBatch::try_from_iter(columns.collect::<crate::Result<Vec<_>>>()?)?)
         });
-        let applied = self.change.apply(Input::Rows(vec![rows.boxed()]), &context).await;
+        let mut writer = TableWriter::new(self.state.clone(), &context);
+        let applied = writer.commit(&self.change, Input::Rows(vec![rows.boxed()])).await;
         Ok(applied.map_err(|error| self.table.name_in(error))?.rows)
     }
 }

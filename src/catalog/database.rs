@@ -42,7 +42,7 @@ impl SchemaProvider for Database {
             _ => (name, None),
         };
         // A name that cannot be a folder may be a file's path, which another provider resolves.
-        let Ok(handle) = self.catalog.handle(&self.name, base) else { return Ok(None) };
+        let Ok(handle) = self.catalog.handle(&self.name, base).await else { return Ok(None) };
         let table = PaimonTable::find(handle).await?;
         if !base.contains('$') {
             self.catalog.note_table(&self.name, base, table.is_some());
@@ -59,7 +59,7 @@ impl SchemaProvider for Database {
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
         match self.catalog.with_temporary(&self.name, |tables| tables.get(name).map(|table| table.table_type())) {
             Some(kind) => Ok(Some(kind)),
-            None => Ok(self.catalog.handle(&self.name, name)?.exists().await?.then_some(TableType::Base)),
+            None => Ok(self.catalog.handle(&self.name, name).await?.exists().await?.then_some(TableType::Base)),
         }
     }
 

@@ -77,7 +77,7 @@ mod rest {
     use super::*;
     use crate::catalog::OpenOptions;
     use crate::paimon::options::Options;
-    use crate::services::{EntryName, Patience, RestClient};
+    use crate::services::{EntryName, RestClient, RetryBudget};
 
     struct Rest {
         client: RestClient,
@@ -92,7 +92,7 @@ mod rest {
         runtime: Arc<RuntimeEnv>,
     ) -> Result<Arc<dyn Source>> {
         RestClient::check(&options)?;
-        let client = Patience::retrying(|| RestClient::connect(&options)).await?;
+        let client = RetryBudget::retrying(|| RestClient::connect(&options)).await?;
         Ok(Arc::new(Rest { client, options: Options(options), runtime, stores: Mutex::default() }))
     }
 
@@ -112,16 +112,16 @@ mod rest {
     impl Source for Rest {
         async fn list(&self) -> Result<BTreeMap<String, Vec<String>>> {
             let list = |namespace: String| async move {
-                let tables = Patience::retrying(|| self.client.tables(&namespace)).await?;
+                let tables = RetryBudget::retrying(|| self.client.tables(&namespace)).await?;
                 Ok((namespace, tables))
             };
-            let namespaces = Patience::retrying(|| self.client.namespaces()).await?;
+            let namespaces = RetryBudget::retrying(|| self.client.namespaces()).await?;
             Ok(concurrently(namespaces.into_iter().map(list)).await?.into_iter().collect())
         }
 
         async fn load(&self, namespace: &str, table: &str) -> Result<Option<Loaded>> {
             let name = EntryName { database: namespace.to_owned(), table: table.to_owned() };
-            let Some(metadata) = Patience::retrying(|| self.client.load(&name)).await? else { return Ok(None) };
+            let Some(metadata) = RetryBudget::retrying(|| self.client.load(&name)).await? else { return Ok(None) };
             // A table that the service created has a location of the service's choosing.
             let path = metadata.current_snapshot().map_or("/", |snapshot| &snapshot.manifest_list);
             Ok(Some(Loaded { store: self.store_of(path).await?, metadata }))

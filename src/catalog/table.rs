@@ -75,7 +75,7 @@ impl PaimonTable {
     /// Like [`open`](Self::open), with settings.
     pub async fn open_with(location: &str, options: OpenOptions) -> Result<Self> {
         let (root, cache) = options.connect(location).await?;
-        Self::load(Table::new(&root.to_string(), root, cache)).await
+        Self::load(Table::at_path(&root.to_string(), root, cache)).await
     }
 
     /// The table as it was at a past version, with the columns that it had then. It is read-only.
@@ -98,6 +98,34 @@ impl PaimonTable {
     pub async fn publish_iceberg(&self, options: &BTreeMap<String, String>) -> Result<Publication> {
         let pool: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
         publish::publish(&self.handle, options, Base::Extend, &pool).await.map_err(|error| self.name_in(error))
+    }
+
+    /// Returns the table as a read-only table of the `iceberg` crate, with the rows that a query sees now.
+    ///
+    /// Its metadata, manifests and deletion vectors are in memory, over the table's own data files. Nothing is
+    /// written, so this works on a read-only store, on a [past version](Self::at) and on a [branch](Self::branch).
+    ///
+    /// `options` may hold `metadata.iceberg.format-version` (3 by default), `metadata.iceberg.visibility` and
+    /// `metadata.iceberg.table-properties.*`. A table whose current rows Iceberg cannot show is refused, unless the
+    /// visibility is `compacted`.
+    #[cfg(feature = "iceberg")]
+    pub async fn to_iceberg(&self, options: &BTreeMap<String, String>) -> Result<::iceberg::table::Table> {
+        if self.levels != Levels::Readable {
+            bail!(
+                Invalid,
+                "the $ro view has no Iceberg form; use table {} with the visibility 'compacted'",
+                self.handle.name
+            );
+        }
+        let pool: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
+        let convert: futures::future::BoxFuture<'_, _> = Box::pin(async {
+            let state = match &self.fixed {
+                Some(state) => state.clone(),
+                None => TableState::latest(&self.handle).await?,
+            };
+            publish::to_iceberg(&state, options, &pool).await
+        });
+        convert.await.map_err(|error| self.name_in(error))
     }
 
     /// Makes writes through the returned table idempotent. One whose `user` has a retained commit with
@@ -202,7 +230,7 @@ impl PaimonTable {
         if levels == Levels::Readable
             && self.fixed.is_none()
             && schema.is_keyed()
-            && schema.options.hides_level_zero()?
+            && schema.config().merge()?.hides_level_zero()
         {
             if WriteTarget::of(session, &self.handle).is_some() {
                 levels = Levels::All;
@@ -276,7 +304,8 @@ impl TableProvider for PaimonTable {
         let input = prepare_input(session, input, &state, hidden_scans).await.map_err(|error| self.name_in(error))?;
         let sink = Sink {
             table: self.clone(),
-            change: Change { state, operation, commit_id: self.commit_id.clone() },
+            state,
+            change: Change { operation, commit_id: self.commit_id.clone() },
             schema: input.schema(),
         };
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))

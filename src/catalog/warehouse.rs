@@ -1,4 +1,4 @@
-//! A warehouse folder as a catalog.
+//! A Paimon catalog as a DataFusion catalog. It keeps the lists of names that DataFusion asks for synchronously.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -9,13 +9,15 @@ use parking_lot::Mutex;
 use super::database::Database;
 use super::{OpenOptions, PaimonTable};
 use crate::cache::Cache;
-use crate::error::{Error, Result, Suggestion, bail, error};
-use crate::paimon::table::Table;
+use crate::error::{Error, Result, Suggestion, error};
+use crate::paimon::catalog::Catalog;
+use crate::paimon::filesystem_catalog::FileSystemCatalog;
+use crate::paimon::table::{MAIN_BRANCH, Table};
+use crate::paimon::table_location::Identifier;
 use crate::storage::Location;
 use crate::tasks::concurrently;
 
 pub(crate) const DEFAULT_DATABASE: &str = "default";
-const DATABASE_SUFFIX: &str = ".db";
 
 /// A Paimon warehouse as a DataFusion catalog. Clones share their cache.
 ///
@@ -26,7 +28,7 @@ pub struct PaimonCatalog(Arc<Warehouse>);
 
 #[derive(Debug)]
 struct Warehouse {
-    root: Location,
+    catalog: Arc<dyn Catalog>,
     cache: Arc<Cache>,
     listing: Mutex<BTreeMap<String, BTreeSet<String>>>,
     /// Views and external tables, by database. They last as long as this value.
@@ -44,32 +46,24 @@ impl PaimonCatalog {
     /// Like [`open`](Self::open), with settings.
     pub async fn open_with(warehouse: &str, options: OpenOptions) -> Result<Self> {
         let (root, cache) = options.connect(warehouse).await?;
-        let catalog = Self(Arc::new(Warehouse { root, cache, listing: Mutex::default(), temporary: Mutex::default() }));
+        let catalog = Self(Arc::new(Warehouse {
+            catalog: Arc::new(FileSystemCatalog::new(root)),
+            cache,
+            listing: Mutex::default(),
+            temporary: Mutex::default(),
+        }));
         catalog.refresh().await?;
         Ok(catalog)
     }
 
     /// Lists the databases and tables again.
     pub async fn refresh(&self) -> Result<()> {
-        let root = &self.0.root;
-        let folders = root.list().await?.folders;
-        let databases: Vec<_> = folders.iter().filter_map(|folder| folder.strip_suffix(DATABASE_SUFFIX)).collect();
-        if databases.is_empty() && !folders.is_empty() {
-            if Table::new("", root.clone(), Arc::clone(&self.0.cache)).exists().await? {
-                bail!(Invalid, "{root} is a table, not a warehouse; the warehouse is two folders up");
-            } else if root.name().ends_with(DATABASE_SUFFIX) {
-                bail!(Invalid, "{root} is a database, not a warehouse; the warehouse is one folder up");
-            }
-        }
-        let list = |database: &str| {
-            let (database, folder) = (database.to_owned(), self.database_folder(database));
-            async move {
-                Ok((
-                    database,
-                    folder?.list().await?.folders.into_iter().filter(|name| !name.starts_with('.')).collect(),
-                ))
-            }
+        let catalog = self.inner();
+        let list = |database: String| async move {
+            let tables = catalog.list_tables(&database).await?;
+            Ok((database, tables.into_iter().collect()))
         };
+        let databases = catalog.list_databases().await?;
         let mut listing: BTreeMap<_, _> = concurrently(databases.into_iter().map(list)).await?.into_iter().collect();
         listing.entry(DEFAULT_DATABASE.to_owned()).or_default();
         *self.0.listing.lock() = listing;
@@ -88,44 +82,39 @@ impl PaimonCatalog {
 
     /// Opens one table. The name may end in `$branch_<name>`.
     pub async fn table(&self, database: &str, name: &str) -> Result<PaimonTable> {
-        match PaimonTable::find(self.handle(database, name)?).await? {
+        match PaimonTable::find(self.handle(database, name).await?).await? {
             Some(table) => Ok(table),
             None => Err(self.no_such_table(database, name).await),
         }
     }
 
-    #[cfg(feature = "serve")]
+    /// What owns the tables.
+    pub(crate) fn inner(&self) -> &dyn Catalog {
+        &*self.0.catalog
+    }
+
     pub(crate) fn root(&self) -> &Location {
-        &self.0.root
+        self.0.catalog.warehouse()
     }
 
     /// The tables that a database has now.
     pub(crate) async fn tables_in(&self, database: &str) -> Result<Vec<String>> {
-        let mut names = self.database_folder(database)?.list().await?.folders;
-        names.retain(|name| !name.starts_with('.'));
-        names.sort();
-        let check = |name: String| async move { Ok(self.handle(database, &name)?.exists().await?.then_some(name)) };
+        let names = self.inner().list_tables(database).await?;
+        let check =
+            |name: String| async move { Ok(self.handle(database, &name).await?.exists().await?.then_some(name)) };
         Ok(concurrently(names.into_iter().map(check)).await?.into_iter().flatten().collect())
     }
 
-    pub(crate) fn database_folder(&self, database: &str) -> Result<Location> {
-        self.0.root.child(&format!("{database}{DATABASE_SUFFIX}"))
-    }
-
     pub(crate) async fn has_database(&self, database: &str) -> Result<bool> {
-        Ok(database == DEFAULT_DATABASE
-            || self.0.root.list().await?.folders.contains(&format!("{database}{DATABASE_SUFFIX}")))
+        Ok(database == DEFAULT_DATABASE || self.inner().list_databases().await?.iter().any(|known| known == database))
     }
 
-    /// Where the table is or would be. The name may end in `$branch_<name>`.
-    pub(crate) fn handle(&self, database: &str, name: &str) -> Result<Table> {
-        let (name, branch) = name.split_once("$branch_").map_or((name, None), |(name, branch)| (name, Some(branch)));
-        let table = Table::new(
-            &format!("{database}.{name}"),
-            self.database_folder(database)?.child(name)?,
-            Arc::clone(&self.0.cache),
-        );
-        branch.map_or_else(|| Ok(table.clone()), |branch| table.on_branch(branch))
+    /// Returns a handle for the table, which need not exist. The name may end in `$branch_<name>`.
+    pub(crate) async fn handle(&self, database: &str, name: &str) -> Result<Table> {
+        let (name, branch) = name.split_once("$branch_").unwrap_or((name, MAIN_BRANCH));
+        let identifier = Identifier { database: database.to_owned(), table: name.to_owned() };
+        let location = self.inner().locate_table(&identifier).await?;
+        Table::new(location, Arc::clone(&self.0.catalog), Arc::clone(&self.0.cache)).on_branch(branch)
     }
 
     /// The database and table that the last refresh listed under these names in some case, or else the names as they are.
@@ -144,7 +133,7 @@ impl PaimonCatalog {
     }
 
     pub(crate) async fn no_such_database(&self, database: &str) -> Error {
-        let root = &self.0.root;
+        let root = self.root();
         if root.is_missing_folder().await.unwrap_or_default() {
             return error!(NotFound, "database \"{database}\" not found: the warehouse folder {root} does not exist");
         }
@@ -165,14 +154,14 @@ impl PaimonCatalog {
             self.no_such_database(database).await
         } else if let Some(branch) = suffix.strip_prefix("branch_").filter(|_| tables.contains(table)) {
             error!(NotFound, "table {database}.{table} has no branch \"{branch}\"; its $branches table lists them")
-        } else if let Some(schema) =
-            self.handle(database, table).and_then(|table| table.schema_file(0)).ok().filter(|_| tables.contains(table))
+        } else if tables.contains(table)
+            && let Ok(schema) = self.handle(database, table).await.and_then(|table| table.schema_file(0))
         {
             error!(NotFound, "table {database}.{table} not found: its folder exists, but {schema} is missing")
         } else if table.contains(['.', '/']) {
             error!(NotFound, "there is no file or table named {name}")
-        } else if self.0.root.is_missing_folder().await.unwrap_or_default() {
-            error!(NotFound, "table {database}.{name} not found: the warehouse folder {} does not exist", self.0.root)
+        } else if self.root().is_missing_folder().await.unwrap_or_default() {
+            error!(NotFound, "table {database}.{name} not found: the warehouse folder {} does not exist", self.root())
         } else {
             let elsewhere = self
                 .0
@@ -186,7 +175,7 @@ impl PaimonCatalog {
                 || Suggestion::among(table, tables.iter().filter(|known| *known != table)).to_string(),
                 |found| format!("; did you mean {found}?"),
             );
-            error!(NotFound, "table {database}.{name} not found in {} (SHOW TABLES lists them){hint}", self.0.root)
+            error!(NotFound, "table {database}.{name} not found in {} (SHOW TABLES lists them){hint}", self.root())
         }
     }
 

@@ -29,11 +29,12 @@ use super::messages::{self, CommitMessage, PinnedTable};
 use super::table_opener::TableOpener;
 use crate::error::Error;
 use crate::paimon::bucket::{BucketFunction, BucketHasher};
+use crate::paimon::config::BucketMode;
 use crate::paimon::datum::Datum;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::types::Field;
 use crate::tasks::on_heap;
-use crate::write::{Assignment, WriteContext};
+use crate::write::Assignment;
 
 /// Returns a plan that writes `rows`, which have the table's columns. It outputs one [`CommitMessage`] for each writer.
 pub(super) fn plan(
@@ -43,7 +44,7 @@ pub(super) fn plan(
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let schema = &assignment.state.schema;
     let writers = task.session_config().target_partitions();
-    let is_bucket_unaware = !schema.is_keyed() && schema.options.bucket()? < 0;
+    let is_bucket_unaware = schema.config().bucket_mode()? == BucketMode::Unaware;
     let input: Arc<dyn ExecutionPlan> = if is_bucket_unaware || rows.output_partitioning().partition_count() == 1 {
         rows
     } else {
@@ -79,8 +80,8 @@ fn shuffle(
 
 /// Returns expressions that are equal for all rows that one writer has to see. There are none if one writer has to see
 /// every row.
-fn shuffle_key(schema: &TableSchema, rows: &Schema, task: &TaskContext) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
-    let buckets = schema.options.bucket()?;
+fn shuffle_key(schema: &Arc<TableSchema>, rows: &Schema, task: &TaskContext) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
+    let buckets = schema.config().bucket_mode()?.total_buckets();
     let partition = schema.partition_fields();
     // Dynamic buckets are assigned from an index, which is one for each partition.
     let key = if buckets > 1 { schema.bucket_fields()? } else { Vec::new() };
@@ -99,7 +100,7 @@ fn shuffle_key(schema: &TableSchema, rows: &Schema, task: &TaskContext) -> Resul
     if !key.is_empty() {
         let args = columns(&key)?;
         let options = Arc::clone(task.session_config().options());
-        let function = BucketOf { key, buckets, function: schema.options.bucket_function()? };
+        let function = BucketOf { key, buckets, function: schema.config().buckets()?.function };
         exprs.push(Arc::new(ScalarFunctionExpr::try_new(Arc::new(function.into()), args, rows, options)?));
     }
     Ok(exprs)
@@ -213,7 +214,7 @@ impl ExecutionPlan for WriteExec {
 
     fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let Some(tables) = self.tables.clone() else { return internal_err!("this write runs only on executors") };
-        let context = WriteContext::new(&task.runtime_env(), task.session_config());
+        let context = crate::publish::write_context(&task.runtime_env(), task.session_config());
         let rows = self.input.execute(partition, task)?;
         let request = self.request.clone();
         let schema = self.schema();

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use datafusion_proto::protobuf::Schema;
 use prost::Message;
 
-use crate::avro::{Codec, Container, ContainerWriter, Decoded, Encoder, Value};
+use crate::avro::{Codec, Container, Decoded, Value, write_container};
 use crate::error::{Error, Result, bail, error};
 use crate::paimon::index_manifest::IndexEntry;
 use crate::paimon::manifest::ManifestEntry;
@@ -113,7 +113,10 @@ pub(super) struct CommitMessage {
 
 impl CommitMessage {
     pub(super) fn new(written: Written, rows: u64) -> Result<Self> {
-        let index = |entries: &[IndexEntry]| to_avro(IndexEntry::SCHEMA, entries, IndexEntry::encode);
+        let index = |entries: &[IndexEntry]| {
+            let records = entries.iter().map(IndexEntry::to_record).collect::<Result<Vec<_>>>()?;
+            write_container(IndexEntry::schema(), Codec::Zstandard, &[], records).map(Bytes::from)
+        };
         Ok(Self {
             rows,
             files: to_manifest(&written.files)?,
@@ -132,22 +135,20 @@ impl CommitMessage {
         };
         let files = from_manifest(self.files)?;
         let changelog = from_manifest(self.changelog)?;
-        Ok((Written { files, changelog, index, partitions: self.partitions.into_iter().collect() }, self.rows))
+        Ok((
+            Written { files, changelog, index, partitions: self.partitions.into_iter().collect(), key_index: None },
+            self.rows,
+        ))
     }
 }
 
 pub(super) fn to_manifest(entries: &[Arc<ManifestEntry>]) -> Result<Bytes> {
-    to_avro(&ManifestEntry::schema(), entries, |entry, out| entry.encode(out))
+    let records = entries.iter().map(|entry| entry.to_record());
+    write_container(ManifestEntry::schema(), Codec::Zstandard, &[], records).map(Bytes::from)
 }
 
 pub(super) fn from_manifest(bytes: Bytes) -> Result<Entries> {
     from_avro(bytes, |value| ManifestEntry::decode(value).map(Arc::new))
-}
-
-fn to_avro<T>(schema: &str, records: &[T], encode: impl Fn(&T, &mut Encoder)) -> Result<Bytes> {
-    let mut container = ContainerWriter::new(schema, Codec::Zstandard, &[]);
-    records.iter().try_for_each(|record| container.append(|out| encode(record, out)))?;
-    Ok(container.finish()?.into())
 }
 
 fn from_avro<T>(bytes: Bytes, decode: impl FnMut(Value) -> Decoded<T>) -> Result<Vec<T>> {

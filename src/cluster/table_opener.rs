@@ -40,8 +40,8 @@ impl TableOpener {
     /// Returns the table at the version that the client planned with. Fails if this machine has no table, or another
     /// one, at that path.
     pub(super) async fn open(&self, pinned: &PinnedTable) -> Result<TableState> {
-        let mut table = Table::new(&pinned.name, self.locate(&pinned.root).await?, Arc::clone(&self.cache));
-        table.branch_root = table.root.resolve(&pinned.branch_root)?;
+        let mut table = Table::at_path(&pinned.name, self.locate(&pinned.root).await?, Arc::clone(&self.cache));
+        table.location.branch_root = table.root.resolve(&pinned.branch_root)?;
         let schema = Arc::new(TableSchema::from_json(&pinned.schema).map_err(malformed)?);
         let snapshot = pinned.snapshot.as_deref().map(serde_json::from_slice).transpose().map_err(decode_error)?;
         let Some(schemas) = table.find_schemas().await? else {

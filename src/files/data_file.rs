@@ -10,6 +10,7 @@ use super::column_mapping::Naming;
 use crate::cache::{Cache, Fingerprint};
 use crate::error::Result;
 use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::deletion_vector::StoredVector;
 use crate::paimon::types::Field;
 use crate::storage::Location;
@@ -17,6 +18,7 @@ use crate::storage::Location;
 #[derive(Debug, Clone)]
 pub(crate) struct DataFile {
     pub location: Location,
+    pub format: DataFormat,
     pub size: u64,
     /// The number of stored rows, deleted ones included. Positions fit 32 bits.
     pub rows: u32,

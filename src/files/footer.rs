@@ -20,8 +20,8 @@ use super::column_mapping::{Naming, map_schema};
 use super::data_file::{Columns, DataFile};
 use super::thrift;
 use crate::cache::{Cache, Fingerprint, Weigh};
-use crate::error::{Result, bail};
-use crate::paimon::support::check_file_format;
+use crate::error::{Result, error};
+use crate::paimon::data_format::DataFormat;
 
 /// Enough for the footer of most files in one request.
 const FOOTER_PREFETCH_BYTES: u64 = 64 << 10;
@@ -65,10 +65,11 @@ impl DataFile {
 
     /// Reads the stored footer, and checks it against its checksum and the size and row count in the manifest.
     async fn checked_footer(&self) -> Result<(ParquetMetaData, Checksums)> {
-        check_file_format(self.location.name())?;
+        let DataFormat::Parquet = self.format;
         let bytes = self.footer_bytes().await?;
         thrift::check_footer(&bytes).map_err(|cause| self.location.damaged(cause))?;
-        let footer = ParquetMetaDataReader::decode_metadata(&bytes).map_err(|cause| self.location.damaged(cause))?;
+        let footer = ParquetMetaDataReader::decode_metadata(&bytes)
+            .map_err(|cause| self.location.damaged(&cause).with_source(cause))?;
         if footer.num_row_groups() > i16::MAX as usize {
             return Err(self.location.damaged(format!("it has more than Parquet's limit of {} row groups", i16::MAX)));
         }
@@ -100,7 +101,8 @@ impl DataFile {
         let length = match tail.last_chunk::<8>() {
             Some([a, b, c, d, b'P', b'A', b'R', b'1']) => u64::from(u32::from_le_bytes([*a, *b, *c, *d])),
             Some([.., b'P', b'A', b'R', b'E']) => {
-                bail!(Unsupported, "file {} is encrypted, which is not supported", self.location)
+                let file = &self.location;
+                return Err(error!(Unsupported, "file {file} is encrypted, which is not supported").naming_file(file));
             }
             _ => return Err(damaged("it does not end as a Parquet file, at the size that its manifest records")),
         };
@@ -167,7 +169,9 @@ impl DataFile {
         let load = async {
             let (stored, checksums) = self.checked_footer().await?;
             let adapted = adapt_metadata(&stored, &checksums, &self.naming, columns);
-            let adapted = adapted.map_err(|error| error.context(format_args!("cannot read {}", self.location)))?;
+            let adapted = adapted.map_err(|error| {
+                error.context(format_args!("cannot read {}", self.location)).naming_file(&self.location)
+            })?;
             Ok(Footer { metadata: Arc::new(adapted), checksums: Arc::new(checksums) })
         };
         let footer = cache.get_or_load(key(PageIndex::Skip), load).await?;

@@ -28,6 +28,7 @@ use super::data_file::{Columns, DataFile};
 use super::footer::{Footer, PageIndex};
 use crate::cache::Cache;
 use crate::error::{Error, ErrorKind, Result};
+use crate::paimon::data_format::DataFormat;
 use crate::storage::Location;
 
 const BATCH_ROWS: usize = 8192;
@@ -51,6 +52,12 @@ impl ReadContext {
 
     /// Streams these rows of the file, in order, as some of the table's columns or system columns.
     pub(crate) async fn read(&self, file: &DataFile, schema: SchemaRef, rows: RoaringBitmap) -> Result<BatchStream> {
+        match file.format {
+            DataFormat::Parquet => self.read_parquet(file, schema, rows).await,
+        }
+    }
+
+    async fn read_parquet(&self, file: &DataFile, schema: SchemaRef, rows: RoaringBitmap) -> Result<BatchStream> {
         let location = file.location.clone();
         let index =
             if rows.len() < file.rows.into() || file.size > WINDOW_BYTES { PageIndex::Load } else { PageIndex::Skip };
@@ -93,7 +100,7 @@ impl ReadContext {
         let footer = self.footer(file, PageIndex::Skip).await?;
         // The stored types, because a value that does not convert is no damage.
         let metadata = ArrowReaderMetadata::try_new(Arc::clone(&footer.metadata), ArrowReaderOptions::new());
-        let stored = metadata.map_err(|cause| file.location.damaged(cause))?;
+        let stored = metadata.map_err(|cause| file.location.damaged(&cause).with_source(cause))?;
         let batches = self.read(file, Arc::clone(stored.schema()), file.all_rows()).await?;
         let rows = batches.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows()))).await?;
         if rows != file.rows as usize {
@@ -188,9 +195,9 @@ fn to_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
 pub(crate) fn with_file_context(file: &Location, cause: DataFusionError) -> Error {
     let error = Error::from(cause);
     match error.kind() {
-        _ if error.to_string().contains(&file.to_string()) => error,
-        ErrorKind::Engine => file.damaged(error),
-        _ => error.context(format_args!("cannot read {file}")),
+        _ if error.names_file(file) => error,
+        ErrorKind::Engine => file.damaged(&error).with_source(error),
+        _ => error.context(format_args!("cannot read {file}")).naming_file(file),
     }
 }
 

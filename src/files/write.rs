@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float6
 use object_store::buffered::BufWriter;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::{Compression, GzipLevel, Type as Physical, ZstdLevel};
+use parquet::basic::Type as Physical;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
@@ -20,9 +20,9 @@ use super::convert::convert;
 use super::footer::adapt_chunk;
 use super::layout::{NanosecondEncoding, max_stored_decimal, parquet_schema, stored_field};
 use crate::error::{Result, bail};
+use crate::paimon::config::ParquetConfig;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::Bounds;
-use crate::paimon::options::Options;
 use crate::paimon::schema::SEQUENCE_NUMBER;
 use crate::paimon::types::Field;
 use crate::storage::Location;
@@ -53,28 +53,15 @@ pub(crate) struct FileFormat {
 
 impl FileFormat {
     /// `row_group_limit` bounds the memory that one open file takes.
-    pub(crate) fn new(fields: Vec<Field>, options: &Options, row_group_limit: usize) -> Result<Self> {
+    pub(crate) fn new(fields: Vec<Field>, config: &ParquetConfig, row_group_limit: usize) -> Result<Self> {
         let written = parquet_schema(&fields, NanosecondEncoding::AsBytes)?;
         let declared = parquet_schema(&fields, NanosecondEncoding::AsInt96)?;
-        let zstd = ZstdLevel::try_new(options.number("file.compression.zstd-level")?.unwrap_or(1))
-            .map_err(|_| options.invalid("file.compression.zstd-level", "from 1 to 22"))?;
-        let codecs = [
-            ("zstd", Compression::ZSTD(zstd)),
-            ("snappy", Compression::SNAPPY),
-            ("gzip", Compression::GZIP(GzipLevel::default())),
-            ("lz4", Compression::LZ4),
-            ("none", Compression::UNCOMPRESSED),
-            ("uncompressed", Compression::UNCOMPRESSED),
-        ];
         let mut properties = WriterProperties::builder()
             .set_created_by(crate::paimon::WRITER.replacen("paimon-", "paimon version ", 1))
-            .set_compression(options.choice(
-                if options.get("parquet.compression").is_some() { "parquet.compression" } else { "file.compression" },
-                &codecs,
-            )?)
-            .set_dictionary_enabled(options.flag("parquet.enable.dictionary", true)?)
+            .set_compression(config.compression)
+            .set_dictionary_enabled(config.has_dictionaries)
             .set_statistics_truncate_length(Some(1024));
-        if let Some(bytes) = options.bytes("parquet.page.size")? {
+        if let Some(bytes) = config.page_bytes {
             properties = properties.set_data_page_size_limit(bytes.max(1)).set_write_batch_size(bytes.clamp(1, 1024));
         }
         // Its values never repeat.
@@ -90,12 +77,8 @@ impl FileFormat {
             written: Arc::new(written),
             declared: Arc::new(declared),
             properties: Arc::new(properties.build()),
-            row_group_bytes: options
-                .bytes("file.block-size")?
-                .or(options.bytes("parquet.block.size")?)
-                .unwrap_or(128 << 20)
-                .min(row_group_limit),
-            has_checksums: options.flag("parquet.page.write-checksum.enabled", true)?,
+            row_group_bytes: config.row_group_bytes.min(row_group_limit),
+            has_checksums: config.has_checksums,
         })
     }
 }
@@ -210,7 +193,7 @@ impl FileWriter {
         let mut unchecksummed = SerializedFileWriter::new(Vec::with_capacity(bytes + MAGIC_BYTES), schema, properties)?;
         let closes: Vec<_> = chunks.iter().map(|chunk| chunk.close().clone()).collect();
         let placed = append_row_group(&mut unchecksummed, chunks)?;
-        unchecksummed.flush().map_err(|cause| self.location.io_failure("write", &cause))?;
+        unchecksummed.flush().map_err(|cause| self.location.failure("write", cause))?;
 
         let mut group = self.file.next_row_group()?;
         for (mut close, chunk) in closes.into_iter().zip(placed.columns()) {
@@ -248,7 +231,7 @@ impl FileWriter {
         let size = (self.uploaded + tail.len()) as u64;
         if let Some(mut upload) = self.upload.take() {
             upload.put(tail.into()).await.map_err(|cause| self.location.failure("write", cause))?;
-            upload.shutdown().await.map_err(|cause| self.location.io_failure("write", &cause))?;
+            upload.shutdown().await.map_err(|cause| self.location.failure("write", cause))?;
             self.location.sync().await?;
         } else {
             self.location.write(tail).await?;

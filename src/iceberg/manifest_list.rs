@@ -1,15 +1,13 @@
-//! Manifest lists.
+//! Describes the manifests of a snapshot, and reads them from its manifest list. `encode` writes the list.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde_json::{Value as Json, json};
 
-use super::manifest::{Entry, ManifestFormat, Status};
+use super::entry::{Content, Entry, Status};
 use super::metadata::{HIDDEN_FILES, Snapshot};
 use super::values::{from_bound, to_bound};
-use super::{optional, record, required};
-use crate::avro::{Container, ContainerWriter, Decoded, Encoder, Value};
+use crate::avro::{Container, Decoded, Value};
 use crate::cache::{Cache, Fingerprint, Weigh};
 use crate::error::Result;
 use crate::paimon::datum::Datum;
@@ -17,20 +15,13 @@ use crate::paimon::manifest::Bounds;
 use crate::paimon::types::{Field, Kind};
 use crate::storage::Location;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Content {
-    #[default]
-    Data = 0,
-    Deletes = 1,
-}
-
 /// The values that one partition field has in a manifest.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FieldSummary {
-    contains_null: bool,
-    contains_nan: Option<bool>,
-    lower: Option<Bytes>,
-    upper: Option<Bytes>,
+    pub(super) contains_null: bool,
+    pub(super) contains_nan: Option<bool>,
+    pub(super) lower: Option<Bytes>,
+    pub(super) upper: Option<Bytes>,
 }
 
 fn is_nan(value: &Datum) -> bool {
@@ -143,31 +134,6 @@ impl ManifestFile {
         })?;
         Ok(manifest)
     }
-
-    fn encode(&self, out: &mut Encoder, spec_id: i32, version: u8) {
-        out.bytes(&self.path);
-        let numbers = [
-            self.length,
-            spec_id.into(),
-            self.content as i64,
-            self.sequence_number,
-            self.min_sequence_number,
-            self.added_snapshot_id,
-        ];
-        numbers.into_iter().chain(self.files).chain(self.rows).for_each(|number| out.long(number));
-        // Java Paimon's publisher fails on a list without this, even for an unpartitioned table.
-        out.optional(Some(&self.partitions), |out, summaries| {
-            out.array(summaries, |out, summary| {
-                out.raw(&[summary.contains_null.into()]);
-                out.optional(summary.contains_nan, |out, contains| out.raw(&[contains.into()]));
-                out.optional(summary.lower.as_ref(), Encoder::bytes);
-                out.optional(summary.upper.as_ref(), Encoder::bytes);
-            });
-        });
-        if version >= 3 {
-            out.optional(self.first_row_id, Encoder::long);
-        }
-    }
 }
 
 fn decode_summary(value: Value) -> Decoded<FieldSummary> {
@@ -208,57 +174,4 @@ impl Snapshot {
         };
         cache.get_or_load(Fingerprint::of(&file), load).await
     }
-
-    /// `legacy_names` are those of Iceberg before 1.4, which some readers still look for.
-    pub(crate) fn encode_list(
-        &self,
-        manifests: &[ManifestFile],
-        format: &ManifestFormat,
-        spec_id: i32,
-        legacy_names: bool,
-    ) -> Result<Vec<u8>> {
-        let mut header = vec![
-            ("snapshot-id", self.snapshot_id.to_string()),
-            ("parent-snapshot-id", json!(self.parent_snapshot_id).to_string()),
-            ("sequence-number", self.sequence_number.to_string()),
-            ("format-version", format.version.to_string()),
-        ];
-        header.extend(self.first_row_id.map(|id| ("first-row-id", id.to_string())));
-        let mut container =
-            ContainerWriter::new(&list_schema(format.version, legacy_names).to_string(), format.codec, &header);
-        manifests
-            .iter()
-            .try_for_each(|manifest| container.append(|out| manifest.encode(out, spec_id, format.version)))?;
-        container.finish()
-    }
-}
-
-fn list_schema(version: u8, legacy_names: bool) -> Json {
-    let files = |id, status: &str| {
-        required(id, &format!("{status}_{}files_count", if legacy_names { "data_" } else { "" }), "int")
-    };
-    let summary = vec![
-        required(509, "contains_null", "boolean"),
-        optional(518, "contains_nan", "boolean"),
-        optional(510, "lower_bound", "bytes"),
-        optional(511, "upper_bound", "bytes"),
-    ];
-    let mut fields = vec![
-        required(500, "manifest_path", "string"),
-        required(501, "manifest_length", "long"),
-        required(502, "partition_spec_id", "int"),
-        required(517, "content", "int"),
-        required(515, "sequence_number", "long"),
-        required(516, "min_sequence_number", "long"),
-        required(503, "added_snapshot_id", "long"),
-        files(504, "added"),
-        files(505, "existing"),
-        files(506, "deleted"),
-        required(512, "added_rows_count", "long"),
-        required(513, "existing_rows_count", "long"),
-        required(514, "deleted_rows_count", "long"),
-        optional(507, "partitions", json!({"type": "array", "element-id": 508, "items": record("r508", summary)})),
-    ];
-    fields.extend((version >= 3).then(|| optional(520, "first_row_id", "long")));
-    record("manifest_file", fields)
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::schema::from_iceberg;
+use super::schema::{PartitionSpec, from_iceberg};
 use crate::error::{Result, error};
 use crate::paimon::position_by_id;
 use crate::paimon::types::Field;
-use crate::storage::{Listed, Location, if_found};
+use crate::storage::{ListedFile, Location, if_found};
 
 pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
 /// In the summary of each snapshot that this crate publishes.
@@ -40,22 +40,6 @@ pub(crate) struct TableMetadata {
     pub metadata_log: Vec<MetadataLogEntry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_row_id: Option<i64>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) struct PartitionSpec {
-    pub spec_id: i32,
-    pub fields: Vec<PartitionField>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) struct PartitionField {
-    pub name: String,
-    pub transform: String,
-    pub source_id: i32,
-    pub field_id: i32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -107,9 +91,9 @@ impl TableMetadata {
 
     pub(crate) fn parse(file: &Location, bytes: &[u8]) -> Result<Self> {
         let damaged = |cause: &dyn std::fmt::Display| {
-            error!(Damaged, "file {file} is damaged ({cause}); publish the table again with CALL sys.publish_iceberg")
+            error!(Damaged, advice: "publish the table again with CALL sys.publish_iceberg", "file {file} is damaged ({cause})").naming_file(file)
         };
-        let metadata: Self = serde_json::from_slice(bytes).map_err(|cause| damaged(&cause))?;
+        let metadata: Self = serde_json::from_slice(bytes).map_err(|cause| damaged(&cause).with_source(cause))?;
         if metadata.format_version == 0 || metadata.location.is_empty() || metadata.schemas.is_empty() {
             return Err(damaged(&"it is not Iceberg table metadata"));
         }
@@ -128,7 +112,7 @@ impl TableMetadata {
     }
 
     pub(crate) fn fields(&self, schema_id: i64) -> Result<Vec<Field>> {
-        let lacking = || error!(Damaged, "its Iceberg metadata lacks schema {schema_id}; publish it again");
+        let lacking = || error!(Damaged, advice: "publish it again", "its Iceberg metadata lacks schema {schema_id}");
         from_iceberg(self.schema(schema_id).ok_or_else(lacking)?)
     }
 
@@ -166,7 +150,7 @@ impl MetadataFolder {
     }
 
     /// In rising order.
-    pub(crate) async fn versions(&self) -> Result<Vec<(i64, Listed)>> {
+    pub(crate) async fn versions(&self) -> Result<Vec<(i64, ListedFile)>> {
         Ok(self.0.list().await?.numbered("v", ".metadata.json"))
     }
 

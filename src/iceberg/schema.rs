@@ -1,14 +1,30 @@
 //! Between Paimon's fields and Iceberg's schema JSON. Field ids stay as they are.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::metadata::{PartitionField, PartitionSpec};
 use crate::error::{Result, bail, error};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::type_grammar;
 use crate::paimon::types::{Child, DEFAULT_CRS, Field, Kind, Type, child_id};
 
 pub(crate) const FIRST_PARTITION_FIELD_ID: i32 = 1000;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct PartitionSpec {
+    pub spec_id: i32,
+    pub fields: Vec<PartitionField>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct PartitionField {
+    pub name: String,
+    pub transform: String,
+    pub source_id: i32,
+    pub field_id: i32,
+}
 
 pub(crate) fn to_iceberg(schema: &TableSchema) -> Json {
     json!({"type": "struct", "schema-id": schema.id, "fields": schema.fields.iter().map(field_json).collect::<Vec<_>>()})

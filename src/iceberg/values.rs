@@ -1,9 +1,9 @@
 //! Single values in bounds and in partition tuples.
 
 use bytes::Bytes;
+use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
-use crate::avro::Encoder;
 use crate::paimon::datum::{Datum, decimal_bytes, minimal_be_bytes};
 use crate::paimon::types::Kind;
 
@@ -70,16 +70,25 @@ pub(super) fn avro_type(kind: &Kind, field_id: i32) -> Json {
     }
 }
 
-pub(super) fn encode_partition_value(out: &mut Encoder, value: &Datum, kind: &Kind) {
-    out.optional(Some(value).filter(|value| !value.is_null()), |out, value| match (value, kind) {
-        (Datum::Null, _) => {}
-        (Datum::Float(value), Kind::Float) => out.raw(&(*value as f32).to_le_bytes()),
-        (Datum::Float(value), _) => out.raw(&value.to_le_bytes()),
-        (Datum::Bytes(bytes), _) => out.bytes(bytes),
-        (Datum::Integer(value), Kind::Boolean) => out.raw(&[*value as u8]),
-        (Datum::Integer(value), Kind::Decimal { precision, .. }) => {
-            out.raw(&value.to_be_bytes()[16 - decimal_bytes(*precision)..])
+/// A partition's value that is not NULL. It serializes as its [`avro_type`].
+pub(super) struct PartitionValue<'a>(pub &'a Datum, pub &'a Kind);
+
+impl Serialize for PartitionValue<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match (self.0, self.1) {
+            (Datum::Null, _) => out.serialize_unit(),
+            (Datum::Float(value), Kind::Float) => out.serialize_f32(*value as f32),
+            (Datum::Float(value), _) => out.serialize_f64(*value),
+            (Datum::Bytes(bytes), kind) if kind.is_text() => out.serialize_str(&String::from_utf8_lossy(bytes)),
+            (Datum::Bytes(bytes), _) => out.serialize_bytes(bytes),
+            (Datum::Integer(value), Kind::Boolean) => out.serialize_bool(*value != 0),
+            (Datum::Integer(value), Kind::Decimal { precision, .. }) => {
+                out.serialize_bytes(&value.to_be_bytes()[16 - decimal_bytes(*precision)..])
+            }
+            (Datum::Integer(value), Kind::TinyInt | Kind::SmallInt | Kind::Int | Kind::Date) => {
+                out.serialize_i32(*value as i32)
+            }
+            (Datum::Integer(value), kind) => out.serialize_i64(to_iceberg_unit(*value, kind)),
         }
-        (Datum::Integer(value), _) => out.long(to_iceberg_unit(*value, kind)),
-    });
+    }
 }

@@ -13,6 +13,7 @@ use super::transform::{Transform, derived_from_option};
 use super::values::{Converter, Encoding, Value, build, is_unavailable};
 use crate::error::Result;
 use crate::merge::MergeRules;
+use crate::paimon::config::ChangelogProducer;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, UPDATE_BEFORE, is_retraction};
 use crate::paimon::types::{Field, Kind};
@@ -76,7 +77,7 @@ impl RowConverter {
             schema.position(name).map(|index| derived[index].as_ref().map_or(index, |(_, source)| *source))
         };
         let keys: Vec<_> = schema.primary_keys.iter().map(|name| source_of(name)).collect::<Result<_>>()?;
-        let sequence = schema.options.list("sequence.field").into_iter().map(source_of);
+        let sequence = schema.config().merge()?.sequence_fields.iter().map(|name| source_of(name));
         Ok(Self {
             schema: Arc::clone(schema),
             options: Arc::clone(options),
@@ -85,10 +86,7 @@ impl RowConverter {
             keys,
             derived,
             rules: schema.is_keyed().then(|| MergeRules::new(schema)).transpose()?,
-            has_input_changelog: schema
-                .options
-                .get("changelog-producer")
-                .is_some_and(|producer| producer.eq_ignore_ascii_case("input")),
+            has_input_changelog: schema.config().write()?.changelog_producer == ChangelogProducer::Input,
         })
     }
 
@@ -143,7 +141,7 @@ impl RowConverter {
         let is_required = !field.data_type.nullable && field.default_value.is_none() && self.derived[index].is_none();
         match is_retraction(kind) {
             _ if self.keys.contains(&index)
-                && !self.schema.options.flag("primary-key.nullable", false).unwrap_or_default() =>
+                && !self.schema.config().write().is_ok_and(|config| config.primary_key_nullable) =>
             {
                 Some(Problem::rejectable(format!("column \"{}\" is part of the key, and has no value", field.name)))
             }

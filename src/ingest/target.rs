@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use datafusion::arrow::array::{RecordBatch, new_null_array};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -19,16 +20,20 @@ use crate::catalog::{ChangedTable, PaimonCatalog};
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::files::BatchStream;
 use crate::merge::Intent;
+use crate::paimon::options::keys;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::table::{MAIN_BRANCH, Table};
 use crate::paimon::types::Kind;
 use crate::scan::row_address_fields;
 use crate::sql::PaimonSession;
+use crate::storage::if_readable;
 use crate::tasks::{cores, in_parallel, on_heap};
 use crate::view::TableState;
 use crate::write::ddl::{self, Alteration, Definition};
 use crate::write::maintenance::create_branch;
-use crate::write::{Applied, Change, Operation, Overwrite, Retries, check_writable, latest_of_same_table};
+use crate::write::{
+    Applied, Attempt, Change, Input, Operation, Overwrite, Retryable, TableWriter, check_writable, retry,
+};
 
 pub(super) struct TargetTable {
     session: PaimonSession,
@@ -43,6 +48,8 @@ pub(super) struct TargetTable {
     /// Whether the next commit is the first, which overwrites or deletes.
     pub is_first_commit: bool,
     declared: HashMap<String, Kind>,
+    /// The writer of the last commit, which the next one goes on with unless the table has changed.
+    writer: Option<TableWriter>,
     pub report: TableReport,
 }
 
@@ -71,7 +78,7 @@ impl TargetTable {
             catalog.refresh().await?;
             catalog.in_any_case(&database.to_lowercase(), &name.to_lowercase())
         };
-        let main = catalog.handle(&database, &name)?;
+        let main = catalog.handle(&database, &name).await?;
         let table = main.on_branch(options.branch.as_deref().unwrap_or(MAIN_BRANCH))?;
         if options.schema_mode == SchemaMode::ErrorIfMissing && !main.exists().await? {
             return Err(catalog.no_such_table(&database, &name).await);
@@ -90,6 +97,7 @@ impl TargetTable {
             is_catching_up: committed.is_some(),
             is_first_commit: committed.is_none(),
             declared: HashMap::new(),
+            writer: None,
         };
         target.check().await.map_err(|error| target.table.name_in(error))?;
         Ok(target)
@@ -99,10 +107,30 @@ impl TargetTable {
         self.is_first_commit && self.options.schema_mode == SchemaMode::Recreate
     }
 
+    /// Returns the writer of the last commit, if nobody has changed the table since.
+    async fn open_writer(&self) -> Result<Option<&TableWriter>> {
+        match &self.writer {
+            Some(writer) if if_readable(writer.state().seems_latest().await)? == Some(true) => Ok(Some(writer)),
+            _ => Ok(None),
+        }
+    }
+
+    /// Returns a writer at the table's newest state.
+    async fn current_writer(&self) -> Result<TableWriter> {
+        if let Some(writer) = self.open_writer().await? {
+            return Ok(writer.clone());
+        }
+        let state = TableState::latest(&self.table.overridden(&self.options.write_options)).await?;
+        Ok(TableWriter::new(state, &self.session.write_context()))
+    }
+
     /// Returns the state whose schema the rows need. A branch that is missing will start with the main table's.
     async fn existing(&self) -> Result<Option<TableState>> {
         if self.replaces_table() {
             return Ok(None);
+        }
+        if let Some(writer) = self.open_writer().await? {
+            return Ok(Some(writer.state().clone()));
         }
         for table in [&self.table, &self.main] {
             if table.exists().await? {
@@ -118,7 +146,7 @@ impl TargetTable {
         let existing = self.existing().await?;
         let has_key = match &existing {
             Some(state) => state.schema.is_keyed(),
-            None => !options.primary_keys.is_empty() || options.table_options.contains_key("primary-key"),
+            None => !options.primary_keys.is_empty() || options.table_options.contains_key(keys::PRIMARY_KEY.key),
         };
         match &existing {
             None if options.upsert && !has_key => bail!(
@@ -230,7 +258,7 @@ impl TargetTable {
         let context = self.session.write_context();
         if let Some(definition) = prepared.definition {
             if self.replaces_table() && self.main.exists().await? {
-                on_heap(|| ddl::drop_table(&self.main)).await?;
+                on_heap(|| crate::publish::drop_table(&self.main)).await?;
             }
             self.report.is_created |= ddl::create_table(&self.main, definition, &context).await?;
         }
@@ -242,41 +270,18 @@ impl TargetTable {
         if !prepared.alterations.is_empty() {
             on_heap(|| ddl::alter_table(&self.table, &prepared.alterations, &context)).await?;
         }
-        let table = self.table.overridden(&self.options.write_options);
-        let mut retries = Retries::new(&schema.options)?;
-        let mut state = TableState::latest(&table).await?;
-        let written = loop {
-            if !state
-                .schema
-                .fields
-                .iter()
-                .map(|field| (&field.name, field.kind()))
-                .eq(schema.fields.iter().map(|field| (&field.name, field.kind())))
-            {
-                bail!(Conflict, "another writer changed its columns meanwhile; run again");
-            }
-            match on_heap(|| self.write(state.clone(), &prepared.batches, position)).await {
-                // A file is missing when its snapshot has expired under the write.
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) && retries.wait().await =>
-                {
-                    let latest = latest_of_same_table(&state).await?;
-                    if error.kind() == ErrorKind::NotFound && latest.snapshot == state.snapshot {
-                        return Err(error);
-                    }
-                    state = latest;
-                }
-                Err(error) if error.kind() != ErrorKind::Committed => return Err(error),
-                outcome => break outcome,
-            }
-        };
+        let state = self.current_writer().await?.state().clone();
+        let mut action = WriteAction { target: self, schema: &schema, batches: &prepared.batches, position };
+        let WriteOutcome { writer, written, parent_id } =
+            retry(&mut action, state, *schema.config().retries()?).await?;
+        self.writer = Some(writer);
         // The only error left is that of a step after the commit.
         let made_snapshot = written.as_ref().map_or(true, |applied| applied.made_snapshot);
         let overwrites = self.is_first_commit && self.options.data_mode == DataMode::Overwrite;
         if made_snapshot
             && overwrites
             && prepared.batches.is_empty()
-            && let Some(before) = state.snapshot_id()
+            && let Some(before) = parent_id
         {
             let name = &self.report.name;
             log::warn!(
@@ -300,7 +305,13 @@ impl TargetTable {
         written.map(drop)
     }
 
-    async fn write(&self, state: TableState, batches: &[RecordBatch], position: InputPosition) -> Result<Applied> {
+    async fn write(
+        &self,
+        writer: &mut TableWriter,
+        batches: &[RecordBatch],
+        position: InputPosition,
+    ) -> Result<Applied> {
+        let state = writer.state();
         let job = self.options.job.as_ref().map(|name| Job { name, table: &self.table });
         if let Some(job) = &job
             && job.committed().await? != self.committed
@@ -316,7 +327,7 @@ impl TargetTable {
             Some(condition) if self.is_first_commit && state.snapshot.is_some() => {
                 let deleted = self
                     .session
-                    .rows_to_delete(&state, condition)
+                    .rows_to_delete(state, condition)
                     .await
                     .map_err(|error| error.context(self.options.option_name("delete_where")))?;
                 if !state.schema.is_keyed() {
@@ -330,16 +341,49 @@ impl TargetTable {
             }
             _ => Operation::Insert,
         };
-        Change { state, operation, commit_id: job.map(|job| job.commit_id(position)) }
-            .apply(crate::write::Input::Rows(vec![rows]), &self.session.write_context())
-            .await
+        let change = Change { operation, commit_id: job.map(|job| job.commit_id(position)) };
+        writer.commit(&change, Input::Rows(vec![rows])).await
     }
 
     /// Finishes what follows a commit, in case the earlier run was killed before that.
     pub(super) async fn resume(&mut self) -> Result<()> {
         self.is_catching_up = false;
-        let state = TableState::latest(&self.table.overridden(&self.options.write_options)).await?;
-        on_heap(|| self.write(state, &[], self.committed.unwrap_or_default())).await.map(drop)
+        let mut writer = self.current_writer().await?;
+        on_heap(|| self.write(&mut writer, &[], self.committed.unwrap_or_default())).await.map(drop)
+    }
+}
+
+/// Commits rows that were converted for `schema`.
+struct WriteAction<'a> {
+    target: &'a TargetTable,
+    schema: &'a TableSchema,
+    batches: &'a [RecordBatch],
+    position: InputPosition,
+}
+
+/// The rows are committed, though a step after that may have failed.
+struct WriteOutcome {
+    writer: TableWriter,
+    written: Result<Applied>,
+    /// The snapshot that the commit was planned on.
+    parent_id: Option<i64>,
+}
+
+#[async_trait]
+impl Retryable for WriteAction<'_> {
+    type Output = WriteOutcome;
+
+    async fn attempt(&mut self, state: TableState) -> Result<Attempt<WriteOutcome>> {
+        let stored = state.schema.fields.iter().map(|field| (&field.name, field.kind()));
+        if !stored.eq(self.schema.fields.iter().map(|field| (&field.name, field.kind()))) {
+            bail!(Conflict, "another writer changed its columns meanwhile; run again");
+        }
+        let parent_id = state.snapshot_id();
+        let mut writer = TableWriter::new(state, &self.target.session.write_context());
+        match self.target.write(&mut writer, self.batches, self.position).await {
+            Err(error) if error.kind() != ErrorKind::Committed => Attempt::stale_on_conflict(Err(error)),
+            written => Ok(Attempt::Done(WriteOutcome { writer, written, parent_id })),
+        }
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) struct Transform {
 
 /// Returns the key of the table option that tells later runs how to compute a column.
 pub(super) fn derived_from_option(column: &str) -> String {
-    format!("fields.{column}.derived-from")
+    crate::paimon::options::keys::DERIVED_FROM.key_for(column)
 }
 
 impl Transform {

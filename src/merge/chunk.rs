@@ -14,7 +14,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use super::keys::{KeyEncoder, Keys, columns_named};
 use super::rules::MergeRules;
 use crate::error::{Result, bail};
-use crate::paimon::options::MergeEngine;
+use crate::paimon::config::MergeEngine;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, is_retraction};
 
 /// A batch in the layout of [`MergeRules::input_schema`], with its keys and sequences encoded for sorting.

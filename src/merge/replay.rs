@@ -17,7 +17,7 @@ use super::rules::MergeRules;
 use super::section::Section;
 use crate::error::Result;
 use crate::files::BatchStream;
-use crate::paimon::options::MergeEngine;
+use crate::paimon::config::MergeEngine;
 use crate::paimon::schema::row_kind::{DELETE, UPDATE_AFTER, is_retraction};
 
 /// What the new records of a write stand for.

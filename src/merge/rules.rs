@@ -1,4 +1,4 @@
-//! What a table's options say about merging the records of one key.
+//! Applies a table's merge options to its columns. Every merge of a key's records goes by these rules.
 
 use std::sync::Arc;
 
@@ -10,18 +10,10 @@ use super::aggregate::Aggregator;
 use crate::cache::Fingerprint;
 use crate::error::{Result, bail};
 use crate::paimon::arrow_types::arrow_schema;
-use crate::paimon::options::MergeEngine;
+use crate::paimon::config::{Aggregates, MergeConfig, MergeEngine, SequenceGroup};
 use crate::paimon::schema::row_kind::DELETE;
 use crate::paimon::schema::{TableSchema, sequence_number_field, value_kind_field};
 use crate::paimon::types::Field;
-
-/// Columns of a partial-update table that change together, when their own sequence does not fall.
-#[derive(Debug)]
-pub(super) struct SequenceGroup {
-    pub sequence: Vec<String>,
-    pub protected: Vec<String>,
-    pub delete_removes_row: bool,
-}
 
 #[derive(Debug)]
 pub(crate) struct MergeRules {
@@ -40,26 +32,23 @@ pub(crate) struct MergeRules {
 
 impl MergeRules {
     pub(crate) fn new(schema: &Arc<TableSchema>) -> Result<Arc<Self>> {
-        let options = &schema.options;
-        let engine = options.merge_engine()?;
-        let (key, ignore_delete) = (schema.key_fields(), options.ignore_delete()?);
-        let sequence = schema
-            .fields_named(options.list("sequence.field"))
-            .map_err(|error| error.context("option 'sequence.field'"))?;
-        let sequence_descending =
-            options.choice("sequence.field.sort-order", &[("ascending", false), ("descending", true)])?;
-        let delete_removes_row = match engine {
-            MergeEngine::PartialUpdate => options.flag("partial-update.remove-record-on-delete", false)?,
-            MergeEngine::Aggregation => options.flag("aggregation.remove-record-on-delete", false)?,
-            MergeEngine::Deduplicate | MergeEngine::FirstRow => false,
-        };
+        let config = schema.config().merge()?;
+        let MergeConfig { engine, sequence_descending, ignore_delete, delete_removes_row, .. } = *config;
+        let key = schema.key_fields();
+        let sequence =
+            schema.fields_named(&config.sequence_fields).map_err(|error| error.context("option 'sequence.field'"))?;
+        let groups = if engine == MergeEngine::PartialUpdate { config.sequence_groups.clone() } else { Vec::new() };
+        for group in &groups {
+            let columns = schema.fields_named(group.sequence.iter().chain(&group.protected));
+            columns.map_err(|error| error.context(format_args!("option '{}'", group.key)))?;
+        }
         if key.is_empty() {
             bail!(Invalid, "the primary key needs at least one column that is not a partition key");
         }
         Ok(Arc::new(Self {
             schema: Arc::clone(schema),
             fingerprint: Fingerprint::of((engine, &key, &sequence, sequence_descending, ignore_delete)),
-            groups: if engine == MergeEngine::PartialUpdate { sequence_groups(schema)? } else { Vec::new() },
+            groups,
             engine,
             key,
             sequence,
@@ -143,9 +132,12 @@ impl MergeRules {
 
     /// Refuses aggregate functions that cannot be applied.
     pub(crate) fn check_functions(&self) -> Result<()> {
-        for field in self.schema.fields.iter().filter(|_| !self.engine.picks_a_stored_row()) {
+        if self.engine.picks_a_stored_row() {
+            return Ok(());
+        }
+        for field in &self.schema.fields {
             self.aggregator(field)?;
-            let chosen = self.schema.options.get(&format!("fields.{}.aggregate-function", field.name));
+            let chosen = self.schema.config().aggregates()?.of(&field.name).function;
             let is_grouped = self.groups.iter().any(|group| group.protected.contains(&field.name));
             if self.engine == MergeEngine::PartialUpdate
                 && !is_grouped
@@ -163,12 +155,9 @@ impl MergeRules {
 
     /// Whether writing a row again with some values changed gives that row.
     pub(crate) fn can_update(&self) -> bool {
-        let aggregates = self
-            .schema
-            .options
-            .0
-            .iter()
-            .any(|(key, function)| key.ends_with("aggregate-function") && !function.starts_with("last_"));
+        let keeps_last_values =
+            |aggregates: &Aggregates| aggregates.function_names().all(|name| name.starts_with("last_"));
+        let aggregates = !self.schema.config().aggregates().is_ok_and(keeps_last_values);
         self.engine == MergeEngine::Deduplicate || (self.engine == MergeEngine::PartialUpdate && !aggregates)
     }
 
@@ -190,10 +179,10 @@ impl MergeRules {
 
     /// The function that folds a column's values, if it has one.
     pub(super) fn aggregator(&self, field: &Field) -> Result<Option<Aggregator>> {
-        let (name, options) = (&field.name, &self.schema.options);
-        let chosen = options
-            .get(&format!("fields.{name}.aggregate-function"))
-            .or(options.get("fields.default-aggregate-function"));
+        let name = &field.name;
+        let aggregates = self.schema.config().aggregates()?;
+        let config = aggregates.of(name);
+        let chosen = config.function.as_deref().or(aggregates.default_function.as_deref());
         let function = match self.engine {
             _ if self.groups.iter().any(|group| group.sequence.contains(name)) => None,
             MergeEngine::Aggregation if self.sequence.contains(field) => Some("last_value"),
@@ -202,24 +191,6 @@ impl MergeRules {
             _ if self.groups.is_empty() => None,
             _ => chosen,
         };
-        function.map(|function| Aggregator::new(function, field, options)).transpose()
+        function.map(|function| Aggregator::new(function, field, &config)).transpose()
     }
-}
-
-fn sequence_groups(schema: &TableSchema) -> Result<Vec<SequenceGroup>> {
-    let removing = schema.options.list("partial-update.remove-record-on-sequence-group");
-    let mut groups = Vec::new();
-    for key in schema.options.0.keys() {
-        let Some(sequence) = key.strip_prefix("fields.").and_then(|rest| rest.strip_suffix(".sequence-group")) else {
-            continue;
-        };
-        let columns = |names: Vec<&str>| match schema.fields_named(names) {
-            Ok(fields) => Ok(fields.into_iter().map(|field| field.name).collect::<Vec<_>>()),
-            Err(error) => Err(error.context(format_args!("option '{key}'"))),
-        };
-        let sequence = columns(sequence.split(',').map(str::trim).collect())?;
-        let delete_removes_row = sequence.iter().any(|name| removing.contains(&name.as_str()));
-        groups.push(SequenceGroup { sequence, protected: columns(schema.options.list(key))?, delete_removes_row });
-    }
-    Ok(groups)
 }

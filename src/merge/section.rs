@@ -54,11 +54,6 @@ impl Section {
         sections
     }
 
-    /// Returns whether the section is one file without retractions, so that its stored rows are its result.
-    pub(crate) fn needs_no_merge(&self) -> bool {
-        matches!(&self.files[..], [only] if !only.has_retractions)
-    }
-
     pub(crate) fn run_count(&self) -> usize {
         self.runs(0..self.files.len()).len()
     }

@@ -10,7 +10,7 @@ use super::keys::columns_named;
 use super::rules::MergeRules;
 use super::steps::{Action, Outcome, Steps};
 use crate::error::{Result, bail};
-use crate::paimon::options::MergeEngine;
+use crate::paimon::config::MergeEngine;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, is_retraction};
 
 /// Tracks the sequence of one sequence group while a key's records are applied.

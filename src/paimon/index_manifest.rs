@@ -1,11 +1,15 @@
 //! The index manifest: all of a snapshot's deletion-vector and hash index files.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
+use serde::Serialize;
+use serde_bytes::Bytes as AvroBytes;
 
 use super::manifest::{check_version, decode_is_add};
-use crate::avro::{Decoded, Encoder, Value};
+use crate::avro::{Decoded, Value, WriterSchema};
 use crate::cache::Weigh;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::storage::Location;
 
 const VERSION: i32 = 1;
@@ -36,7 +40,12 @@ pub(crate) struct VectorRange {
 }
 
 impl IndexEntry {
-    pub(crate) const SCHEMA: &str = r#"{"type":"record","name":"record","namespace":"org.apache.paimon.avro.generated","fields":[
+    pub(crate) fn schema() -> &'static WriterSchema {
+        static SCHEMA: LazyLock<WriterSchema> = LazyLock::new(|| WriterSchema::new(IndexEntry::SCHEMA_TEXT));
+        &SCHEMA
+    }
+
+    const SCHEMA_TEXT: &str = r#"{"type":"record","name":"record","namespace":"org.apache.paimon.avro.generated","fields":[
         {"name":"_VERSION","type":"int"},{"name":"_KIND","type":"int"},{"name":"_PARTITION","type":"bytes"},
         {"name":"_BUCKET","type":"int"},{"name":"_INDEX_TYPE","type":"string"},{"name":"_FILE_NAME","type":"string"},
         {"name":"_FILE_SIZE","type":"long"},{"name":"_ROW_COUNT","type":"long"},
@@ -96,22 +105,41 @@ impl IndexEntry {
         Ok(entry)
     }
 
-    pub(crate) fn encode(&self, out: &mut Encoder) {
-        out.long(VERSION);
-        out.long(!self.is_add);
-        out.bytes(&self.partition);
-        out.long(self.bucket);
-        out.bytes(&self.index_type);
-        out.bytes(&self.file_name);
-        out.long(self.file_size);
-        out.long(self.row_count);
-        let vectors = (self.index_type == DELETION_VECTORS).then_some(&self.vectors);
-        out.optional(vectors, |out, vectors| {
-            out.array(vectors, |out, range| out.optional(Some(range), VectorRange::encode))
-        });
-        out.optional(self.external_path.as_ref(), Encoder::bytes);
+    /// Returns the entry as a record of [`Self::schema`].
+    pub(crate) fn to_record(&self) -> Result<impl Serialize> {
+        let ranges = self.vectors.iter().map(|range| range.to_record().map(Some)).collect::<Result<_>>()?;
+        Ok(IndexRecord {
+            _version: VERSION,
+            _kind: (!self.is_add).into(),
+            _partition: AvroBytes::new(&self.partition),
+            _bucket: self.bucket,
+            _index_type: &self.index_type,
+            _file_name: &self.file_name,
+            _file_size: self.file_size,
+            _row_count: self.row_count,
+            _deletions_vectors_ranges: (self.index_type == DELETION_VECTORS).then_some(ranges),
+            _external_path: self.external_path.as_deref(),
+        })
     }
 }
+
+#[derive(Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+struct IndexRecord<'a> {
+    _version: i32,
+    _kind: i32,
+    _partition: &'a AvroBytes,
+    _bucket: i32,
+    _index_type: &'a str,
+    _file_name: &'a str,
+    _file_size: i64,
+    _row_count: i64,
+    _deletions_vectors_ranges: Option<Vec<Option<RangeRecord<'a>>>>,
+    _external_path: Option<&'a str>,
+}
+
+/// A data file's name, the offset and the length of its vector, and how many rows that hides.
+type RangeRecord<'a> = (&'a str, i32, i32, Option<i64>);
 
 impl VectorRange {
     fn decode(value: Value) -> Decoded<Self> {
@@ -129,11 +157,11 @@ impl VectorRange {
         Ok(range)
     }
 
-    fn encode(out: &mut Encoder, range: &Self) {
-        out.bytes(&range.data_file);
-        out.long(range.offset);
-        out.long(range.length);
-        out.optional(range.cardinality, Encoder::long);
+    fn to_record(&self) -> Result<RangeRecord<'_>> {
+        match (self.offset.try_into(), self.length.try_into()) {
+            (Ok(offset), Ok(length)) => Ok((&self.data_file, offset, length, self.cardinality)),
+            _ => bail!(Unsupported, "the deletion vectors of one bucket pass the limit of 2 GiB; compact the table"),
+        }
     }
 }
 

@@ -1,14 +1,17 @@
 //! Manifests: which data files a commit adds and removes.
 
 use std::hash::Hash;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
+use serde::Serialize;
+use serde_bytes::Bytes as AvroBytes;
 
 use super::datum::Datum;
 use super::schema::TableSchema;
 use super::types::{Field, Kind};
 use super::{binary_row, position_by_id};
-use crate::avro::{Decoded, Encoder, Value};
+use crate::avro::{Decoded, Value, WriterSchema};
 
 pub(super) const VERSION: i32 = 2;
 
@@ -61,6 +64,9 @@ impl Bounds {
     }
 }
 
+/// The fields of [`Stats::schema`], in order.
+pub(super) type StatsRecord<'a> = (&'a AvroBytes, &'a AvroBytes, Option<&'a [Option<i64>]>);
+
 impl Stats {
     pub(crate) fn new(columns: &[Bounds], fields: &[Field]) -> Self {
         let row = |bound: fn(&Bounds) -> &Datum| {
@@ -106,12 +112,8 @@ impl Stats {
         Ok(stats)
     }
 
-    pub(super) fn encode(&self, out: &mut Encoder) {
-        out.bytes(&self.min_values);
-        out.bytes(&self.max_values);
-        out.optional(Some(&self.null_counts), |out, counts| {
-            out.array(counts, |out, count| out.optional(*count, Encoder::long))
-        });
+    pub(super) fn to_record(&self) -> StatsRecord<'_> {
+        (AvroBytes::new(&self.min_values), AvroBytes::new(&self.max_values), Some(&self.null_counts))
     }
 }
 
@@ -191,7 +193,12 @@ impl ManifestEntry {
         bounds.widen(stored.kind(), field.kind())
     }
 
-    pub(crate) fn schema() -> String {
+    pub(crate) fn schema() -> &'static WriterSchema {
+        static SCHEMA: LazyLock<WriterSchema> = LazyLock::new(|| WriterSchema::new(ManifestEntry::schema_text()));
+        &SCHEMA
+    }
+
+    fn schema_text() -> String {
         let (key_stats, value_stats) =
             (Stats::schema("record__FILE__KEY_STATS"), Stats::schema("record__FILE__VALUE_STATS"));
         format!(
@@ -276,33 +283,38 @@ impl ManifestEntry {
         )
     }
 
-    pub(crate) fn encode(&self, out: &mut Encoder) {
-        let names = |out: &mut Encoder, names: &Vec<String>| out.array(names, Encoder::bytes);
-        out.long(VERSION);
-        out.long(!self.is_add);
-        out.bytes(&self.partition);
-        out.long(self.bucket);
-        out.long(self.total_buckets);
-        out.bytes(&self.file_name);
-        out.long(self.file_size);
-        out.long(self.row_count);
-        out.bytes(&self.min_key);
-        out.bytes(&self.max_key);
-        self.key_stats.encode(out);
-        self.value_stats.encode(out);
-        out.long(self.min_sequence_number);
-        out.long(self.max_sequence_number);
-        out.long(self.schema_id);
-        out.long(self.level);
-        names(out, &self.extra_files);
-        out.optional(self.creation_time, Encoder::long);
-        out.optional(self.delete_row_count, Encoder::long);
-        out.optional(self.embedded_index.as_ref(), Encoder::bytes);
-        out.optional(self.file_source, Encoder::long);
-        out.optional(self.value_stats_columns.as_ref(), names);
-        out.optional(self.external_path.as_ref(), Encoder::bytes);
-        out.optional(self.first_row_id, Encoder::long);
-        out.optional(self.write_columns.as_ref(), names);
+    /// Returns the entry as a record of [`Self::schema`].
+    pub(crate) fn to_record(&self) -> impl Serialize {
+        let file = FileRecord {
+            _file_name: &self.file_name,
+            _file_size: self.file_size,
+            _row_count: self.row_count,
+            _min_key: AvroBytes::new(&self.min_key),
+            _max_key: AvroBytes::new(&self.max_key),
+            _key_stats: self.key_stats.to_record(),
+            _value_stats: self.value_stats.to_record(),
+            _min_sequence_number: self.min_sequence_number,
+            _max_sequence_number: self.max_sequence_number,
+            _schema_id: self.schema_id,
+            _level: self.level,
+            _extra_files: &self.extra_files,
+            _creation_time: self.creation_time,
+            _delete_row_count: self.delete_row_count,
+            _embedded_file_index: self.embedded_index.as_deref().map(AvroBytes::new),
+            _file_source: self.file_source,
+            _value_stats_cols: self.value_stats_columns.as_deref(),
+            _external_path: self.external_path.as_deref(),
+            _first_row_id: self.first_row_id,
+            _write_cols: self.write_columns.as_deref(),
+        };
+        EntryRecord {
+            _version: VERSION,
+            _kind: (!self.is_add).into(),
+            _partition: AvroBytes::new(&self.partition),
+            _bucket: self.bucket,
+            _total_buckets: self.total_buckets,
+            _file: file,
+        }
     }
 
     pub(crate) fn weight(&self) -> usize {
@@ -314,4 +326,40 @@ impl ManifestEntry {
             + stats(&self.key_stats)
             + stats(&self.value_stats)
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+struct EntryRecord<'a> {
+    _version: i32,
+    _kind: i32,
+    _partition: &'a AvroBytes,
+    _bucket: i32,
+    _total_buckets: i32,
+    _file: FileRecord<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+struct FileRecord<'a> {
+    _file_name: &'a str,
+    _file_size: i64,
+    _row_count: i64,
+    _min_key: &'a AvroBytes,
+    _max_key: &'a AvroBytes,
+    _key_stats: StatsRecord<'a>,
+    _value_stats: StatsRecord<'a>,
+    _min_sequence_number: i64,
+    _max_sequence_number: i64,
+    _schema_id: i64,
+    _level: i32,
+    _extra_files: &'a [String],
+    _creation_time: Option<i64>,
+    _delete_row_count: Option<i64>,
+    _embedded_file_index: Option<&'a AvroBytes>,
+    _file_source: Option<i32>,
+    _value_stats_cols: Option<&'a [String]>,
+    _external_path: Option<&'a str>,
+    _first_row_id: Option<i64>,
+    _write_cols: Option<&'a [String]>,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::config::ManifestConfig;
 use super::datum::compare_rows;
 use super::index_manifest::IndexEntry;
 use super::manifest::{Bounds, ManifestEntry, Stats};
@@ -14,7 +15,7 @@ use super::paths::Paths;
 use super::schema::TableSchema;
 use super::snapshot::Snapshot;
 use super::table::Table;
-use crate::avro::{Codec, Container, ContainerWriter, Decoded, Value};
+use crate::avro::{Container, ContainerWriter, Decoded, Value, write_container};
 use crate::cache::{Fingerprint, Weigh};
 use crate::error::{Result, bail};
 use crate::storage::Location;
@@ -145,7 +146,7 @@ impl Table {
             } else if added.insert(entry.identity(), index).is_some() {
                 bail!(
                     Damaged,
-                    "the manifests under {}/manifest add {} twice; read an earlier snapshot",
+                    advice: "read an earlier snapshot", "the manifests under {}/manifest add {} twice",
                     self.root,
                     entry.file_name
                 );
@@ -161,27 +162,23 @@ pub(crate) struct ManifestWriter {
     table: Table,
     paths: Paths,
     schema_id: i64,
-    codec: Codec,
-    pub target_size: usize,
+    pub config: ManifestConfig,
     pub written: Vec<Location>,
 }
 
 impl ManifestWriter {
-    pub(crate) fn new(table: &Table, schema: &TableSchema) -> Result<Self> {
-        let options = &schema.options;
-        let codec = Codec::from_name(options.get("manifest.compression").unwrap_or("zstd"));
+    pub(crate) fn new(table: &Table, schema: &Arc<TableSchema>) -> Result<Self> {
         Ok(Self {
             table: table.clone(),
             paths: Paths::new(&table.root, schema)?,
             schema_id: schema.id,
-            codec: codec.ok_or_else(|| options.invalid("manifest.compression", "zstd, snappy, deflate or null"))?,
-            target_size: options.bytes("manifest.target-file-size")?.unwrap_or(8 << 20),
+            config: *schema.config().manifests()?,
             written: Vec::new(),
         })
     }
 
-    async fn finish(&mut self, prefix: &str, container: ContainerWriter) -> Result<(String, i64)> {
-        let (name, bytes) = (format!("{prefix}-{}-0", uuid::Uuid::new_v4()), container.finish()?);
+    async fn finish(&mut self, prefix: &str, bytes: Vec<u8>) -> Result<(String, i64)> {
+        let name = format!("{prefix}-{}-0", uuid::Uuid::new_v4());
         let (file, size) = (self.table.manifest_file(&name)?, bytes.len() as i64);
         self.written.push(file.clone());
         file.write(bytes).await?;
@@ -194,15 +191,16 @@ impl ManifestWriter {
         while !entries.is_empty() {
             // Equal parts, so that none is left small.
             let most = entries.len().div_ceil(entries.len().div_ceil(MOST_ENTRIES));
-            let mut container = ContainerWriter::new(&ManifestEntry::schema(), self.codec, &[]);
+            let mut container = ContainerWriter::new(ManifestEntry::schema(), self.config.codec, &[])?;
             let mut count = 0;
-            while let Some(entry) =
-                entries.get(count).filter(|_| count == 0 || (count < most && container.size() < self.target_size))
+            while let Some(entry) = entries
+                .get(count)
+                .filter(|_| count == 0 || (count < most && container.size() < self.config.target_size))
             {
-                container.append(|out| entry.encode(out))?;
+                container.append(&entry.to_record())?;
                 count += 1;
             }
-            let (file_name, file_size) = self.finish("manifest", container).await?;
+            let (file_name, file_size) = self.finish("manifest", container.finish()?).await?;
             manifests.push(ManifestMeta { file_name, file_size, ..self.summarize(&entries[..count])? });
             entries = &entries[count..];
         }
@@ -245,14 +243,14 @@ impl ManifestWriter {
 
     /// Returns the list's name and size.
     pub(crate) async fn write_list(&mut self, manifests: &[ManifestMeta]) -> Result<(String, i64)> {
-        let mut container = ContainerWriter::new(&ManifestMeta::schema(), self.codec, &[]);
-        manifests.iter().try_for_each(|meta| container.append(|out| meta.encode(out)))?;
-        self.finish("manifest-list", container).await
+        let records = manifests.iter().map(ManifestMeta::to_record);
+        let bytes = write_container(ManifestMeta::schema(), self.config.codec, &[], records)?;
+        self.finish("manifest-list", bytes).await
     }
 
     pub(crate) async fn write_index(&mut self, entries: &[IndexEntry]) -> Result<String> {
-        let mut container = ContainerWriter::new(IndexEntry::SCHEMA, self.codec, &[]);
-        entries.iter().try_for_each(|entry| container.append(|out| entry.encode(out)))?;
-        Ok(self.finish("index-manifest", container).await?.0)
+        let records = entries.iter().map(IndexEntry::to_record).collect::<Result<Vec<_>>>()?;
+        let bytes = write_container(IndexEntry::schema(), self.config.codec, &[], records)?;
+        Ok(self.finish("index-manifest", bytes).await?.0)
     }
 }

@@ -1,7 +1,11 @@
 //! Manifest lists: a snapshot's manifests, with summaries that let a reader skip them.
 
-use super::manifest::{Stats, VERSION, check_version};
-use crate::avro::{Decoded, Encoder, Value};
+use std::sync::LazyLock;
+
+use serde::Serialize;
+
+use super::manifest::{Stats, StatsRecord, VERSION, check_version};
+use crate::avro::{Decoded, Value, WriterSchema};
 use crate::cache::Weigh;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -23,7 +27,12 @@ pub(crate) struct ManifestMeta {
 }
 
 impl ManifestMeta {
-    pub(super) fn schema() -> String {
+    pub(super) fn schema() -> &'static WriterSchema {
+        static SCHEMA: LazyLock<WriterSchema> = LazyLock::new(|| WriterSchema::new(ManifestMeta::schema_text()));
+        &SCHEMA
+    }
+
+    fn schema_text() -> String {
         let stats = Stats::schema("record__PARTITION_STATS");
         format!(
             r#"{{"type":"record","name":"record","namespace":"org.apache.paimon.avro.generated","fields":[
@@ -64,22 +73,46 @@ impl ManifestMeta {
         Ok(meta)
     }
 
-    pub(super) fn encode(&self, out: &mut Encoder) {
-        out.long(VERSION);
-        out.bytes(&self.file_name);
-        out.long(self.file_size);
-        out.long(self.added_files);
-        out.long(self.deleted_files);
-        self.partition_stats.encode(out);
-        out.long(self.schema_id);
-        for bound in [self.min_bucket, self.max_bucket, self.min_level, self.max_level] {
-            out.optional(bound, Encoder::long);
+    /// Returns the manifest as a record of [`Self::schema`].
+    pub(super) fn to_record(&self) -> impl Serialize {
+        MetaRecord {
+            _version: VERSION,
+            _file_name: &self.file_name,
+            _file_size: self.file_size,
+            _num_added_files: self.added_files,
+            _num_deleted_files: self.deleted_files,
+            _partition_stats: self.partition_stats.to_record(),
+            _schema_id: self.schema_id,
+            _min_bucket: self.min_bucket,
+            _max_bucket: self.max_bucket,
+            _min_level: self.min_level,
+            _max_level: self.max_level,
+            _min_row_id: self.min_row_id,
+            _max_row_id: self.max_row_id,
+            _total_buckets: self.total_buckets,
+            _extra_files: self.extra_files.as_deref(),
         }
-        out.optional(self.min_row_id, Encoder::long);
-        out.optional(self.max_row_id, Encoder::long);
-        out.optional(self.total_buckets, Encoder::long);
-        out.optional(self.extra_files.as_ref(), |out, names| out.array(names, Encoder::bytes));
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+struct MetaRecord<'a> {
+    _version: i32,
+    _file_name: &'a str,
+    _file_size: i64,
+    _num_added_files: i64,
+    _num_deleted_files: i64,
+    _partition_stats: StatsRecord<'a>,
+    _schema_id: i64,
+    _min_bucket: Option<i32>,
+    _max_bucket: Option<i32>,
+    _min_level: Option<i32>,
+    _max_level: Option<i32>,
+    _min_row_id: Option<i64>,
+    _max_row_id: Option<i64>,
+    _total_buckets: Option<i32>,
+    _extra_files: Option<&'a [String]>,
 }
 
 impl Weigh for Vec<ManifestMeta> {

@@ -3,8 +3,12 @@
 pub(crate) mod arrow_types;
 pub(crate) mod binary_row;
 pub(crate) mod bucket;
+pub(crate) mod catalog;
+pub(crate) mod config;
+pub(crate) mod data_format;
 pub(crate) mod datum;
 pub(crate) mod deletion_vector;
+pub(crate) mod filesystem_catalog;
 pub(crate) mod index_manifest;
 pub(crate) mod java_text;
 pub(crate) mod manifest;
@@ -20,6 +24,7 @@ pub(crate) mod snapshot;
 pub(crate) mod snapshots;
 pub(crate) mod support;
 pub(crate) mod table;
+pub(crate) mod table_location;
 pub(crate) mod type_grammar;
 pub(crate) mod types;
 

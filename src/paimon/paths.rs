@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -27,15 +28,15 @@ pub(crate) struct Paths {
 }
 
 impl Paths {
-    pub(crate) fn new(root: &Location, schema: &TableSchema) -> Result<Self> {
-        let options = &schema.options;
+    pub(crate) fn new(root: &Location, schema: &Arc<TableSchema>) -> Result<Self> {
+        let layout = schema.config().layout()?;
         Ok(Self {
             root: root.clone(),
-            data_root: root.descend(options.get("data-file.path-directory").unwrap_or_default())?,
+            data_root: root.descend(&layout.data_directory)?,
             partition_fields: schema.partition_fields(),
-            default_partition: options.get("partition.default-name").unwrap_or("__DEFAULT_PARTITION__").to_owned(),
-            spelling: if options.flag("partition.legacy-name", true)? { Spelling::Legacy } else { Spelling::Cast },
-            index_beside_data: options.flag("index-file-in-data-file-dir", false)?,
+            default_partition: layout.default_partition_name.clone(),
+            spelling: if layout.legacy_partition_names { Spelling::Legacy } else { Spelling::Cast },
+            index_beside_data: layout.index_beside_data,
         })
     }
 

@@ -1,8 +1,13 @@
-//! A table's schema files.
+//! A table's schema files: its columns, keys and options. Each `ALTER TABLE` adds one.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::options::{Options, columns_of_option, with_columns_renamed};
+use super::config::TableConfig;
+use super::options::{Options, columns_of_option, keys, with_columns_renamed};
 use super::position_by_id;
 use super::types::{Field, Kind};
 use crate::cache::Weigh;
@@ -27,6 +32,30 @@ pub(crate) struct TableSchema {
     pub comment: Option<String>,
     #[serde(default)]
     pub time_millis: i64,
+    #[serde(skip)]
+    pub parsed_config: ParsedConfig,
+}
+
+/// Holds [`TableSchema::config`]. It plays no part in comparing schemas, and a copy, which may be edited, starts empty.
+#[derive(Debug, Default)]
+pub(crate) struct ParsedConfig(OnceLock<Box<TableConfig>>);
+
+impl Clone for ParsedConfig {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl PartialEq for ParsedConfig {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for ParsedConfig {}
+
+impl Hash for ParsedConfig {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 impl TableSchema {
@@ -35,7 +64,7 @@ impl TableSchema {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self, String> {
         let mut schema: Self = serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
         // Older versions had other defaults.
-        for (last_version, key, value) in [(1, "bucket", "1"), (2, "file.format", "orc")] {
+        for (last_version, key, value) in [(1, keys::BUCKET.key, "1"), (2, keys::FILE_FORMAT.key, "orc")] {
             if schema.version <= last_version {
                 schema.options.0.entry(key.to_owned()).or_insert_with(|| value.to_owned());
             }
@@ -50,16 +79,20 @@ impl TableSchema {
         super::to_json(self)
     }
 
-    /// With these options in place of its own.
-    pub(crate) fn overridden(
-        self: &std::sync::Arc<Self>,
-        options: &std::collections::BTreeMap<String, String>,
-    ) -> std::sync::Arc<Self> {
-        let mut schema = std::sync::Arc::clone(self);
-        if !options.is_empty() {
-            std::sync::Arc::make_mut(&mut schema).options.0.extend(options.clone());
+    /// Returns the options as typed values. It takes an `Arc`, because a shared schema can no longer change.
+    pub(crate) fn config<'a>(self: &'a Arc<Self>) -> &'a TableConfig {
+        let parse = || Box::new(TableConfig::parse(&self.options, &self.primary_keys, &self.partition_keys));
+        self.parsed_config.0.get_or_init(parse)
+    }
+
+    /// Returns the schema with these options in place of its own.
+    pub(crate) fn overridden(self: &Arc<Self>, options: &BTreeMap<String, String>) -> Arc<Self> {
+        if options.is_empty() {
+            return Arc::clone(self);
         }
-        schema
+        let mut schema = Self::clone(self);
+        schema.options.0.extend(options.clone());
+        Arc::new(schema)
     }
 
     /// Returns this schema's options as a later schema would spell them: with the columns' new names, and
@@ -75,6 +108,19 @@ impl TableSchema {
             }
         }
         with_columns_renamed(&options, &renames)
+    }
+
+    /// Java's publisher would extend `latest` metadata without its deletion vectors, and superseded rows
+    /// would return. So such a table keeps its storage under a key that Java does not read.
+    pub(crate) fn hide_storage_from_java(&mut self) {
+        let visibility = self.options.text_or_default(&keys::ICEBERG_VISIBILITY);
+        let shows_latest = self.is_keyed() && visibility.trim().eq_ignore_ascii_case("latest");
+        let options = &mut self.options.0;
+        let hidden = options.remove(keys::ICEBERG_LATEST_STORAGE.key);
+        if let Some(storage) = options.remove(keys::ICEBERG_STORAGE.key).or(hidden) {
+            let option = if shows_latest { &keys::ICEBERG_LATEST_STORAGE } else { &keys::ICEBERG_STORAGE };
+            options.insert(option.key.to_owned(), storage);
+        }
     }
 
     pub(crate) fn is_keyed(&self) -> bool {
@@ -112,9 +158,10 @@ impl TableSchema {
         names.filter_map(|name| self.fields.iter().find(|field| field.name == *name).cloned()).collect()
     }
 
-    pub(crate) fn bucket_fields(&self) -> Result<Vec<Field>> {
-        match self.options.list("bucket-key") {
-            names if names.is_empty() => Ok(self.key_fields()),
+    /// The columns whose hash chooses a fixed bucket.
+    pub(crate) fn bucket_fields(self: &Arc<Self>) -> Result<Vec<Field>> {
+        match &self.config().buckets()?.key[..] {
+            [] => Ok(self.key_fields()),
             names => self.fields_named(names).map_err(|error| error.context("option 'bucket-key'")),
         }
     }
@@ -127,7 +174,7 @@ impl TableSchema {
 
 impl Weigh for TableSchema {
     fn weight(&self) -> usize {
-        256 * (self.fields.len() + self.options.0.len())
+        2048 + 256 * (self.fields.len() + self.options.0.len())
     }
 }
 

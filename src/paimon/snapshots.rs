@@ -10,9 +10,48 @@ use super::notice::Notice;
 use super::snapshot::Snapshot;
 use super::table::{EARLIEST_HINT, LATEST_HINT, Table, parse_snapshot, with_id};
 use crate::cache::Weigh;
-use crate::error::{Result, bail};
-use crate::storage::{Listed, if_found, if_readable};
+use crate::error::{ErrorKind, Result, bail};
+use crate::storage::{ListedFile, if_found, if_readable};
 use crate::tasks::{concurrently, on_heap};
+
+const MAX_LISTINGS: usize = 100;
+
+impl Table {
+    /// Lists the folder instead of trusting the `LATEST` and `EARLIEST` hints, which can be stale.
+    pub(crate) async fn snapshots(&self) -> Result<Snapshots> {
+        Snapshots::list(self).await
+    }
+
+    pub(crate) async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
+        Ok(self.current_snapshots().await?.1)
+    }
+
+    /// Returns a listing with its newest snapshot, which is neither lost nor expired.
+    pub(crate) async fn current_snapshots(&self) -> Result<(Snapshots, Option<Arc<Snapshot>>)> {
+        let mut previous_newest = None;
+        let mut attempts = 0;
+        // While the folder is listed and read, writers may commit and expire. A real loss stays the same.
+        loop {
+            let listed = self.snapshots().await?;
+            let failure = match listed.check_hint().and(listed.latest().await) {
+                Ok(latest) => return Ok((listed, latest)),
+                Err(error) => error,
+            };
+            attempts += 1;
+            let newest = Some((listed.lost_newest(), listed.ids().next_back()));
+            if failure.kind() != ErrorKind::NotFound || newest == previous_newest || attempts == MAX_LISTINGS {
+                return Err(failure);
+            }
+            previous_newest = newest;
+        }
+    }
+
+    /// Returns the id that the `LATEST` hint holds, if it holds one.
+    pub(crate) async fn latest_hint(&self) -> Result<Option<i64>> {
+        let bytes = if_readable(self.hint_file(LATEST_HINT)?.read().await)?;
+        Ok(bytes.and_then(|bytes| Hint::parse(&bytes).0))
+    }
+}
 
 /// The id in a hint file, unless that holds something else.
 struct Hint(Option<i64>);
@@ -33,16 +72,16 @@ impl Weigh for Hint {
 #[derive(Debug)]
 pub(crate) struct Snapshots {
     table: Table,
-    files: Vec<(i64, Listed)>,
+    files: Vec<(i64, ListedFile)>,
     /// What the `LATEST` hint names.
     hint: Option<i64>,
     /// The files of void snapshots that lie above the newest one.
-    pub void: Vec<Listed>,
+    pub void: Vec<ListedFile>,
     pub notices: Vec<Notice>,
 }
 
 impl Snapshots {
-    pub(super) async fn list(table: &Table) -> Result<Self> {
+    async fn list(table: &Table) -> Result<Self> {
         let listing = table.branch_root.child("snapshot")?.list().await?;
         let hint = match listing.files.iter().find(|listed| listed.file.name() == LATEST_HINT) {
             Some(hint) => if_readable(table.read_listed(hint, |bytes| Ok(Hint::parse(bytes))).await)?,
@@ -106,7 +145,7 @@ impl Snapshots {
         self.hint.filter(|id| *id > 0 && self.ids().next_back().is_none_or(|newest| newest == id - 1))
     }
 
-    pub(super) fn check_hint(&self) -> Result<()> {
+    fn check_hint(&self) -> Result<()> {
         let Some(id) = self.lost_newest() else { return Ok(()) };
         let (file, hint) = (self.table.snapshot_file(id)?, self.table.hint_file(LATEST_HINT)?);
         bail!(
@@ -115,7 +154,7 @@ impl Snapshots {
         )
     }
 
-    pub(super) async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
+    async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
         let Some(id) = self.ids().next_back() else { return Ok(None) };
         self.get(id).await.map(Some)
     }
@@ -132,16 +171,17 @@ impl Snapshots {
             (_, Some(((first, _), (last, _)))) if (first..last).contains(&&id) => {
                 bail!(
                     NotFound,
+                    table: self.table.name,
                     "file {} is missing, though table {} has snapshots before and after it; restore the file",
                     self.table.snapshot_file(id)?,
                     self.table.name
                 )
             }
             (_, Some(((first, _), (last, _)))) => {
-                bail!(NotFound, "table {} has no snapshot {id}; it keeps snapshots {first} to {last}", self.table.name)
+                bail!(NotFound, table: self.table.name, "table {} has no snapshot {id}; it keeps snapshots {first} to {last}", self.table.name)
             }
             (_, None) => {
-                bail!(NotFound, "table {} has no snapshot {id}; nothing was ever written to it", self.table.name)
+                bail!(NotFound, table: self.table.name, "table {} has no snapshot {id}; nothing was ever written to it", self.table.name)
             }
         }
     }

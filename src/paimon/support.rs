@@ -1,51 +1,32 @@
 //! The one place that refuses tables whose features this crate would misread.
 
-use super::options::Options;
+use super::options::{Options, Support, keys};
 use super::schema::TableSchema;
 use super::types::Kind;
 use crate::error::{Result, bail};
 
-/// An option, and the values under which it changes nothing.
-pub(crate) type Harmless = (&'static str, &'static [&'static str]);
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
 
-/// Options that change which rows a read returns.
-const ALTER_READS: &[Harmless] = &[
-    ("type", &["table", "materialized-table"]),
-    ("data-evolution.enabled", &["false"]),
-    ("chain-table.enabled", &["false"]),
-    ("query-auth.enabled", &["false"]),
-    ("sequence.snapshot-ordering", &["false"]),
-    ("postpone.merge-on-read", &["false"]),
-    ("batch-scan-mode", &["none"]),
-    ("branch", &["main"]),
-    ("scan.mode", &["default", "latest", "latest-full", "full"]),
-    ("scan.fallback-branch", &[""]),
-    ("scan.primary-branch", &[""]),
-    ("scan.bucket", &[]),
-    ("scan.snapshot-id", &[]),
-    ("scan.tag-name", &[]),
-    ("scan.version", &[]),
-    ("scan.timestamp", &[]),
-    ("scan.timestamp-millis", &[]),
-    ("scan.watermark", &[]),
-    ("scan.creation-time-millis", &[]),
-    ("scan.file-creation-time-millis", &[]),
-    ("incremental-between", &[]),
-    ("incremental-between-timestamp", &[]),
-    ("incremental-to-auto-tag", &[]),
-];
-
-/// The first of these options that is set to a value that is not harmless.
-pub(crate) fn first_in_effect<'a>(options: &'a Options, known: &[Harmless]) -> Option<(&'static str, &'a str)> {
-    let is_harmless =
-        |value: &str, harmless: &[&str]| harmless.iter().any(|harmless| value.trim().eq_ignore_ascii_case(harmless));
-    known.iter().find_map(|(key, harmless)| {
-        options.get(key).filter(|value| !is_harmless(value, harmless)).map(|value| (*key, value))
+/// Returns the key and the value of the first option that rules this access out.
+pub(crate) fn refused_option(options: &Options, access: Access) -> Option<(&str, &str)> {
+    keys::ALL.iter().find_map(|spec| {
+        let allowed = match spec.support {
+            Support::RefusedForReading { unless } => unless,
+            Support::RefusedForWriting { unless } if access == Access::Write => unless,
+            _ => return None,
+        };
+        let is_allowed = |value: &str| allowed.iter().any(|allowed| value.trim().eq_ignore_ascii_case(allowed));
+        let mut set = options.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        set.find(|(key, value)| spec.matches(key) && !is_allowed(value))
     })
 }
 
 pub(crate) fn check_readable(schema: &TableSchema) -> Result<()> {
-    if let Some((key, value)) = first_in_effect(&schema.options, ALTER_READS) {
+    if let Some((key, value)) = refused_option(&schema.options, Access::Read) {
         bail!(Unsupported, "option '{key}' = '{value}' is not supported; reset it, or read the table with Java Paimon");
     }
     if let Some((column, kind)) =
@@ -66,15 +47,4 @@ pub(crate) fn check_readable(schema: &TableSchema) -> Result<()> {
         );
     }
     Ok(())
-}
-
-pub(crate) fn check_file_format(file_name: &str) -> Result<()> {
-    match file_name.rsplit('.').next() {
-        Some("parquet") => Ok(()),
-        format => bail!(
-            Unsupported,
-            "data file {file_name} is {}, and only Parquet is supported; set 'file.format' = 'parquet' and rewrite the table with INSERT OVERWRITE in Flink or Spark",
-            format.unwrap_or_default().to_uppercase()
-        ),
-    }
 }

@@ -1,114 +1,61 @@
-//! One branch of a table in storage: its schemas, snapshots and tags.
+//! Reads the schemas, snapshots and tags of one branch of a table.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
 
+use super::catalog::Catalog;
+use super::filesystem_catalog::FileSystemCatalog;
 use super::position_by_id;
 use super::schema::TableSchema;
 use super::snapshot::Snapshot;
-use super::snapshots::Snapshots;
+use super::table_location::TableLocation;
+pub(crate) use super::table_location::{EARLIEST_HINT, LATEST_HINT, MAIN_BRANCH};
 use crate::cache::{Cache, Fingerprint, Weigh};
-use crate::error::{Error, ErrorKind, Result, Suggestion, bail, error};
-use crate::storage::{Listed, Location, if_found};
+use crate::error::{Result, Suggestion, bail, error};
+use crate::storage::{ListedFile, Location, if_found};
 use crate::tasks::concurrently;
 
-pub(crate) const MAIN_BRANCH: &str = "main";
-pub(crate) const LATEST_HINT: &str = "LATEST";
-pub(crate) const EARLIEST_HINT: &str = "EARLIEST";
-const DROP_MARKER: &str = "DROPPED";
 /// The largest schema, snapshot or tag file. A schema of 10,000 columns takes one MiB.
 const MOST_JSON_BYTES: u64 = 16 << 20;
 
 /// A handle that holds no state of the table, so that it never goes stale.
 #[derive(Debug, Clone)]
 pub(crate) struct Table {
-    /// The name in messages.
-    pub name: Arc<str>,
-    pub root: Location,
-    /// Holds `schema`, `snapshot` and `tag`. For the main branch it is the root.
-    pub branch_root: Location,
+    pub location: TableLocation,
+    pub catalog: Arc<dyn Catalog>,
     pub cache: Arc<Cache>,
     /// Options that every schema read through this handle has in place of its own.
     overrides: Arc<BTreeMap<String, String>>,
 }
 
+impl Deref for Table {
+    type Target = TableLocation;
+
+    fn deref(&self) -> &TableLocation {
+        &self.location
+    }
+}
+
 impl Table {
-    pub(crate) fn new(name: &str, root: Location, cache: Arc<Cache>) -> Self {
-        Self { name: name.into(), branch_root: root.clone(), root, cache, overrides: Arc::default() }
+    pub(crate) fn new(location: TableLocation, catalog: Arc<dyn Catalog>, cache: Arc<Cache>) -> Self {
+        Self { location, catalog, cache, overrides: Arc::default() }
     }
 
-    /// A handle to write through. Altering through it would store the overrides.
+    /// Returns a handle for the table in a folder, with no catalog but that folder.
+    pub(crate) fn at_path(name: &str, root: Location, cache: Arc<Cache>) -> Self {
+        let catalog = Arc::new(FileSystemCatalog::around(&root));
+        Self::new(TableLocation::new(name, root), catalog, cache)
+    }
+
+    /// Returns a handle to write through. Altering through it would store the overrides.
     pub(crate) fn overridden(&self, options: &BTreeMap<String, String>) -> Self {
         Self { overrides: Arc::new(options.clone()), ..self.clone() }
     }
 
-    /// Makes the error name this table, unless it does.
-    pub(crate) fn name_in(&self, error: Error) -> Error {
-        let name = format!("table {}", self.name);
-        if error.to_string().contains(&name) { error } else { error.context(name) }
-    }
-
-    pub(crate) fn is_main(&self) -> bool {
-        self.root == self.branch_root
-    }
-
     pub(crate) fn on_branch(&self, branch: &str) -> Result<Self> {
-        let table = self.name.split("$branch_").next().unwrap_or_default();
-        if branch == MAIN_BRANCH {
-            return Ok(Self::new(table, self.root.clone(), Arc::clone(&self.cache)));
-        }
-        let branch_root = self.root.child("branch")?.child(&format!("branch-{branch}"))?;
-        Ok(Self { name: format!("{table}$branch_{branch}").into(), branch_root, ..self.clone() })
-    }
-
-    /// The names of all branches but the main one.
-    pub(crate) async fn branches(&self) -> Result<Vec<String>> {
-        let folders = self.root.child("branch")?.list().await?.folders;
-        let mut names: Vec<_> =
-            folders.iter().filter_map(|folder| folder.strip_prefix("branch-")).map(str::to_owned).collect();
-        names.sort();
-        Ok(names)
-    }
-
-    pub(crate) fn schema_file(&self, id: i64) -> Result<Location> {
-        self.branch_root.descend(&format!("schema/schema-{id}"))
-    }
-
-    pub(crate) fn snapshot_file(&self, id: i64) -> Result<Location> {
-        self.branch_root.descend(&format!("snapshot/snapshot-{id}"))
-    }
-
-    pub(crate) fn tag_file(&self, name: &str) -> Result<Location> {
-        self.branch_root.child("tag")?.child(&format!("tag-{name}"))
-    }
-
-    /// Java starts its search for snapshots at the `LATEST` and `EARLIEST` hints, and parses them untrimmed.
-    pub(crate) async fn write_hint(&self, name: &str, snapshot_id: i64) -> Result<()> {
-        self.hint_file(name)?.write(snapshot_id.to_string()).await
-    }
-
-    pub(crate) fn hint_file(&self, name: &str) -> Result<Location> {
-        self.branch_root.child("snapshot")?.child(name)
-    }
-
-    pub(crate) async fn exists(&self) -> Result<bool> {
-        Ok(!self.schema_files().await?.is_empty())
-    }
-
-    async fn schema_files(&self) -> Result<Vec<(i64, Listed)>> {
-        let listing = self.branch_root.child("schema")?.list().await?;
-        let is_dropped = listing.files.iter().any(|listed| listed.file.name() == DROP_MARKER);
-        Ok(if is_dropped { Vec::new() } else { listing.numbered("schema-", "") })
-    }
-
-    /// Where a folder cannot be moved, writing this file is what drops the table. It is deleted last.
-    pub(crate) fn drop_marker(&self) -> Result<Location> {
-        self.branch_root.child("schema")?.child(DROP_MARKER)
-    }
-
-    /// Returns whether a drop has begun to delete the table's files, and has not finished.
-    pub(crate) async fn is_being_dropped(&self) -> Result<bool> {
-        Ok(self.drop_marker()?.head().await?.is_some())
+        let overrides = if branch == MAIN_BRANCH { Arc::default() } else { Arc::clone(&self.overrides) };
+        Ok(Self { location: self.location.of_branch(branch)?, overrides, ..self.clone() })
     }
 
     /// `None` when there is no table here.
@@ -123,33 +70,6 @@ impl Table {
         self.find_schemas().await?.ok_or_else(|| {
             error!(NotFound, "there is no Paimon table at {}: it has no schema/schema-0", self.branch_root)
         })
-    }
-
-    /// Lists the folder instead of trusting the `LATEST` and `EARLIEST` hints, which can be stale.
-    pub(crate) async fn snapshots(&self) -> Result<Snapshots> {
-        Snapshots::list(self).await
-    }
-
-    pub(crate) async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
-        Ok(self.current_snapshots().await?.1)
-    }
-
-    /// A listing with its newest snapshot, which is neither lost nor expired.
-    pub(crate) async fn current_snapshots(&self) -> Result<(Snapshots, Option<Arc<Snapshot>>)> {
-        let (mut last_failure, mut attempts) = (None, 0);
-        // While the folder is listed and read, writers may commit and expire. A real loss stays the same.
-        loop {
-            let listed = self.snapshots().await?;
-            let failure = match listed.check_hint().and(listed.latest().await) {
-                Ok(latest) => return Ok((listed, latest)),
-                Err(error) => error,
-            };
-            attempts += 1;
-            let is_repeated = last_failure.replace(failure.to_string()) == last_failure;
-            if failure.kind() != ErrorKind::NotFound || is_repeated || attempts == 100 {
-                return Err(failure);
-            }
-        }
     }
 
     pub(crate) async fn tags(&self) -> Result<BTreeMap<String, Arc<Snapshot>>> {
@@ -180,6 +100,7 @@ impl Table {
             Some(tag) => Ok(tag),
             None => bail!(
                 NotFound,
+                table: self.name,
                 "table {} has no tag '{name}' (its $tags table lists them){}",
                 self.name,
                 Suggestion::among(name, self.tags().await?.keys())
@@ -187,7 +108,7 @@ impl Table {
         }
     }
 
-    async fn read_schema(&self, (id, file): &(i64, Listed)) -> Result<Arc<TableSchema>> {
+    async fn read_schema(&self, (id, file): &(i64, ListedFile)) -> Result<Arc<TableSchema>> {
         let stored =
             self.read_listed(file, |bytes| with_id(TableSchema::from_json(bytes)?, |schema| schema.id, *id)).await?;
         Ok(stored.overridden(&self.overrides))
@@ -196,7 +117,7 @@ impl Table {
     /// Rollback and re-creation reuse these files' names, so the cache key includes their version.
     pub(super) async fn read_listed<T: Weigh>(
         &self,
-        listed: &Listed,
+        listed: &ListedFile,
         parse: impl FnOnce(&[u8]) -> Result<T, String>,
     ) -> Result<Arc<T>> {
         let load = read_json(&listed.file, parse);
@@ -227,7 +148,7 @@ pub(super) fn with_id<T>(value: T, id: impl Fn(&T) -> i64, expected: i64) -> Res
 #[derive(Debug, Clone)]
 pub(crate) struct Schemas {
     table: Table,
-    files: Arc<[(i64, Listed)]>,
+    files: Arc<[(i64, ListedFile)]>,
     pub latest: Arc<TableSchema>,
 }
 

@@ -6,7 +6,7 @@ use geo_types::Coord;
 use crate::error::Result;
 use crate::files::{DataFile, Naming};
 use crate::geo::Extent;
-use crate::iceberg::manifest::ContentFile;
+use crate::iceberg::entry::ContentFile;
 use crate::paimon::types::Kind;
 use crate::tasks::on_heap;
 

@@ -19,7 +19,7 @@ use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
 use crate::paimon::snapshot::Snapshot;
 use crate::tasks::concurrently;
-use crate::view::{Bucket, BucketId, Levels, Overlap, TableState, View, ViewFile};
+use crate::view::{Bucket, BucketId, Levels, Overlap, TableState, View, ViewFile, needs_no_merge};
 
 pub(super) struct NewVector {
     pub data_path: String,
@@ -84,11 +84,13 @@ impl Comparison<'_> {
         let mut found = self.reader.find(self.head, wanted.as_deref()).await?;
 
         let levels = self.settings.published_levels(&self.state.schema)?;
+        let merge = self.state.schema.config().merge()?;
         let is_published = |file: &ViewFile| found.data.contains_key(&file.data.location.to_string());
         let is_shown = |file: &ViewFile, bucket: &Bucket| match delta {
             _ if levels.reach(file) => levels.show(file, &view.files[bucket.files.clone()]),
             Some(_) if !self.is_rebuilding => !is_added(file) && is_published(file),
-            _ => needs_no_merge(&view, bucket),
+            // Java's rule for what a publication without a base may take from below the highest level.
+            _ => needs_no_merge(entries_of(&view, bucket), merge),
         };
         let (shown, unshown): (Vec<_>, Vec<_>) = files_of(&view).partition(|(file, bucket)| is_shown(file, bucket));
         let hidden_outside_scope = delta.zip(self.head.snapshot.as_ref()).map_or(0, |(delta, head)| {
@@ -129,7 +131,7 @@ impl Comparison<'_> {
         let names: HashSet<_> = added.iter().map(|entry| entry.file_name.clone()).collect();
 
         // A commit can change its neighbours' vectors, or whether they need a merge.
-        let may_overlap = self.state.schema.is_keyed() && !self.state.schema.options.hides_level_zero()?;
+        let may_overlap = self.state.schema.is_keyed() && !self.state.schema.config().merge()?.hides_level_zero();
         let levels = self.settings.published_levels(&self.state.schema)?;
         let may_add_a_run = levels.is_one_run && added.iter().any(|entry| entry.level >= levels.lowest);
         let has_neighbours = may_overlap && (self.settings.shows_latest || self.is_rebuilding || may_add_a_run);
@@ -236,10 +238,6 @@ fn files_of(view: &View) -> impl Iterator<Item = (&ViewFile, &Bucket)> {
     view.buckets.iter().flat_map(|bucket| view.files[bucket.files.clone()].iter().map(move |file| (file, bucket)))
 }
 
-/// Java's rule for what a publication without a base may take from below the highest level.
-fn needs_no_merge(view: &View, bucket: &Bucket) -> bool {
-    let files = &view.files[bucket.files.clone()];
-    let level = |file: &ViewFile| file.entry().map_or(0, |entry| entry.level);
-    bucket.overlaps.is_empty()
-        && (files.len() == 1 || files.iter().all(|file| level(file) > 0 && level(file) == level(&files[0])))
+fn entries_of<'a>(view: &'a View, bucket: &Bucket) -> impl Iterator<Item = &'a ManifestEntry> {
+    view.files[bucket.files.clone()].iter().filter_map(|file| file.entry().map(Arc::as_ref))
 }

@@ -7,6 +7,7 @@ use super::name_mapping::NameMapping;
 use super::settings::{External, FORMAT_VERSION, STORAGE, Service, Settings, VISIBILITY};
 use crate::error::{Result, bail};
 use crate::iceberg::schema::{field_ids, primitive_name, to_iceberg};
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::position_by_id;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::support::check_readable;
@@ -18,7 +19,7 @@ use crate::view::TableState;
 const COPY_ADVICE: &str = "the table can still be queried, or copied with CREATE TABLE ... AS SELECT and a cast";
 
 /// `schemas` is the table's whole history, because snapshots keep their own schemas. The last is the current one.
-pub(crate) fn check_publishable(schemas: &[Arc<TableSchema>], settings: &Settings) -> Result<()> {
+pub(super) fn check_publishable(schemas: &[Arc<TableSchema>], settings: &Settings) -> Result<()> {
     let Some(current) = schemas.last() else { return Ok(()) };
     check_readable(current)?;
     settings.external.iter().try_for_each(External::check)?;
@@ -31,9 +32,8 @@ pub(crate) fn check_publishable(schemas: &[Arc<TableSchema>], settings: &Setting
         check_fields(&pair[0].fields, &pair[1].fields, "")
             .map_err(|error| error.context(format_args!("schema {} cannot be published to Iceberg", pair[1].id)))?;
     }
-    let options = &current.options;
-    let has_vectors = options.deletion_vectors()?;
-    if has_vectors && settings.format_version < 3 {
+    let merge = current.config().merge()?;
+    if merge.deletion_vectors && settings.format_version < 3 {
         bail!(
             Invalid,
             "Iceberg format 2 has no deletion vectors, so deleted rows would return; set '{FORMAT_VERSION}' = '3'"
@@ -48,8 +48,8 @@ pub(crate) fn check_publishable(schemas: &[Arc<TableSchema>], settings: &Setting
             "'{VISIBILITY}' = 'latest' hides superseded rows with deletion vectors; set '{FORMAT_VERSION}' = '3'"
         );
     }
-    if !options.merge_engine()?.picks_a_stored_row() && !options.hides_level_zero()? {
-        let engine = options.get("merge-engine").unwrap_or_default();
+    if !merge.stores_whole_rows() {
+        let engine = merge.engine.name();
         bail!(
             Invalid,
             "'{VISIBILITY}' = 'latest' needs each row to be stored whole, and merge engine '{engine}' computes rows; use the default visibility, or deletion vectors without merge-on-read"
@@ -65,7 +65,7 @@ pub(crate) fn check_publishable(schemas: &[Arc<TableSchema>], settings: &Setting
 }
 
 /// Refuses a new schema, the last of `schemas`, that the table's files or its publication rule out.
-pub(crate) async fn check_transition(state: &TableState, schemas: &[Arc<TableSchema>]) -> Result<()> {
+pub(super) async fn check_transition(state: &TableState, schemas: &[Arc<TableSchema>]) -> Result<()> {
     let Some(settings) = schemas
         .last()
         .map(|schema| Settings::of_table(schema))
@@ -82,7 +82,8 @@ pub(crate) async fn check_transition(state: &TableState, schemas: &[Arc<TableSch
     let (mapping, mut entries) =
         (NameMapping::new(schemas), state.table.live_entries(&state.manifests().await?).await?);
     entries.retain(|entry| {
-        entry.bucket >= 0 && (mapping.reused.contains_key(&entry.schema_id) || !entry.file_name.ends_with(".parquet"))
+        entry.bucket >= 0
+            && (mapping.reused.contains_key(&entry.schema_id) || DataFormat::of_file_name(&entry.file_name).is_err())
     });
     let (view, mapping) = (state.view_of_entries(entries).await?, &mapping);
     concurrently(view.files.iter().filter_map(|file| Some(mapping.check(&file.data, file.entry()?.schema_id))))

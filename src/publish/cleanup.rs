@@ -6,7 +6,8 @@ use chrono::{DateTime, Utc};
 
 use super::head::Reader;
 use crate::error::Result;
-use crate::iceberg::manifest_list::{Content, ManifestFile};
+use crate::iceberg::entry::Content;
+use crate::iceberg::manifest_list::ManifestFile;
 use crate::iceberg::metadata::{MetadataFolder, Snapshot, TableMetadata};
 use crate::storage::{delete_all, if_readable};
 use crate::tasks::concurrently;

@@ -2,37 +2,34 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use crate::error::Result;
 use crate::iceberg::metadata::MetadataFolder;
-use crate::storage::{Location, delete_all};
+use crate::storage::{Location, StagedFiles, delete_all};
 
 /// Racing publishers lose most of their attempts, and every publication lists the folder, so a loser deletes its files.
 #[derive(Clone, Default)]
-pub(super) struct Draft(Arc<Mutex<Vec<Location>>>);
+pub(super) struct Draft(Arc<StagedFiles>);
 
 impl Draft {
     pub(super) fn new_file(&self, folder: &MetadataFolder, name: &str) -> Result<Location> {
         let file = folder.0.child(name)?;
-        self.0.lock().push(file.clone());
+        self.0.add([file.clone()]);
         Ok(file)
     }
 
     /// Runs the write of the metadata file, which says whether it won. Afterwards, only files that nothing can
     /// refer to are left in the draft: a remote store also refuses the repeat of a request that took effect.
     pub(super) async fn submit(&self, file: &Location, write: impl Future<Output = Result<bool>>) -> Result<bool> {
-        let files = std::mem::take(&mut *self.0.lock());
+        let files = self.0.release();
         let has_won = write.await?;
-        if !has_won && file.is_local() {
-            *self.0.lock() = files;
+        if !has_won && file.capabilities().definite_answers {
+            self.0.add(files);
         }
         Ok(has_won)
     }
 
     pub(super) async fn discard(self) {
-        let files = std::mem::take(&mut *self.0.lock());
-        if let Err(cause) = delete_all(&files).await {
+        if let Err(cause) = delete_all(&self.0.release()).await {
             log::debug!("unused Iceberg files stay until a rebuild: {cause}");
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::boxes::with_boxes;
 use crate::error::Result;
 use crate::files::Naming;
-use crate::iceberg::manifest::ContentFile;
+use crate::iceberg::entry::ContentFile;
 use crate::iceberg::values::to_bound;
 use crate::paimon::datum::Datum;
 use crate::view::ViewFile;
@@ -27,7 +27,7 @@ fn data_file(file: &ViewFile, partition: &[Datum]) -> ContentFile {
     let record_count = file.data.rows.into();
     let mut entry = ContentFile {
         path: file.data.location.to_string(),
-        format: "PARQUET".to_owned(),
+        format: file.data.format.iceberg_name().to_owned(),
         partition: partition.to_vec(),
         record_count,
         file_size: file.data.size as i64,

@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use crate::cache::Cache;
 use crate::error::Result;
-use crate::iceberg::manifest::Entry;
-use crate::iceberg::manifest_list::{Content, ManifestFile};
+use crate::iceberg::entry::Content;
+use crate::iceberg::entry::Entry;
+use crate::iceberg::manifest_list::ManifestFile;
 use crate::iceberg::metadata::Snapshot;
 use crate::paimon::datum::Datum;
 use crate::paimon::types::Field;

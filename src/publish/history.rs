@@ -6,30 +6,44 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::MemoryPool;
 
 use super::changes::Comparison;
+use super::checks::check_publishable;
 use super::draft::Draft;
 use super::head::{Head, Reader};
 use super::manifests::{COMMIT_IDENTITY, SnapshotWriter};
 use super::name_mapping::NameMapping;
-use super::settings::Settings;
+use super::settings::{Audience, Settings};
 use super::table_metadata::{BASIS, skeleton, with_snapshots};
 use crate::error::{ErrorKind, Result};
-use crate::iceberg::manifest::ManifestFormat;
+use crate::iceberg::encode::ManifestFormat;
 use crate::iceberg::metadata::{MAIN_REF, MetadataFolder, Snapshot, TableMetadata};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::snapshot::Snapshot as PaimonSnapshot;
 use crate::paimon::snapshots::Snapshots;
+use crate::paimon::types::Field;
 use crate::storage::if_found;
 use crate::tasks::on_heap;
 use crate::view::TableState;
 
-pub(super) struct History<'a> {
-    pub state: &'a TableState,
-    pub settings: &'a Settings,
-    pub mapping: &'a NameMapping,
-    pub folder: &'a MetadataFolder,
-    pub draft: &'a Draft,
-    pub reader: Reader<'a>,
-    pub pool: &'a Arc<dyn MemoryPool>,
+/// What becomes of the metadata that is there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Base {
+    Extend,
+    /// Every snapshot gets new manifests.
+    Rebuild,
+}
+
+/// Builds the Iceberg metadata of one state of a table. The publisher, the server and `to_iceberg` all use it.
+pub(super) struct MetadataBuilder<'a> {
+    state: &'a TableState,
+    settings: &'a Settings,
+    /// Where the new files go.
+    folder: &'a MetadataFolder,
+    draft: &'a Draft,
+    pool: &'a Arc<dyn MemoryPool>,
+    /// The table's history, up to the state's schema.
+    schemas: Vec<Arc<TableSchema>>,
+    mapping: NameMapping,
+    partition_fields: Vec<Field>,
 }
 
 struct Published {
@@ -66,20 +80,55 @@ impl Retained {
     }
 }
 
-impl History<'_> {
-    /// The metadata that is true now, without its UUID, time and log, and whether it owes nothing to the base.
-    pub(super) async fn metadata(
-        &self,
-        schemas: &[Arc<TableSchema>],
-        base: Option<&TableMetadata>,
-        distrusts_base: bool,
-    ) -> Result<(TableMetadata, bool)> {
-        let skeleton = skeleton(self.state, schemas, self.settings, self.mapping)?;
+impl<'a> MetadataBuilder<'a> {
+    /// Refuses a table that Iceberg cannot express.
+    pub(super) async fn new(
+        state: &'a TableState,
+        settings: &'a Settings,
+        folder: &'a MetadataFolder,
+        draft: &'a Draft,
+        pool: &'a Arc<dyn MemoryPool>,
+    ) -> Result<Self> {
+        // A past version knows nothing of later schemas, but is read under today's options.
+        let mut schemas = state.schemas.all().await?;
+        schemas.retain(|schema| schema.id < state.schema.id);
+        schemas.push(Arc::clone(&state.schema));
+        check_publishable(&schemas, settings)?;
+        let mapping = NameMapping::new(&schemas);
+        Ok(Self {
+            state,
+            settings,
+            folder,
+            draft,
+            pool,
+            schemas,
+            mapping,
+            partition_fields: state.schema.partition_fields(),
+        })
+    }
+
+    pub(super) fn reader(&self) -> Reader<'_> {
+        Reader { store: &self.folder.0, partition_fields: &self.partition_fields, cache: &self.state.table.cache }
+    }
+
+    /// Returns a table UUID that is the same in every process, since clients refuse a table whose UUID changes.
+    #[cfg(any(feature = "serve", feature = "iceberg"))]
+    pub(super) fn stable_uuid(&self) -> String {
+        let created_ms = self.schemas.first().map_or(0, |first| first.time_millis);
+        let identity = format!("{}@{created_ms}", self.state.table.root);
+        let hash = murmur3::murmur3_x64_128(&mut identity.as_bytes(), 0).unwrap_or_default();
+        uuid::Builder::from_random_bytes(hash.to_le_bytes()).into_uuid().to_string()
+    }
+
+    /// Writes the manifests that `previous` lacks. Returns the metadata that is true now, without its UUID, time and
+    /// log, and whether it owes nothing to `previous`.
+    pub(super) async fn build(&self, previous: Option<&TableMetadata>, base: Base) -> Result<(TableMetadata, bool)> {
+        let skeleton = skeleton(self.state, &self.schemas, self.settings, &self.mapping)?;
         if self.state.snapshot.is_none() {
             let next_row_id = (self.settings.format_version >= 3).then_some(0);
             return Ok((TableMetadata { next_row_id, ..skeleton }, true));
         }
-        let published = on_heap(|| self.publish(base, &skeleton, distrusts_base)).await?;
+        let published = on_heap(|| self.publish(previous, &skeleton, base)).await?;
         let metadata = with_snapshots(skeleton, published.snapshots, &published.tags, published.earliest);
         Ok((TableMetadata { next_row_id: published.next_row_id, ..metadata }, published.is_rebuilt))
     }
@@ -88,7 +137,7 @@ impl History<'_> {
         &self,
         base: Option<&TableMetadata>,
         skeleton: &TableMetadata,
-        distrusts_base: bool,
+        use_of_base: Base,
     ) -> Result<Published> {
         let latest = self.state.snapshot_id().unwrap_or_default();
         let retained = self.retained(latest).await?;
@@ -98,9 +147,9 @@ impl History<'_> {
                 && (base.format_version, &base.location, base.properties.get(BASIS))
                     == (skeleton.format_version, &skeleton.location, skeleton.properties.get(BASIS))
         };
-        let (mut snapshots, parent) = match base.filter(|_| !distrusts_base).filter(is_extensible) {
-            Some(base) => surviving(base, &retained).await?,
-            None => Default::default(),
+        let (mut snapshots, parent) = match base.filter(is_extensible) {
+            Some(base) if use_of_base == Base::Extend => surviving(base, &retained).await?,
+            _ => Default::default(),
         };
         let is_rebuilt = parent.is_none();
         let mut next_row_id =
@@ -114,7 +163,7 @@ impl History<'_> {
         let mut head = Head::default();
         if let Some(parent) = parent {
             head = Head {
-                manifests: parent.manifests(self.reader.store, self.reader.cache).await?,
+                manifests: parent.manifests(self.reader().store, self.reader().cache).await?,
                 snapshot: Some(parent),
             };
         }
@@ -133,18 +182,22 @@ impl History<'_> {
             }
             snapshots.extend(head.snapshot.clone());
         }
-        let earliest = retained.listed.ids().next().filter(|_| !self.settings.is_served).unwrap_or(latest).min(latest);
+        let earliest = match retained.listed.ids().next() {
+            Some(oldest) if self.settings.audience == Audience::Warehouse => oldest.min(latest),
+            _ => latest,
+        };
         Ok(Published { snapshots, tags: retained.tags, earliest, next_row_id, is_rebuilt })
     }
 
     async fn retained(&self, latest: i64) -> Result<Retained> {
         let table = &self.state.table;
-        let (listed, mut tags) = futures::try_join!(table.snapshots(), table.tags())?;
+        let tags = async { if self.settings.audience.gets_tags() { table.tags().await } else { Ok(BTreeMap::new()) } };
+        let (listed, mut tags) = futures::try_join!(table.snapshots(), tags)?;
         // Iceberg keeps that name for its branch.
         tags.retain(|name, tag| name != MAIN_REF && tag.id <= latest);
         let ids = listed
             .ids()
-            .filter(|id| *id < latest && !self.settings.is_served)
+            .filter(|id| *id < latest && self.settings.audience == Audience::Warehouse)
             .chain([latest])
             .chain(tags.values().map(|tag| tag.id))
             .collect();
@@ -170,21 +223,21 @@ impl History<'_> {
         let comparison = Comparison {
             state: &state,
             settings: self.settings,
-            mapping: self.mapping,
+            mapping: &self.mapping,
             head,
-            reader: self.reader,
+            reader: self.reader(),
             pool: self.pool,
             is_rebuilding,
         };
         let changes = comparison.changes(previous.as_deref()).await?;
-        let shows_every_row =
-            !state.schema.is_keyed() || (self.settings.shows_latest && !state.schema.options.hides_level_zero()?);
+        let shows_every_row = !state.schema.is_keyed()
+            || (self.settings.shows_latest && !state.schema.config().merge()?.hides_level_zero());
         let writer = SnapshotWriter {
             folder: self.folder,
             draft: self.draft,
             settings: self.settings,
             format,
-            reader: self.reader,
+            reader: self.reader(),
             paimon: &source,
             shows_every_row,
         };

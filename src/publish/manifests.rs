@@ -9,8 +9,10 @@ use super::entries::NewFile;
 use super::head::{Head, Reader, manifest_name, name_hash};
 use super::settings::Settings;
 use crate::error::Result;
-use crate::iceberg::manifest::{ContentFile, Entry, ManifestFormat, Status};
-use crate::iceberg::manifest_list::{Content, ManifestFile};
+use crate::iceberg::encode::ManifestFormat;
+use crate::iceberg::entry::Content;
+use crate::iceberg::entry::{ContentFile, Entry, Status};
+use crate::iceberg::manifest_list::ManifestFile;
 use crate::iceberg::metadata::{HIDDEN_FILES, MetadataFolder, Snapshot};
 use crate::iceberg::puffin;
 use crate::paimon::datum::{Datum, compare_rows};
@@ -87,7 +89,7 @@ impl SnapshotWriter<'_> {
             first_row_id,
             added_rows: next_row_id.zip(first_row_id).map(|(next, first)| next - first),
         };
-        list.write(snapshot.encode_list(&manifests, self.format, 0, self.settings.legacy_names)?).await?;
+        list.write(snapshot.encode_list(&manifests, self.format, 0, self.settings.count_names)?).await?;
         Ok(Head { snapshot: Some(snapshot), manifests: Arc::new(manifests) })
     }
 

@@ -7,7 +7,9 @@
 //!                     -> vN.metadata.json -> version hint -> external catalog -> cleanup
 //! ```
 
+mod attempts;
 mod boxes;
+mod callback;
 mod changes;
 mod checks;
 mod cleanup;
@@ -17,6 +19,8 @@ mod entries;
 mod external;
 mod head;
 mod history;
+#[cfg(feature = "iceberg")]
+mod in_memory;
 mod levels;
 mod manifests;
 mod name_mapping;
@@ -27,11 +31,14 @@ mod settings;
 mod table_metadata;
 mod withdrawal;
 
-pub(crate) use checks::{check_publishable, check_transition};
+pub(crate) use callback::write_context;
+pub(crate) use history::Base;
+#[cfg(feature = "iceberg")]
+pub(crate) use in_memory::to_iceberg;
 pub(crate) use manifests::COMMIT_IDENTITY;
 pub use publisher::Publication;
-pub(crate) use publisher::{Base, catch_up, publish, publish_commit, withdraw_if_dropped};
+pub(crate) use publisher::publish;
 #[cfg(feature = "serve")]
 pub(crate) use served::Served;
-pub(crate) use settings::{FORMAT_VERSION, Settings, hide_storage_from_java, metadata_folders};
-pub(crate) use withdrawal::Withdrawal;
+pub(crate) use settings::{FORMAT_VERSION, Settings, metadata_folders};
+pub(crate) use withdrawal::{drop_table, rename_table};

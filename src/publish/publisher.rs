@@ -9,24 +9,20 @@ use std::sync::Arc;
 use chrono::{TimeDelta, Utc};
 use datafusion::execution::memory_pool::MemoryPool;
 
-use super::checks::check_publishable;
+use super::attempts::{Attempt, MAX_ATTEMPTS, Publish, publish_in_turn};
 use super::cleanup::Cleanup;
 use super::draft::Draft;
-use super::head::Reader;
-use super::history::History;
-use super::name_mapping::NameMapping;
+use super::history::{Base, MetadataBuilder};
 use super::settings::{Place, STORAGE, Settings};
-use crate::cache::Fingerprint;
 use crate::error::{ErrorKind, Result, bail, error};
 use crate::iceberg::metadata::{HIDDEN_FILES, MetadataFolder, MetadataLogEntry, TableMetadata};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::table::Table;
-use crate::storage::{Seen, if_readable};
+use crate::storage::{VersionedBytes, if_readable};
 use crate::tasks::on_heap;
 use crate::view::TableState;
+use async_trait::async_trait;
 
-/// How often a publication starts over because the table or the folder changed under it.
-pub(super) const ATTEMPTS: usize = 20;
 /// Files of a publication in progress are younger than this.
 const SWEEP_AGE: TimeDelta = TimeDelta::hours(1);
 
@@ -44,14 +40,6 @@ pub struct Publication {
     pub hidden_files: u64,
     /// Whether anything had to be written.
     pub changed: bool,
-}
-
-/// What becomes of the metadata that is there.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Base {
-    Extend,
-    /// Every snapshot gets new manifests.
-    Rebuild,
 }
 
 /// Publishes on request. Where neither the table nor the overrides name a storage, an existing
@@ -74,30 +62,30 @@ pub(crate) async fn publish(
             .map_or_else(|| [(STORAGE.to_owned(), "table-location".to_owned())].into(), |(_, recorded)| recorded);
     }
     options.extend(overrides.clone());
-    Publisher { table, overrides: &options, pool }.run(base).await
+    run(table, &options, base, pool).await
 }
 
 /// Publishes after a change, if the table's options ask for that.
-pub(crate) async fn publish_commit(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
+pub(super) async fn publish_commit(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
     if table.is_main() && Settings::of_table(&table.schemas().await?.latest)?.is_some() {
-        Publisher { table, overrides: &Overrides::new(), pool }.run(Base::Extend).await?;
+        run(table, &Overrides::new(), Base::Extend, pool).await?;
     }
     Ok(())
 }
 
 /// Updates every publication, also one made with overrides. Called before files are deleted.
-pub(crate) async fn catch_up(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
+pub(super) async fn catch_up(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
     let main = table.on_branch(crate::paimon::table::MAIN_BRANCH)?;
     publish_commit(&main, pool).await?;
     let own = Settings::of_table(&main.schemas().await?.latest)?.map(|settings| settings.place);
     for (_, recorded) in existing_publications(&main).await?.iter().filter(|(place, _)| Some(*place) != own) {
-        Publisher { table: &main, overrides: recorded, pool }.run(Base::Extend).await?;
+        run(&main, recorded, Base::Extend, pool).await?;
     }
     Ok(())
 }
 
 /// Deletes the metadata that a publisher has written for a table that is gone by now.
-pub(crate) async fn withdraw_if_dropped(table: &Table) -> Result<()> {
+pub(super) async fn withdraw_if_dropped(table: &Table) -> Result<()> {
     for (place, _) in existing_publications(table).await? {
         if !table.exists().await? {
             place.folder(&table.root)?.0.delete_folder().await?;
@@ -124,10 +112,13 @@ async fn versions(folder: &MetadataFolder) -> Result<Vec<i64>> {
     Ok(folder.versions().await?.into_iter().map(|(version, _)| version).collect())
 }
 
-async fn newest_readable(folder: &MetadataFolder, versions: &[i64]) -> Result<Option<(i64, TableMetadata, Seen)>> {
+async fn newest_readable(
+    folder: &MetadataFolder,
+    versions: &[i64],
+) -> Result<Option<(i64, TableMetadata, VersionedBytes)>> {
     for version in versions.iter().rev() {
         let file = folder.version_file(*version)?;
-        if let Some(seen) = if_readable(file.see().await)?.flatten()
+        if let Some(seen) = if_readable(file.read_versioned().await)?.flatten()
             && let Ok(metadata) = TableMetadata::parse(&file, &seen.bytes)
         {
             return Ok(Some((*version, metadata, seen)));
@@ -140,48 +131,35 @@ fn is_from_paimon(version: i64, metadata: &TableMetadata) -> bool {
     metadata.current_snapshot_id == Some(version)
 }
 
+async fn run(table: &Table, overrides: &Overrides, base: Base, pool: &Arc<dyn MemoryPool>) -> Result<Publication> {
+    let mut publisher = Publisher { table, overrides, pool, has_replaced: false };
+    match publish_in_turn(&mut publisher, table, &table.root, base).await {
+        Ok(Some(publication)) => {
+            Ok(Publication { changed: publisher.has_replaced || publication.changed, ..publication })
+        }
+        Ok(None) => bail!(Conflict, "other publishers kept changing its Iceberg metadata; publish again"),
+        Err(error) if error.is_unreadable() && !table.exists().await? => {
+            withdraw_if_dropped(table).await.and(Err(error))
+        }
+        // Whether a metadata file was written does not matter to the caller: publishing can be repeated.
+        Err(error) if error.kind() == ErrorKind::InDoubt => bail!(Storage, source: error, "{error}"),
+        Err(error) => Err(error),
+    }
+}
+
 struct Publisher<'a> {
     table: &'a Table,
     overrides: &'a Overrides,
     pool: &'a Arc<dyn MemoryPool>,
+    /// Whether an earlier attempt has replaced a version.
+    has_replaced: bool,
 }
 
-enum Attempt {
-    Done(Publication),
-    /// A version was replaced. Another publisher may have replaced it too, from an older state, so look again.
-    Replaced,
-    Outrun,
-}
+#[async_trait]
+impl Publish for Publisher<'_> {
+    type Output = Publication;
 
-impl Publisher<'_> {
-    async fn run(&self, base: Base) -> Result<Publication> {
-        let turn = self.table.cache.shared::<tokio::sync::Mutex<()>>(Fingerprint::of(("publish", &self.table.root)));
-        let _turn = turn.lock().await;
-        let (mut changed, mut distrusts_base) = (false, base == Base::Rebuild);
-        for _ in 0..ATTEMPTS {
-            let draft = Draft::default();
-            let outcome = on_heap(|| self.attempt(&draft, distrusts_base)).await;
-            on_heap(|| draft.discard()).await;
-            match outcome {
-                Ok(Attempt::Done(publication)) => {
-                    return Ok(Publication { changed: changed || publication.changed, ..publication });
-                }
-                Ok(Attempt::Replaced) => (changed, distrusts_base) = (true, false),
-                Ok(Attempt::Outrun) => {}
-                Err(error) if error.is_unreadable() && !self.table.exists().await? => {
-                    return withdraw_if_dropped(self.table).await.and(Err(error));
-                }
-                // The snapshot may have expired, or a file of the base may be lost. A fresh start tells.
-                Err(error) if error.is_unreadable() && !distrusts_base => distrusts_base = true,
-                // Whether a metadata file was written does not matter to the caller: publishing can be repeated.
-                Err(error) if error.kind() == ErrorKind::InDoubt => bail!(Storage, "{error}"),
-                Err(error) => return Err(error),
-            }
-        }
-        bail!(Conflict, "other publishers kept changing its Iceberg metadata; publish again")
-    }
-
-    async fn attempt(&self, draft: &Draft, distrusts_base: bool) -> Result<Attempt> {
+    async fn attempt(&mut self, draft: &Draft, use_of_base: Base) -> Result<Attempt<Publication>> {
         let disabled = || {
             error!(
                 Invalid,
@@ -206,8 +184,7 @@ impl Publisher<'_> {
         let settings = Settings::new(&state.schema, self.overrides)?
             .ok_or_else(disabled)?
             .continuing(base.as_ref().map(|base| base.format_version))?;
-        let schemas = state.schemas.all().await?;
-        check_publishable(&schemas, &settings)?;
+        let builder = MetadataBuilder::new(&state, &settings, &folder, draft, self.pool).await?;
         let Some(snapshot) = &state.snapshot else {
             // A stalled publisher has written these for an earlier table of this name.
             if base.is_some() {
@@ -217,21 +194,10 @@ impl Publisher<'_> {
         };
         let version = snapshot.id;
         if settings.place != place {
-            return Ok(Attempt::Outrun);
+            return Ok(Attempt::Lost);
         }
 
-        let (mapping, partition_fields) = (NameMapping::new(&schemas), state.schema.partition_fields());
-        let reader = Reader { store: &self.table.root, partition_fields: &partition_fields, cache: &self.table.cache };
-        let history = History {
-            state: &state,
-            settings: &settings,
-            mapping: &mapping,
-            folder: &folder,
-            draft,
-            reader,
-            pool: self.pool,
-        };
-        let (mut metadata, is_rebuilt) = history.metadata(&schemas, base.as_ref(), distrusts_base).await?;
+        let (mut metadata, is_rebuilt) = builder.build(base.as_ref(), use_of_base).await?;
         metadata.table_uuid =
             base.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), |base| base.table_uuid.clone());
 
@@ -252,26 +218,26 @@ impl Publisher<'_> {
                 && settings.external.is_some()
                 && folder.newest_version().await? != versions.last().copied()
             {
-                return Ok(Attempt::Outrun);
+                return Ok(Attempt::Lost);
             }
             // Comparing keeps a slow publisher from bringing back snapshots that have expired since it looked.
             let replaced = match seen {
                 Some((seen_version, seen)) if seen_version == version => Some(seen),
-                _ if replaces => file.see().await?,
+                _ if replaces => file.read_versioned().await?,
                 _ => None,
             };
             // Losing before the write lets the draft be deleted on any store. Skipped versions are the sign of a race.
             if skips_versions && replaced.is_none() && file.head().await?.is_some() {
-                return Ok(Attempt::Outrun);
+                return Ok(Attempt::Lost);
             }
             let json = metadata.to_json()?;
-            if !draft.submit(&file, on_heap(|| file.replace(replaced, json))).await? {
-                return Ok(Attempt::Outrun);
+            if !draft.submit(&file, on_heap(|| file.replace_if_unchanged(replaced, json))).await? {
+                return Ok(Attempt::Lost);
             }
         }
 
         let follows_a_rollback = !rolled_back.is_empty();
-        let cleanup = Cleanup { folder: &folder, reader };
+        let cleanup = Cleanup { folder: &folder, reader: builder.reader() };
         if follows_a_rollback {
             // Readers walk up from the hint, so it must not name a version that is about to go.
             folder.hint_file()?.write(version.to_string()).await?;
@@ -297,6 +263,7 @@ impl Publisher<'_> {
         // A deleted version may have been published anew meanwhile, and a written one may have been rolled back.
         let is_outdated = follows_a_rollback || (changed && !self.table.has_snapshot(snapshot).await?);
         Ok(if replaces || is_outdated {
+            self.has_replaced = true;
             Attempt::Replaced
         } else {
             Attempt::Done(Publication {
@@ -353,10 +320,12 @@ fn stamp(
 /// The hint is read before the folder and replaced only if unchanged, so a slow publisher never lowers it.
 async fn point_hint_at_newest(folder: &MetadataFolder) -> Result<()> {
     let hint = folder.hint_file()?;
-    for _ in 0..ATTEMPTS {
-        let seen = hint.see().await?;
+    for _ in 0..MAX_ATTEMPTS {
+        let seen = hint.read_versioned().await?;
         match folder.newest_version().await?.map(|newest| newest.to_string()) {
-            Some(newest) if seen.as_ref().is_none_or(|seen| seen.bytes != newest) => hint.replace(seen, newest).await?,
+            Some(newest) if seen.as_ref().is_none_or(|seen| seen.bytes != newest) => {
+                hint.replace_if_unchanged(seen, newest).await?
+            }
             _ => break,
         };
     }

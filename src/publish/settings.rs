@@ -1,39 +1,30 @@
-//! The `metadata.iceberg.*` options.
+//! The `metadata.iceberg.*` options as typed values. They come from the table, under the overrides of one request.
 
 use std::collections::BTreeMap;
 
 use super::levels::PublishedLevels;
 use crate::avro::Codec;
 use crate::error::{Result, Suggestion, bail, error};
+use crate::iceberg::encode::CountNames;
 use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
-use crate::paimon::options::Options;
+use crate::paimon::filesystem_catalog::split_table_path;
+use crate::paimon::options::{ByteSize, Options, PUBLICATION_PREFIX, Support, keys};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::secrets::is_secret;
 use crate::paimon::table::Table;
 use crate::storage::Location;
+use std::sync::Arc;
 
-pub(super) const PREFIX: &str = "metadata.iceberg.";
-pub(super) const STORAGE: &str = "metadata.iceberg.storage";
-/// Holds the storage of a table with `latest` visibility, where Java's publisher does not look.
-const LATEST_STORAGE: &str = "metadata.iceberg.latest-storage";
-const STORAGE_LOCATION: &str = "metadata.iceberg.storage-location";
-pub(crate) const FORMAT_VERSION: &str = "metadata.iceberg.format-version";
-pub(super) const VISIBILITY: &str = "metadata.iceberg.visibility";
+pub(super) const PREFIX: &str = PUBLICATION_PREFIX;
+pub(super) static STORAGE: &str = keys::ICEBERG_STORAGE.key;
+pub(crate) static FORMAT_VERSION: &str = keys::ICEBERG_FORMAT_VERSION.key;
+pub(super) static VISIBILITY: &str = keys::ICEBERG_VISIBILITY.key;
 pub(super) const TABLE_PROPERTY: &str = "metadata.iceberg.table-properties.";
 
-const HONOURED: [&str; 11] = [
-    "storage",
-    "latest-storage",
-    "storage-location",
-    "format-version",
-    "visibility",
-    "manifest-compression",
-    "manifest-legacy-version",
-    "compaction.min.file-num",
-    "compaction.max.file-num",
-    "delete-after-commit.enabled",
-    "previous-versions-max",
-];
+/// The publisher's own options, as opposed to those that it passes on to an external catalog.
+fn own_keys() -> impl Iterator<Item = &'static str> {
+    keys::ALL.iter().filter(|spec| spec.support == Support::Publication).map(|spec| spec.key)
+}
 
 /// The options of external catalogs. One that ends in a dot or a dash starts many.
 const OF_CATALOGS: [&str; 9] =
@@ -79,13 +70,10 @@ pub(super) enum Place {
 
 impl Place {
     pub(super) fn folder(self, table: &Location) -> Result<MetadataFolder> {
-        let database = table.parent();
-        let warehouse =
-            database.as_ref().and_then(|database| Some((database.parent()?, database.name().strip_suffix(".db")?)));
-        let parent = match (self, warehouse) {
+        let parent = match (self, split_table_path(table)) {
             (Self::Table, _) => table.clone(),
-            (Self::Catalog, Some((warehouse, database))) => {
-                warehouse.child("iceberg")?.child(database)?.child(table.name())?
+            (Self::Catalog, Some((warehouse, name))) => {
+                warehouse.child("iceberg")?.child(&name.database)?.child(&name.table)?
             }
             (Self::Catalog, None) => bail!(
                 Invalid,
@@ -96,19 +84,41 @@ impl Place {
     }
 }
 
+/// Who the metadata is for, which decides how much history it has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    /// Readers of the warehouse get every snapshot that Paimon retains or tags.
+    Warehouse,
+    /// The server has a folder of its own, and shows the newest snapshot and the tags.
+    #[cfg(feature = "serve")]
+    Server,
+    /// A caller in this process gets one snapshot.
+    #[cfg(feature = "iceberg")]
+    InMemory,
+}
+
+impl Audience {
+    pub(super) fn gets_tags(self) -> bool {
+        #[cfg(feature = "iceberg")]
+        if self == Self::InMemory {
+            return false;
+        }
+        true
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
     /// The options in effect, without secrets. They are recorded in the metadata's properties.
     pub(super) options: Options,
     pub(super) place: Place,
     pub(super) external: Option<External>,
-    /// Whether this is for the server, which has a folder of its own and shows no history but tags.
-    pub(super) is_served: bool,
+    pub(super) audience: Audience,
     pub(super) format_version: u8,
     /// Whether readers see a keyed table's newest rows, instead of its compacted ones.
     pub(super) shows_latest: bool,
     pub(super) codec: Codec,
-    pub(super) legacy_names: bool,
+    pub(super) count_names: CountNames,
     pub(super) merge_min_manifests: usize,
     pub(super) merge_max_manifests: usize,
     pub(super) manifest_target_bytes: usize,
@@ -125,7 +135,7 @@ impl Settings {
     /// Refuses keys that are mistyped or that belong to something else.
     pub(crate) fn check_keys<'a>(keys: impl IntoIterator<Item = &'a String>) -> Result<()> {
         let is_known = |name: &str| {
-            HONOURED.contains(&name)
+            own_keys().any(|key| key.strip_prefix(PREFIX) == Some(name))
                 || OF_CATALOGS
                     .iter()
                     .any(|known| name == *known || (known.ends_with(['.', '-']) && name.starts_with(known)))
@@ -133,10 +143,8 @@ impl Settings {
         for key in keys {
             if !key.strip_prefix(PREFIX).is_some_and(is_known) {
                 let full = if key.starts_with(PREFIX) { key.clone() } else { format!("{PREFIX}{key}") };
-                let known = HONOURED
-                    .iter()
-                    .chain(&["uri", "rest.uri", "database", "table"])
-                    .map(|name| format!("{PREFIX}{name}"));
+                let of_catalogs = ["uri", "rest.uri", "database", "table"].map(|name| format!("{PREFIX}{name}"));
+                let known = own_keys().map(str::to_owned).chain(of_catalogs);
                 bail!(Invalid, "'{key}' is not a publication option{}", Suggestion::among(&full, known))
             }
             if key.strip_prefix(TABLE_PROPERTY).is_some_and(|name| is_reserved(name) || is_secret(name, "")) {
@@ -166,20 +174,23 @@ impl Settings {
     /// What a publication was made with, whatever the table's options are now.
     pub(crate) fn of_metadata(schema: &TableSchema, metadata: &TableMetadata) -> Result<Self> {
         let settings = Self::new(&without_options(schema), &Self::recorded(metadata, Place::Table))?;
-        settings
-            .ok_or_else(|| error!(Damaged, "its Iceberg metadata records that publication is off; publish it again"))
+        settings.ok_or_else(
+            || error!(Damaged, advice: "publish it again", "its Iceberg metadata records that publication is off"),
+        )
     }
 
     pub(super) fn new(schema: &TableSchema, overrides: &BTreeMap<String, String>) -> Result<Option<Self>> {
         let (mut given, mut options) = (Options::default(), Options::default());
         // `latest-storage` sorts before `storage`, so Java's key wins where a table has both.
         for (key, value) in schema.options.0.iter().chain(overrides) {
-            given.0.insert(if key == LATEST_STORAGE { STORAGE } else { key }.to_owned(), value.clone());
+            given
+                .0
+                .insert(if key == keys::ICEBERG_LATEST_STORAGE.key { STORAGE } else { key }.to_owned(), value.clone());
         }
         let service = storage(&given)?.and_then(|(_, service)| service);
         for (key, value) in given.0.iter().filter(|(key, value)| !is_secret(key, value)) {
             match key.strip_prefix(PREFIX) {
-                Some(name) if HONOURED.contains(&name) => {
+                Some(_) if own_keys().any(|own| own == key) => {
                     options.0.insert(key.clone(), value.trim().to_ascii_lowercase())
                 }
                 Some(_) if service.is_some() || key.starts_with(TABLE_PROPERTY) => {
@@ -188,43 +199,59 @@ impl Settings {
                 _ => None,
             };
         }
-        let format_version = options.choice(FORMAT_VERSION, &[("2", 2), ("3", 3)])?;
-        let shows_latest = options.choice(VISIBILITY, &[("compacted", false), ("default", false), ("latest", true)])?
+        let format_version = options.choice(&keys::ICEBERG_FORMAT_VERSION, &[("2", 2), ("3", 3)])?;
+        let shows_latest = options
+            .choice(&keys::ICEBERG_VISIBILITY, &[("compacted", false), ("default", false), ("latest", true)])?
             && schema.is_keyed();
         let Some(place) = place(&options)? else { return Ok(None) };
-        let key = |name: &str| format!("{PREFIX}{name}");
-        let codec = Codec::from_name(options.get(&key("manifest-compression")).unwrap_or("deflate"));
-        let previous_versions = options.number(&key("previous-versions-max"))?.unwrap_or(5);
+        let codec = Codec::from_name(options.text_or_default(&keys::ICEBERG_MANIFEST_COMPRESSION));
+        let previous_versions = options.value(&keys::ICEBERG_PREVIOUS_VERSIONS)?;
+        let deletes_old_versions: bool = options.value(&keys::ICEBERG_DELETE_AFTER_COMMIT)?;
         Ok(Some(Self {
             place,
             external: service.map(|service| External { service, options: given }),
-            is_served: false,
+            audience: Audience::Warehouse,
             format_version,
             shows_latest,
-            codec: codec
-                .ok_or_else(|| options.invalid(&key("manifest-compression"), "deflate, snappy, zstd or none"))?,
-            legacy_names: options.flag(&key("manifest-legacy-version"), false)?,
-            merge_min_manifests: options.number(&key("compaction.min.file-num"))?.unwrap_or(10),
-            merge_max_manifests: options.number(&key("compaction.max.file-num"))?.unwrap_or(50),
-            manifest_target_bytes: schema.options.bytes("manifest.target-file-size")?.unwrap_or(8 << 20),
-            previous_versions: options.flag(&key("delete-after-commit.enabled"), true)?.then_some(previous_versions),
+            codec: codec.ok_or_else(|| {
+                options.invalid(keys::ICEBERG_MANIFEST_COMPRESSION.key, "deflate, snappy, zstd or none")
+            })?,
+            count_names: if options.value(&keys::ICEBERG_LEGACY_MANIFESTS)? {
+                CountNames::Legacy
+            } else {
+                CountNames::Current
+            },
+            merge_min_manifests: options.value(&keys::ICEBERG_MERGE_MIN_MANIFESTS)?,
+            merge_max_manifests: options.value(&keys::ICEBERG_MERGE_MAX_MANIFESTS)?,
+            manifest_target_bytes: schema.options.value::<ByteSize>(&keys::MANIFEST_TARGET_SIZE)?.0,
+            previous_versions: deletes_old_versions.then_some(previous_versions),
             options,
         }))
     }
 
-    /// The table's own publication options play no part.
     #[cfg(feature = "serve")]
-    pub(super) fn served(schema: &TableSchema, format_version: u8) -> Result<Self> {
-        let plain = without_options(schema);
-        let shows_latest = format_version >= 3
-            && (plain.options.merge_engine()?.picks_a_stored_row() || plain.options.hides_level_zero()?);
-        let visibility = if shows_latest { "latest" } else { "compacted" };
-        let options =
-            [(STORAGE, "table-location"), (FORMAT_VERSION, &format_version.to_string()), (VISIBILITY, visibility)];
-        let settings = Self::new(&plain, &options.map(|(key, value)| (key.to_owned(), value.to_owned())).into())?;
-        let mut settings = settings.ok_or_else(|| error!(Engine, "the server's own options are wrong"))?;
+    pub(super) fn served(schema: &Arc<TableSchema>, format_version: u8) -> Result<Self> {
+        let options = [(FORMAT_VERSION.to_owned(), format_version.to_string())];
+        Self::outside_warehouse(schema, options.into(), Audience::Server)
+    }
+
+    /// Returns the settings for metadata that is not stored with the table, whose own publication options play no
+    /// part. Unless `options` choose a visibility, it is `latest` wherever the table and the format allow that.
+    #[cfg(any(feature = "serve", feature = "iceberg"))]
+    pub(super) fn outside_warehouse(
+        schema: &Arc<TableSchema>,
+        mut options: BTreeMap<String, String>,
+        audience: Audience,
+    ) -> Result<Self> {
+        let has_vectors = options.get(FORMAT_VERSION).is_some_and(|version| version.trim() == "3");
+        let visibility =
+            if has_vectors && schema.config().merge()?.stores_whole_rows() { "latest" } else { "compacted" };
+        options.entry(VISIBILITY.to_owned()).or_insert_with(|| visibility.to_owned());
+        options.insert(STORAGE.to_owned(), "table-location".to_owned());
+        let settings = Self::new(&without_options(schema), &options)?;
+        let mut settings = settings.ok_or_else(|| error!(Engine, "the metadata has no storage"))?;
         settings.options.0.remove(STORAGE);
-        Ok(Self { is_served: true, ..settings })
+        Ok(Self { audience, ..settings })
     }
 
     /// What `table-properties.*` asks for, and what keeps a REST service's own metadata files few.
@@ -262,11 +289,11 @@ impl Settings {
         Ok(self)
     }
 
-    pub(crate) fn published_levels(&self, schema: &TableSchema) -> Result<PublishedLevels> {
-        Ok(match schema.options.levels_are_merged()? {
+    pub(crate) fn published_levels(&self, schema: &Arc<TableSchema>) -> Result<PublishedLevels> {
+        Ok(match schema.config().merge()?.levels_are_merged() {
             _ if self.shows_latest || !schema.is_keyed() => PublishedLevels { lowest: 0, is_one_run: false },
             true => PublishedLevels { lowest: 1, is_one_run: false },
-            false => PublishedLevels { lowest: schema.options.top_level()?, is_one_run: true },
+            false => PublishedLevels { lowest: schema.config().levels()?.top_level, is_one_run: true },
         })
     }
 
@@ -276,7 +303,7 @@ impl Settings {
 
     /// Whether Java's publisher, going by the table's options, writes to the same folder.
     pub(super) fn is_shared_with_java(&self, schema: &TableSchema) -> bool {
-        !self.is_served && place(&schema.options).map_or(true, |java| java == Some(self.place))
+        self.audience == Audience::Warehouse && place(&schema.options).map_or(true, |java| java == Some(self.place))
     }
 }
 
@@ -297,7 +324,7 @@ fn is_reserved(property: &str) -> bool {
 
 fn storage(options: &Options) -> Result<Option<(Place, Option<Service>)>> {
     options.choice(
-        STORAGE,
+        &keys::ICEBERG_STORAGE,
         &[
             ("disabled", None),
             ("table-location", Some((Place::Table, None))),
@@ -311,22 +338,10 @@ fn storage(options: &Options) -> Result<Option<(Place, Option<Service>)>> {
 fn place(options: &Options) -> Result<Option<Place>> {
     let implied = storage(options)?.map(|(place, _)| place);
     match implied {
-        Some(_) if options.get(STORAGE_LOCATION).is_some() => options.choice(
-            STORAGE_LOCATION,
+        Some(_) if options.is_set(&keys::ICEBERG_STORAGE_LOCATION) => options.choice(
+            &keys::ICEBERG_STORAGE_LOCATION,
             &[("table-location", Some(Place::Table)), ("catalog-location", Some(Place::Catalog))],
         ),
         _ => Ok(implied),
-    }
-}
-
-/// Java's publisher would extend `latest` metadata without its deletion vectors, and superseded rows
-/// would return. So such a table keeps its storage under a key that Java does not read.
-pub(crate) fn hide_storage_from_java(schema: &mut TableSchema) {
-    let shows_latest = schema.is_keyed()
-        && schema.options.get(VISIBILITY).is_some_and(|visibility| visibility.trim().eq_ignore_ascii_case("latest"));
-    let options = &mut schema.options.0;
-    let hidden = options.remove(LATEST_STORAGE);
-    if let Some(storage) = options.remove(STORAGE).or(hidden) {
-        options.insert(if shows_latest { LATEST_STORAGE } else { STORAGE }.to_owned(), storage);
     }
 }

@@ -10,6 +10,7 @@ use super::settings::Settings;
 use crate::error::Result;
 use crate::iceberg::metadata::{MAIN_REF, NAME_MAPPING, Reference, Snapshot, SnapshotLogEntry, TableMetadata};
 use crate::iceberg::schema::{FIRST_PARTITION_FIELD_ID, field_ids, partition_spec, to_iceberg};
+use crate::paimon::options::keys;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::snapshot::Snapshot as PaimonSnapshot;
 use crate::view::TableState;
@@ -25,22 +26,26 @@ pub(super) fn skeleton(
     settings: &Settings,
     mapping: &NameMapping,
 ) -> Result<TableMetadata> {
-    let (schema, options) = (&state.schema, &state.schema.options);
-    let keyed = match schema.is_keyed() {
-        true => json!([
+    let schema = &state.schema;
+    let merge = schema.config().merge()?;
+    // The basis is stored, so it has the options' text as it was typed.
+    let text = |option| schema.options.text(option);
+    let keyed = if schema.is_keyed() {
+        let top_level = schema.config().levels()?.top_level;
+        json!([
             settings.shows_latest,
-            options.top_level()?,
-            options.deletion_vectors()?,
-            options.hides_level_zero()?,
-            options.get("merge-engine")
-        ]),
-        false => json!(null),
+            top_level,
+            merge.deletion_vectors,
+            merge.hides_level_zero(),
+            text(&keys::MERGE_ENGINE)
+        ])
+    } else {
+        json!(null)
     };
-    let merging = match settings.shows_latest {
-        true => {
-            json!([options.ignore_delete()?, options.get("sequence.field"), options.get("sequence.field.sort-order")])
-        }
-        false => json!(null),
+    let merging = if settings.shows_latest {
+        json!([merge.ignore_delete, text(&keys::SEQUENCE_FIELD), text(&keys::SEQUENCE_SORT_ORDER)])
+    } else {
+        json!(null)
     };
     let created = schemas.first().map(|first| first.time_millis);
     let basis = json!({"layout": 1, "created": created, "keyed": keyed, "merging": merging, "reused-names": mapping.reused.keys().collect::<Vec<_>>()});

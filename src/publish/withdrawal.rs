@@ -1,12 +1,48 @@
-//! Takes back what a table has published outside its folder, when it is dropped or renamed.
+//! Drops and renames tables, and takes back what they have published outside their folder.
 
-use super::publisher::{Overrides, existing_publications};
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::MemoryPool;
+
+use super::callback::committed_but_unpublished;
+use super::history::Base;
+use super::publisher::{Overrides, catch_up, existing_publications, publish, withdraw_if_dropped};
 use super::settings::{External, Place, Settings};
 use crate::error::Result;
 use crate::paimon::table::Table;
 use crate::tasks::on_heap;
+use crate::write::maintenance::wait_for_deletions_on_all_branches;
 
-pub(crate) struct Withdrawal {
+/// Also finishes a drop that was interrupted.
+pub(crate) async fn drop_table(table: &Table) -> Result<()> {
+    wait_for_deletions_on_all_branches(table).await?;
+    let withdrawal = Withdrawal::prepare(table).await?;
+    withdrawal.leave_catalogs().await;
+    withdrawal.delete_metadata().await?;
+    table.catalog.drop_table(table).await?;
+    // A writer may have published again before the table went.
+    withdraw_if_dropped(table).await
+}
+
+/// Published metadata holds absolute paths, so it is written again for the new place.
+pub(crate) async fn rename_table(table: &Table, target: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
+    table.catalog.check_rename(table, target).await?;
+    wait_for_deletions_on_all_branches(table).await?;
+    let withdrawal = Withdrawal::prepare(table).await?;
+    withdrawal.leave_catalogs().await;
+    if let Err(error) = table.catalog.rename_table(table, target).await {
+        return catch_up(table, pool).await.and(Err(error));
+    }
+    let republish = async {
+        if let Some(options) = withdrawal.delete_metadata().await? {
+            publish(target, &options, Base::Extend, pool).await?;
+        }
+        catch_up(target, pool).await
+    };
+    republish.await.map_err(|cause| committed_but_unpublished(target, cause))
+}
+
+struct Withdrawal {
     table: Table,
     /// The options of the publication beside the databases.
     beside: Option<Overrides>,
@@ -15,7 +51,7 @@ pub(crate) struct Withdrawal {
 
 impl Withdrawal {
     /// Finds the publications while the table is still in its place.
-    pub(crate) async fn prepare(table: &Table) -> Result<Self> {
+    async fn prepare(table: &Table) -> Result<Self> {
         let publications = existing_publications(table).await?;
         // A table with a damaged schema or bad options can still be dropped.
         let schema = table.schemas().await.ok().map(|schemas| schemas.latest);
@@ -27,7 +63,7 @@ impl Withdrawal {
 
     /// Must come before the table's folder goes, where a REST service keeps the file that it loads the entry from.
     /// A catalog that is down does not stop it.
-    pub(crate) async fn leave_catalogs(&self) {
+    async fn leave_catalogs(&self) {
         for catalog in &self.catalogs {
             if let Err(cause) = on_heap(|| catalog.withdraw(&self.table)).await {
                 log::warn!(
@@ -39,7 +75,7 @@ impl Withdrawal {
     }
 
     /// Returns the options of the publication that it deleted.
-    pub(crate) async fn delete_metadata(self) -> Result<Option<Overrides>> {
+    async fn delete_metadata(self) -> Result<Option<Overrides>> {
         if self.beside.is_some() {
             Place::Catalog.folder(&self.table.root)?.0.delete_folder().await?;
         }

@@ -33,6 +33,7 @@ use super::{statistics, task_groups};
 use crate::error::{Error, ErrorKind};
 use crate::files::{DataFile, FileReader, Footer, PageIndex, row_selection, with_file_context};
 use crate::merge::Retractions;
+use crate::paimon::data_format::DataFormat;
 use crate::storage::Location;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -63,7 +64,7 @@ impl Morselizer for TaskOpener {
         }
         let batches = stream::iter(tasks).flat_map(move |(task, file)| opener.clone().run(task, file));
         let add_table_name = move |error| match Error::find_in(&error) {
-            Some(ours) => ours.clone().context(format_args!("table {}", view.name)).into(),
+            Some(ours) => ours.clone().in_table(&view.name).into(),
             None => error,
         };
         Ok(Box::new(StreamMorsel(batches.map_err(add_table_name).boxed())))
@@ -97,6 +98,8 @@ impl TaskOpener {
     async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: HiddenRows) -> Result<Batches> {
         let ScanState { view, context, .. } = &*self.shared;
         let data = &view.files[index].data;
+        // What follows is DataFusion's Parquet reader. Another format would go through `ReadContext::read`.
+        let DataFormat::Parquet = data.format;
         let excluded = match &self.box_pruner {
             Some(box_pruner) => {
                 box_pruner.excluded_rows(&*context.footer(data, PageIndex::Skip).await?, file.range.as_ref())
@@ -264,7 +267,7 @@ impl ParquetFileReaderFactory for ReaderFactory {
         };
         let mut reader = FileReader::new(location.clone(), Arc::clone(footer));
         reader.bytes_read = ParquetFileMetrics::new(partition, file.path().as_ref(), metrics).bytes_scanned;
-        if *prefetches && !location.is_local() {
+        if *prefetches && !location.capabilities().low_latency {
             return Ok(Box::new(Prefetcher::new(reader, location.clone(), Arc::clone(footer), range.clone())));
         }
         Ok(Box::new(reader))

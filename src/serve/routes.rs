@@ -149,7 +149,7 @@ impl ServerState {
     /// table's.
     async fn find_table(&self, database: &str, name: &str) -> Reply<Table> {
         let is_plain = |name: &str| !name.starts_with('.') && !name.contains(['$', '\\']) && name.len() < 250;
-        match self.catalog.handle(database, name) {
+        match self.catalog.handle(database, name).await {
             Ok(table) if is_plain(database) && is_plain(name) && table.exists().await? => Ok(table),
             _ => Err(ErrorResponse::new(
                 StatusCode::NOT_FOUND,

@@ -131,12 +131,12 @@ impl StatementContext<'_> {
     /// `condition` is SQL over the partition columns.
     pub(super) fn partition_filter(
         &self,
-        schema: &TableSchema,
+        schema: &std::sync::Arc<TableSchema>,
         partitions: Option<String>,
         condition: Option<String>,
     ) -> Result<PartitionTest> {
         let fields = schema.partition_fields();
-        let default_name = schema.options.get("partition.default-name").unwrap_or("__DEFAULT_PARTITION__");
+        let default_name = &schema.config().layout()?.default_partition_name;
         let parse_pair = |pair: &str| {
             let found = pair.split_once('=').and_then(|(name, text)| {
                 Some((fields.iter().position(|field| field.name == name.trim())?, text.trim()))

@@ -35,7 +35,7 @@ impl StatementContext<'_> {
             }
             let given = Options(options.clone());
             if given.get("type") == Some("iceberg")
-                && given.choice("catalog-type", &[("hadoop", false), ("rest", true)])?
+                && given.choice_at("catalog-type", &[("hadoop", false), ("rest", true)])?
             {
                 let catalog = IcebergCatalog::rest(options, Arc::clone(self.state.runtime_env())).await?;
                 self.context.register_catalog(name, Arc::new(catalog));
@@ -61,7 +61,7 @@ impl StatementContext<'_> {
             let open = OpenOptions::in_session(self.state.runtime_env(), warehouse, options);
             let catalog: Arc<dyn CatalogProvider> = match kind {
                 "paimon" => {
-                    given.choice("metastore", &[("filesystem", ())])?;
+                    given.choice_at("metastore", &[("filesystem", ())])?;
                     Arc::new(PaimonCatalog::open_with(warehouse, open).await?)
                 }
                 "iceberg" => Arc::new(IcebergCatalog::hadoop(warehouse, &open).await?),

@@ -39,7 +39,7 @@ impl PaimonSession {
     }
 
     pub(crate) fn write_context(&self) -> WriteContext {
-        WriteContext::new(&self.context().runtime_env(), &self.context().copied_config())
+        crate::publish::write_context(&self.context().runtime_env(), &self.context().copied_config())
     }
 
     pub(crate) fn parse_condition(&self, text: &str) -> Result<Expr> {

@@ -11,6 +11,7 @@ use super::arguments::{Arguments, Parameter};
 use super::statement::{StatementContext, StatementResult};
 use crate::catalog::{Cell, PaimonCatalog, PaimonTable};
 use crate::error::{Suggestion, bail, error};
+use crate::paimon::config::RetentionConfig;
 use crate::paimon::options::parse_duration;
 use crate::paimon::secrets::is_secret;
 use crate::paimon::types::Kind;
@@ -18,9 +19,8 @@ use crate::publish::{self, Base, Settings};
 use crate::tasks::on_heap;
 use crate::verify::Depth;
 use crate::view::Version;
-use crate::write::compaction::Compacted;
 use crate::write::maintenance::{self, Retention};
-use crate::write::{WriteContext, compaction};
+use crate::write::{Compacted, WriteContext, compact_on_request, compaction};
 
 /// Each procedure's parameters after `table`, in Flink's order, with Spark's names where they differ.
 const PROCEDURES: [(&str, &[Parameter]); 11] = [
@@ -201,7 +201,7 @@ impl StatementContext<'_> {
                     arguments.text("where"),
                 )?,
             };
-            compaction::compact(&table.handle, &request, &self.write_context()).await
+            compact_on_request(&table.handle, &request, &self.write_context()).await
         })
     }
 }
@@ -244,14 +244,16 @@ async fn expire_snapshots(
     arguments: &Arguments,
     context: &WriteContext,
 ) -> crate::Result<ProcedureOutput> {
-    let configured = Retention::of_table(&table.schema.options)?;
-    let at_most = arguments.number("retain_max")?.unwrap_or(configured.at_most);
-    let retention = Retention {
-        at_least: arguments.number("retain_min")?.unwrap_or(configured.at_least.min(at_most)),
-        at_most,
-        older_than: arguments.instant("older_than")?.unwrap_or(configured.older_than),
-        limit: arguments.number("max_deletes")?.unwrap_or(usize::MAX),
+    let configured = *table.schema.config().retention()?;
+    let max_snapshots = arguments.number("retain_max")?.unwrap_or(configured.max_snapshots);
+    let config = RetentionConfig {
+        min_snapshots: arguments.number("retain_min")?.unwrap_or(configured.min_snapshots.min(max_snapshots)),
+        max_snapshots,
+        expire_limit: arguments.number("max_deletes")?.unwrap_or(usize::MAX),
+        ..configured
     };
+    let retention =
+        Retention { config, older_than: arguments.instant("older_than")?.unwrap_or(config.cutoff_millis()) };
     Ok(counts(&[("expired_snapshots", maintenance::expire_snapshots(&table.handle, retention, context).await? as i64)]))
 }
 

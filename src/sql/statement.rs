@@ -125,7 +125,7 @@ impl<'a> StatementContext<'a> {
     }
 
     pub(super) fn write_context(&self) -> WriteContext {
-        WriteContext::new(self.state.runtime_env(), self.state.config())
+        crate::publish::write_context(self.state.runtime_env(), self.state.config())
     }
 
     pub(super) async fn find_table(&self, name: &ResolvedTableReference) -> Result<Option<Arc<dyn TableProvider>>> {

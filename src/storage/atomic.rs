@@ -1,23 +1,19 @@
 //! Writes that depend on what a file holds, on which commits and publications rest.
 
-use std::time::Duration;
-
 use bytes::Bytes;
-use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
+use object_store::UpdateVersion;
 
-use super::{Location, if_found, local};
+use super::backend::IfExists;
+use super::failure::if_found;
+use super::location::Location;
+use super::operations::{BUSY_WAITS, MAX_FILE_BYTES};
 use crate::error::{ErrorKind, Result, bail};
 use crate::tasks::on_heap;
 
-const ATTEMPTS: usize = 3;
-/// How long to wait, each time, for another request to the same file to end. S3 answers 409 until then.
-pub(super) const BUSY_WAITS: [Duration; 6] = {
-    let millis = Duration::from_millis;
-    [millis(20), millis(50), millis(100), millis(250), millis(500), millis(1000)]
-};
+const MAX_FAILURES: usize = 3;
 
 /// A file's content at one moment.
-pub(crate) struct Seen {
+pub(crate) struct VersionedBytes {
     pub bytes: Bytes,
     version: UpdateVersion,
 }
@@ -35,15 +31,15 @@ impl Location {
         let mut busy_waits = BUSY_WAITS.into_iter();
         let mut failures = Vec::new();
         let mut is_absent = false;
-        while failures.len() < ATTEMPTS {
+        while failures.len() < MAX_FAILURES {
             let put = self.put_if_absent(bytes.clone()).await;
             match &put {
                 Ok(true) => return put,
-                Ok(false) if self.store.is_local && failures.is_empty() => return put,
+                Ok(false) if self.capabilities().definite_answers && failures.is_empty() => return put,
                 Err(error) if error.kind() == ErrorKind::Unsupported => return put,
                 _ => {}
             }
-            let found = self.holds(&bytes).await;
+            let found = self.has_content(&bytes).await;
             is_absent = matches!(found, Ok(None));
             match (put, found) {
                 (_, Ok(Some(is_ours))) => return Ok(is_ours),
@@ -57,13 +53,14 @@ impl Location {
         }
         match failures.pop() {
             // A request to a store can still arrive after it has timed out.
-            Some(failure) if is_absent && self.store.is_local => Err(failure),
-            failure => bail!(InDoubt, "{}", failure.map(|error| error.to_string()).unwrap_or_default()),
+            Some(failure) if is_absent && self.capabilities().definite_answers => Err(failure),
+            Some(failure) => bail!(InDoubt, source: failure, "{failure}"),
+            None => bail!(InDoubt, "cannot write {self}"),
         }
     }
 
     /// Returns whether the file durably holds these bytes, or `None` if it does not exist.
-    async fn holds(&self, bytes: &Bytes) -> Result<Option<bool>> {
+    async fn has_content(&self, bytes: &Bytes) -> Result<Option<bool>> {
         let is_same = self.read_if_exists().await?.map(|found| found == bytes);
         if is_same == Some(true) {
             self.sync().await?;
@@ -73,7 +70,7 @@ impl Location {
 
     /// Some stores accept the condition and ignore it, so it is tried once, on a file in this folder.
     pub(crate) async fn check_conditional_put(&self) -> Result<()> {
-        if self.store.is_local {
+        if self.capabilities().atomic_create {
             return Ok(());
         }
         let probe = || async {
@@ -96,37 +93,28 @@ impl Location {
     }
 
     async fn put_if_absent(&self, bytes: Bytes) -> Result<bool> {
-        match self.put(bytes, PutMode::Create).await {
+        match self.put(bytes, IfExists::Fail).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
             other => other.map(|()| true),
         }
     }
 
-    /// Reads the file for [`Self::replace`]. `None` if it does not exist.
-    pub(crate) async fn see(&self) -> Result<Option<Seen>> {
-        let read = self.read_with_meta(super::MOST_FILE_BYTES).await;
-        Ok(if_found(read)?
-            .map(|(bytes, meta)| Seen { bytes, version: UpdateVersion { e_tag: meta.e_tag, version: meta.version } }))
+    /// Reads the file for [`Self::replace_if_unchanged`]. Returns `None` if it does not exist.
+    pub(crate) async fn read_versioned(&self) -> Result<Option<VersionedBytes>> {
+        let Some((bytes, meta)) = if_found(self.read_with_meta(MAX_FILE_BYTES).await)? else { return Ok(None) };
+        Ok(Some(VersionedBytes { bytes, version: UpdateVersion { e_tag: meta.e_tag, version: meta.version } }))
     }
 
-    /// Writes the file if it is still as it was seen, and returns whether it was. A store that cannot
+    /// Writes the file if it is still as it was read, and returns whether it was. A store that cannot
     /// compare versions replaces it in any case.
-    pub(crate) async fn replace(&self, seen: Option<Seen>, bytes: impl Into<Bytes>) -> Result<bool> {
+    pub(crate) async fn replace_if_unchanged(
+        &self,
+        old: Option<VersionedBytes>,
+        bytes: impl Into<Bytes>,
+    ) -> Result<bool> {
         let bytes = bytes.into();
-        let Some(seen) = seen else { return self.create(bytes).await };
-        if self.store.is_local {
-            return self.locally("write", move |path| local::replace(path, &seen.bytes, &bytes)).await;
-        }
-        let can_compare = seen.version.e_tag.is_some();
-        let mode = if can_compare { PutMode::Update(seen.version) } else { PutMode::Overwrite };
-        let mut put = self.client().put_opts(&self.path, bytes.clone().into(), mode.into()).await;
-        if matches!(put, Err(object_store::Error::NotImplemented { .. })) {
-            put = self.client().put(&self.path, bytes.into()).await;
-        }
-        match put {
-            Ok(_) => Ok(true),
-            Err(object_store::Error::Precondition { .. } | object_store::Error::AlreadyExists { .. }) => Ok(false),
-            Err(cause) => Err(self.failure("write", cause)),
-        }
+        let Some(old) = old else { return self.create(bytes).await };
+        let replaced = self.backend().replace(&self.path, old.bytes, old.version, bytes).await;
+        replaced.map_err(|cause| self.failure("write", cause))
     }
 }

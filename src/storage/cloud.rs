@@ -11,7 +11,7 @@ use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use url::{Host, Url};
 
 use super::aws::{Account, Keys};
-use super::open::{STORE_OPTION_PREFIXES, is_store_option};
+use super::options::{STORE_OPTION_PREFIXES, is_store_option};
 use crate::error::{Result, Suggestion, bail, error};
 
 /// With the client's 30 s limit on a request, an unreachable store fails within a minute.
@@ -23,7 +23,7 @@ fn retries() -> RetryConfig {
 /// `prefix` is `scheme://bucket`.
 pub(super) async fn connect(prefix: &str, options: &BTreeMap<String, String>) -> Result<Arc<dyn ObjectStore>> {
     let (scheme, bucket) = prefix.split_once("://").unwrap_or((prefix, ""));
-    let failed = |cause| error!(Storage, "cannot connect to {prefix}: {cause}");
+    let failed = |cause: object_store::Error| error!(Storage, source: cause, "cannot connect to {prefix}: {cause}");
     Ok(match scheme {
         "s3" | "s3a" | "s3n" | "oss" => {
             Arc::new(s3(bucket, &S3Options::new(options, scheme == "oss")?).await?.build().map_err(failed)?)

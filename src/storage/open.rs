@@ -5,21 +5,16 @@ use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
 use object_store::ObjectStore;
-use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 
+use super::backend::Backend;
 #[cfg(feature = "cloud")]
 use super::cloud::connect;
-use super::{Location, Store};
+use super::local::LocalBackend;
+use super::location::{Location, Store};
+use super::object::ObjectBackend;
 use crate::error::{Result, bail, error};
 use crate::tasks::{blocking, on_heap};
-
-/// How the names of an object store's options start.
-pub(super) const STORE_OPTION_PREFIXES: [&str; 5] = ["s3.", "s3a.", "fs.s3a.", "fs.oss.", "oss."];
-
-pub(crate) fn is_store_option(key: &str) -> bool {
-    STORE_OPTION_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-}
 
 impl Location {
     /// Opens a local path or a URL. Without a client, the URL's scheme and the options choose one.
@@ -29,38 +24,25 @@ impl Location {
         options: &BTreeMap<String, String>,
     ) -> Result<Self> {
         let (prefix, path) = split(text);
-        let (is_local, is_url, given) =
-            (prefix.is_empty() && client.is_none(), text.starts_with("file:"), path.to_owned());
-        let path = match prefix {
-            "" => blocking(move || local_path(&if is_url { decode_file_url(&given) } else { given })).await??,
-            _ => parse(path)?,
+        let path = if prefix.is_empty() {
+            let is_url = text.starts_with("file:");
+            let given = path.to_owned();
+            blocking(move || local_path(&if is_url { decode_file_url(&given) } else { given })).await??
+        } else {
+            parse(path)?
         };
-        if is_local {
-            let path = PathBuf::from(format!("/{path}"));
-            if let Some(file) =
-                blocking(move || path.ancestors().find(|above| above.is_file()).map(PathBuf::from)).await?
-            {
-                bail!(
-                    Invalid,
-                    "{} is a file, but a warehouse or a table is a folder; give the folder's path",
-                    file.display()
-                );
+        let is_addressable = client.is_none() || !prefix.is_empty();
+        let backend: Box<dyn Backend> = match client {
+            Some(client) => Box::new(ObjectBackend(client)),
+            None if prefix.is_empty() => {
+                check_no_part_is_a_file(&path).await?;
+                Box::new(LocalBackend::new())
             }
-        }
-        let client = match client {
-            Some(client) => client,
-            None if is_local => Arc::new(LocalFileSystem::new()),
-            None => on_heap(|| connect(prefix, options)).await?,
+            None => Box::new(ObjectBackend(on_heap(|| connect(prefix, options)).await?)),
         };
-        Ok(Self {
-            store: Arc::new(Store {
-                client,
-                prefix: prefix.to_owned(),
-                is_local,
-                has_conditional_put: Default::default(),
-            }),
-            path,
-        })
+        let prefix = prefix.to_owned();
+        let store = Store { backend, prefix, is_addressable, has_conditional_put: Default::default() };
+        Ok(Self { store: Arc::new(store), path })
     }
 
     /// Resolves an absolute path or URI that this table's metadata holds.
@@ -80,6 +62,15 @@ impl Location {
     pub(crate) fn store_url(text: &str) -> Option<&str> {
         Some(split(text).0).filter(|prefix| !prefix.is_empty())
     }
+}
+
+async fn check_no_part_is_a_file(path: &Path) -> Result<()> {
+    let path = PathBuf::from(format!("/{path}"));
+    let file = blocking(move || path.ancestors().find(|above| above.is_file()).map(PathBuf::from)).await?;
+    if let Some(file) = file {
+        bail!(Invalid, "{} is a file, but a warehouse or a table is a folder; give the folder's path", file.display());
+    }
+    Ok(())
 }
 
 /// Splits off `scheme://authority`, which is empty for local files.
@@ -104,12 +95,12 @@ fn decode_file_url(path: &str) -> String {
 }
 
 fn parse(path: &str) -> Result<Path> {
-    Path::parse(path).map_err(|cause| error!(Invalid, "{path:?} is not a usable path: {cause}"))
+    Path::parse(path).map_err(|cause| error!(Invalid, source: cause, "{path:?} is not a usable path: {cause}"))
 }
 
 fn local_path(text: &str) -> Result<Path> {
-    let absolute =
-        std::path::absolute(text).map_err(|cause| error!(Invalid, "{text:?} is not a usable path: {cause}"))?;
+    let absolute = std::path::absolute(text)
+        .map_err(|cause| error!(Invalid, source: cause, "{text:?} is not a usable path: {cause}"))?;
     let mut resolved = PathBuf::new();
     for component in absolute.components() {
         if component == Component::ParentDir {

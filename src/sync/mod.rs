@@ -94,7 +94,7 @@ impl TableSync<'_> {
         let definition = declaration.definition?;
         ddl::check_name("database", &declaration.database).and(ddl::check_name("table", &declaration.table))?;
         let (database, name) = catalog.in_any_case(&declaration.database, &declaration.table);
-        let table = catalog.handle(&database, &name)?;
+        let table = catalog.handle(&database, &name).await?;
         let definition = plan::normalize(definition);
         let wanted = definition.clone().into_schema()?;
         ddl::check_fields(&wanted.fields)?;

@@ -5,10 +5,11 @@ use std::collections::{HashMap, HashSet};
 
 use super::options::SyncOptions;
 use super::report::{Change, Disposition};
+use crate::paimon::options::keys;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::secrets::is_secret;
 use crate::paimon::types::{Field, Kind, Type};
-use crate::publish::{FORMAT_VERSION, Settings, hide_storage_from_java};
+use crate::publish::{FORMAT_VERSION, Settings};
 use crate::write::ddl::{Alteration, Definition, Position};
 
 #[derive(Default)]
@@ -121,7 +122,7 @@ impl Plan {
         let path = || vec![current.name.clone()];
         let is_key = table.primary_keys.contains(name)
             || table.partition_keys.contains(name)
-            || table.options.list("bucket-key").contains(&name.as_str());
+            || table.options.list(&keys::BUCKET_KEY).contains(name);
         let change = format!("change column `{name}` from {} to {}", current.kind(), wanted.kind());
         match widened(current.kind(), wanted.kind()) {
             Ok(kind) if kind == *current.kind() => {}
@@ -160,8 +161,8 @@ impl Plan {
             let mut before = current.clone();
             let mut after = current.clone();
             after.options.0.insert(key.clone(), value.clone());
-            hide_storage_from_java(&mut before);
-            hide_storage_from_java(&mut after);
+            before.hide_storage_from_java();
+            after.hide_storage_from_java();
             if before.options != after.options {
                 let shown = if is_secret(key, value) { "******" } else { value };
                 self.add_alteration(

@@ -11,6 +11,7 @@ use super::audit::{Audit, Referrer};
 use crate::error::{ErrorKind, Result};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::bucket::{BucketFunction, BucketHasher};
+use crate::paimon::config::BucketMode;
 use crate::paimon::datum::Datum;
 use crate::paimon::index_manifest::HASH;
 use crate::paimon::table::Table;
@@ -98,7 +99,7 @@ impl ContentChecker<'_> {
         let Some(mut hasher) = BucketHasher::new(BucketFunction::Default, state.schema.key_fields()) else {
             return Ok(());
         };
-        if state.schema.options.bucket()? != -1 || state.schema.is_cross_partition() {
+        if state.schema.config().bucket_mode()? != BucketMode::HashDynamic {
             return Ok(());
         }
         let index = state.table.index_entries(state.snapshot.as_deref()).await?;

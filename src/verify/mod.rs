@@ -48,7 +48,7 @@ pub(crate) async fn verify(table: &Table, depth: Depth, pool: &Arc<dyn MemoryPoo
 
 async fn run_checks(table: &Table, depth: Depth, pool: &Arc<dyn MemoryPool>) -> Result<Audit> {
     // What is cached would vouch for files that have been damaged since.
-    let table = Table::new(&table.name, table.root.clone(), Arc::new(Cache::new(DEFAULT_CAPACITY)));
+    let table = Table::new(table.location.clone(), Arc::clone(&table.catalog), Arc::new(Cache::new(DEFAULT_CAPACITY)));
     let table = table.on_branch(crate::paimon::table::MAIN_BRANCH)?;
     let mut audit = Audit::default();
     on_heap(|| paimon::check(&table, &mut audit)).await?;

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
+use super::needs_merge::needs_no_merge;
 use super::vectors::Vectors;
 use super::{Bucket, Origin, Overlap, TableState, View, ViewFile};
 use crate::cache::Fingerprint;
@@ -13,6 +14,8 @@ use crate::files::{Columns, DataFile, Naming};
 use crate::merge::{MergeRules, Section, SortedFile};
 use crate::paimon::binary_row;
 use crate::paimon::bucket::{BucketHasher, POSTPONED_BUCKET};
+use crate::paimon::config::MergeConfig;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::datum::Datum;
 use crate::paimon::deletion_vector::StoredVector;
 use crate::paimon::index_manifest::{IndexEntry, VectorRange};
@@ -22,7 +25,7 @@ use crate::paimon::manifest_io::Entries;
 use crate::paimon::manifest_list::ManifestMeta;
 use crate::paimon::paths::Paths;
 use crate::paimon::schema::TableSchema;
-use crate::paimon::support::{check_file_format, check_readable};
+use crate::paimon::support::check_readable;
 use crate::paimon::types::Field;
 use crate::storage::Location;
 use crate::tasks::concurrently;
@@ -39,11 +42,14 @@ pub(crate) enum Levels {
 }
 
 impl Levels {
-    pub(crate) fn test(self, schema: &TableSchema) -> Result<impl Fn(&ManifestEntry) -> bool + Send + Sync + use<>> {
+    pub(crate) fn test(
+        self,
+        schema: &Arc<TableSchema>,
+    ) -> Result<impl Fn(&ManifestEntry) -> bool + Send + Sync + use<>> {
         let lowest = match self {
             _ if !schema.is_keyed() => 0,
-            Self::Readable => schema.options.hides_level_zero()?.into(),
-            Self::Top => schema.options.top_level()?,
+            Self::Readable => schema.config().merge()?.hides_level_zero().into(),
+            Self::Top => schema.config().levels()?.top_level,
             Self::All => 0,
         };
         Ok(move |entry: &ManifestEntry| {
@@ -185,7 +191,8 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn hasher(&self) -> Result<Option<BucketHasher>> {
         let schema = &self.state.schema;
-        if schema.options.bucket()? <= 0 {
+        let buckets = schema.config().buckets()?;
+        if !buckets.mode.is_fixed() {
             return Ok(None);
         }
         let fields = schema.bucket_fields()?;
@@ -197,8 +204,8 @@ impl Builder<'_> {
                     .values()
                     .all(|written| written.fields.iter().any(|field| field.id == key.id && field.kind() == key.kind()))
         };
-        let function = schema.options.bucket_function()?;
-        Ok(fields.iter().all(hashes_alike).then(|| BucketHasher::new(function, fields)).flatten())
+
+        Ok(fields.iter().all(hashes_alike).then(|| BucketHasher::new(buckets.function, fields)).flatten())
     }
 
     fn add_bucket(&self, view: &mut View, entries: &[&Arc<ManifestEntry>]) -> Result<()> {
@@ -207,12 +214,14 @@ impl Builder<'_> {
         let folder = self.paths.bucket_folder(&partition, first.bucket)?;
         let files = entries.iter().map(|entry| self.file(&folder, entry)).collect::<Result<Vec<_>>>()?;
         let start = view.files.len();
-        let overlaps = if self.may_overlap(entries)? {
-            add_sections(view, files)?
-        } else {
-            view.files.extend(files);
-            Vec::new()
-        };
+        let schema = &self.state.schema;
+        let overlaps =
+            if schema.is_keyed() && !needs_no_merge(entries.iter().map(|entry| &***entry), schema.config().merge()?) {
+                add_sections(view, files, schema.config().merge()?)?
+            } else {
+                view.files.extend(files);
+                Vec::new()
+            };
         // No hash leads to a bucket past the count, where an earlier release could put keys that span partitions.
         let follows_from_keys = (0..first.total_buckets).contains(&first.bucket)
             && entries.iter().all(|entry| entry.total_buckets == first.total_buckets);
@@ -227,22 +236,15 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn may_overlap(&self, entries: &[&Arc<ManifestEntry>]) -> Result<bool> {
-        let is_compacted = entries.iter().all(|entry| entry.level > 0 && !entry.has_retractions());
-        let is_one_level = entries.windows(2).all(|pair| pair[0].level == pair[1].level);
-        Ok(self.state.schema.is_keyed()
-            && !(is_compacted && (is_one_level || self.state.schema.options.levels_are_merged()?)))
-    }
-
     fn file(&self, folder: &Location, entry: &Arc<ManifestEntry>) -> Result<ViewFile> {
-        check_file_format(&entry.file_name)?;
+        let format = DataFormat::of_file_name(&entry.file_name)?;
         let location = entry.location(folder, &self.listed)?;
         let rows = u32::try_from(entry.row_count)
             .map_err(|_| error!(Unsupported, "file {location} has more than the limit of 2^32 - 1 rows"))?;
         let vector = self.vectors.get(&entry.file_name).map(|(index, range)| self.vector(index, range)).transpose()?;
         let naming = Naming::Schema(Arc::clone(&self.schemas[&entry.schema_id]));
         Ok(ViewFile {
-            data: Arc::new(DataFile { location, size: entry.file_size as u64, rows, naming, vector }),
+            data: Arc::new(DataFile { location, format, size: entry.file_size as u64, rows, naming, vector }),
             origin: Origin::Paimon(Arc::clone(entry)),
         })
     }
@@ -254,18 +256,23 @@ impl Builder<'_> {
 }
 
 /// Adds a bucket's files to the view: first those that stand alone, then each overlapping group.
-fn add_sections(view: &mut View, files: Vec<ViewFile>) -> Result<Vec<Overlap>> {
+fn add_sections(view: &mut View, files: Vec<ViewFile>, config: &MergeConfig) -> Result<Vec<Overlap>> {
     let sorted = files.iter().map(|file| view.sorted(file)).collect::<Result<Vec<_>>>()?;
     let mut files: foldhash::HashMap<_, _> = files.into_iter().map(|file| (Arc::as_ptr(&file.data), file)).collect();
-    let mut sections = Section::split(sorted);
-    sections.sort_by_key(|section| !section.needs_no_merge());
-    let mut overlaps = Vec::new();
-    for section in sections {
-        let start = view.files.len();
-        view.files.extend(section.files.iter().filter_map(|file| files.remove(&Arc::as_ptr(&file.data))));
-        if !section.needs_no_merge() {
-            overlaps.push(Overlap { section: Arc::new(section), files: start..view.files.len() });
+    let mut overlapping = Vec::new();
+    for section in Section::split(sorted) {
+        let files: Vec<_> = section.files.iter().filter_map(|file| files.remove(&Arc::as_ptr(&file.data))).collect();
+        if needs_no_merge(files.iter().filter_map(|file| file.entry().map(Arc::as_ref)), config) {
+            view.files.extend(files);
+        } else {
+            overlapping.push((section, files));
         }
+    }
+    let mut overlaps = Vec::new();
+    for (section, files) in overlapping {
+        let start = view.files.len();
+        view.files.extend(files);
+        overlaps.push(Overlap { section: Arc::new(section), files: start..view.files.len() });
     }
     Ok(overlaps)
 }
@@ -284,7 +291,7 @@ impl View {
             let values = values.ok_or_else(|| {
                 error!(
                     Damaged,
-                    "the manifest entry of {} has no valid key range; read an earlier snapshot", file.data.location
+                    advice: "read an earlier snapshot", "the manifest entry of {} has no valid key range", file.data.location
                 )
             })?;
             Ok(values

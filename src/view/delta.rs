@@ -1,6 +1,6 @@
 //! Parts of a table, found without building its whole view.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::Bytes;
 
@@ -28,6 +28,13 @@ impl BucketId {
     pub(crate) fn of_index(entry: &IndexEntry) -> Self {
         Self { partition: entry.partition.clone(), bucket: entry.bucket }
     }
+}
+
+/// Groups files by their partition and bucket.
+pub(crate) fn by_bucket(entries: Entries) -> BTreeMap<BucketId, Entries> {
+    let mut buckets: BTreeMap<_, Entries> = BTreeMap::new();
+    entries.into_iter().for_each(|entry| buckets.entry(BucketId::of(&entry)).or_default().push(entry));
+    buckets
 }
 
 impl TableState {

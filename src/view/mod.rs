@@ -6,6 +6,7 @@
 mod bounds;
 mod build;
 mod delta;
+mod needs_merge;
 mod published;
 mod state;
 mod vectors;
@@ -17,7 +18,8 @@ use std::sync::{Arc, OnceLock, Weak};
 pub(crate) use bounds::ColumnBounds;
 pub(crate) use build::{Levels, PartitionFilter};
 use datafusion::execution::memory_pool::MemoryPool;
-pub(crate) use delta::BucketId;
+pub(crate) use delta::{BucketId, by_bucket};
+pub(crate) use needs_merge::needs_no_merge;
 pub(crate) use published::Published;
 pub use state::Version;
 pub(crate) use state::{TableState, with_current_options};

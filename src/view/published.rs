@@ -7,9 +7,10 @@ use super::{Bucket, Origin, View, ViewFile};
 use crate::cache::{Cache, Fingerprint};
 use crate::error::{Result, bail, error};
 use crate::files::{Columns, DataFile, MappedField, Naming};
-use crate::iceberg::manifest::{ContentFile, Entry};
+use crate::iceberg::entry::{ContentFile, Entry};
 use crate::iceberg::metadata::{NAME_MAPPING, Snapshot, TableMetadata};
 use crate::iceberg::values::from_bound;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::Bounds;
 use crate::paimon::position_by_id;
@@ -75,16 +76,16 @@ impl Published<'_> {
             if vectors.insert(entry.file.data_path(), (vector, entry.sequence_number)).is_some() {
                 bail!(
                     Damaged,
-                    "its metadata has two deletion vectors for {}; publish it again",
+                    advice: "publish it again", "its metadata has two deletion vectors for {}",
                     entry.file.data_path()
                 );
             }
         }
         let file = |entry: &Entry| {
             let file = &entry.file;
-            if !file.format.eq_ignore_ascii_case("parquet") {
+            let Some(format) = DataFormat::of_iceberg_name(&file.format) else {
                 bail!(Unsupported, "data file {} is {}, and only Parquet is supported", file.path, file.format);
-            }
+            };
             let vector = vectors
                 .remove(file.path.as_str())
                 .filter(|(_, sequence_number)| *sequence_number >= entry.sequence_number)
@@ -95,6 +96,7 @@ impl Published<'_> {
                 .map_err(|_| error!(Unsupported, "file {} has more than the limit of 2^32 - 1 rows", file.path))?;
             let data = DataFile {
                 location: self.store.resolve(&file.path)?,
+                format,
                 size: file.file_size.max(0) as u64,
                 rows,
                 naming: naming.clone(),

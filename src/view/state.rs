@@ -51,6 +51,7 @@ impl TableState {
                     let instant = chrono::DateTime::from_timestamp_millis(*millis).unwrap_or_default();
                     bail!(
                         NotFound,
+                        table: table.name,
                         "table {} keeps no snapshot from {instant} or earlier; its $snapshots table lists what it keeps",
                         table.name
                     );
@@ -66,6 +67,18 @@ impl TableState {
             schemas,
             snapshot: Some(snapshot),
         })
+    }
+
+    /// Returns whether the table shows no sign of having changed since this state, without listing a folder.
+    ///
+    /// It can miss a commit whose writer has not moved the `LATEST` hint yet. That is safe for a writer, whose own
+    /// commit then loses the race for the next snapshot id, but not for a query.
+    pub(crate) async fn seems_latest(&self) -> Result<bool> {
+        let Some(snapshot) = &self.snapshot else { return Ok(false) };
+        let next_schema = self.table.schema_file(self.schema.id + 1)?;
+        let (hint, has_snapshot, next_schema) =
+            futures::try_join!(self.table.latest_hint(), self.table.has_snapshot(snapshot), next_schema.head())?;
+        Ok(hint == Some(snapshot.id) && has_snapshot && next_schema.is_none())
     }
 
     pub(crate) fn with_snapshot(&self, snapshot: Option<Arc<Snapshot>>) -> Self {

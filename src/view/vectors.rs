@@ -30,7 +30,7 @@ impl Vectors {
                 if places.insert(data_file.clone(), (outer, inner)).is_some() {
                     bail!(
                         Damaged,
-                        "the index manifest has two deletion vectors for {data_file}; read an earlier snapshot"
+                        advice: "read an earlier snapshot", "the index manifest has two deletion vectors for {data_file}"
                     );
                 }
             }

@@ -1,185 +1,115 @@
-//! Turns files into a snapshot, and tries again when another writer is first.
+//! Turns a prepared change into a snapshot, and tries again when another writer is first.
+//!
+//! Each attempt checks for `conflicts`, writes the manifests, and hands the snapshot to `snapshot_commit`.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
+use async_trait::async_trait;
 
-use super::claim::{Claim, Outcome};
+use super::changes::{Commit, FileChanges};
 use super::compaction::{reconcile, renumber};
-use super::conflicts::{Reads, Verdict, conflict, judge, latest_of_same_table};
-use super::context::discard;
+use super::conflicts::{Verdict, conflict, judge, latest_of_same_table};
 use super::data_files::FileFactory;
 use super::manifest_merge::merge_manifests;
-use super::retries::Retries;
-use crate::error::{ErrorKind, Result, bail};
-use crate::merge::Intent;
-use crate::paimon::index_manifest::{DELETION_VECTORS, HASH, IndexEntry};
+use super::retry::{Attempt, Retryable, retry};
+use super::snapshot_commit::{Claim, Outcome};
+use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::paimon::index_manifest::{DELETION_VECTORS, HASH};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::{Entries, ManifestWriter};
-use crate::paimon::options::Options;
 use crate::paimon::snapshot::{CommitKind, Snapshot};
+use crate::storage::{discard, if_readable};
 use crate::tasks::on_heap;
 use crate::view::TableState;
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct IndexChanges {
-    pub added: Vec<IndexEntry>,
-    pub removed: Vec<IndexEntry>,
+/// What a commit came to.
+pub(super) struct Committed {
+    /// The table afterwards.
+    pub state: TableState,
+    /// It makes none if it changes nothing, or if the same commit was made before.
+    pub made_snapshot: bool,
 }
 
-impl IndexChanges {
-    pub(super) fn extend(&mut self, other: Self) {
-        self.added.extend(other.added);
-        self.removed.extend(other.removed);
-    }
-
-    /// Writes an index file, and adds its entry.
-    pub(super) async fn write(&mut self, factory: &FileFactory, entry: IndexEntry, bytes: Vec<u8>) -> Result<()> {
-        let entry = IndexEntry {
-            is_add: true,
-            file_name: IndexEntry::name_with_checksum(&factory.fresh_name("index-"), &bytes),
-            file_size: bytes.len() as i64,
-            ..entry
-        };
-        let file = factory.paths.index_file(&entry)?;
-        factory.staging.add([file.clone()]);
-        self.added.push(entry);
-        file.write(bytes).await
-    }
+struct CommitAction<'a> {
+    commit: Commit,
+    factory: &'a Arc<FileFactory>,
+    /// The state that the commit was prepared on, at the newest snapshot that has been checked for conflicts.
+    checked: TableState,
+    /// Whether the last attempt found no conflict, and was only too late.
+    has_lost_race: bool,
 }
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct FileChanges {
-    pub added: Entries,
-    /// As they were added.
-    pub removed: Entries,
-    pub index: IndexChanges,
-}
+#[async_trait]
+impl Retryable for CommitAction<'_> {
+    type Output = Committed;
 
-impl FileChanges {
-    pub(super) fn extend(&mut self, other: Self) {
-        self.added.extend(other.added);
-        self.removed.extend(other.removed);
-        self.index.extend(other.index);
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.added.is_empty() && self.removed.is_empty() && self.index.added.is_empty() && self.index.removed.is_empty()
-    }
-}
-
-/// The partitions whose files all go, whichever they are when the commit happens.
-#[derive(Debug, Clone)]
-pub(super) enum Replaced {
-    All,
-    Partitions(HashSet<Bytes>),
-}
-
-impl Replaced {
-    pub(super) fn covers(&self, partition: &Bytes) -> bool {
-        match self {
-            Self::All => true,
-            Self::Partitions(partitions) => partitions.contains(partition),
+    async fn attempt(&mut self, latest: TableState) -> Result<Attempt<Committed>> {
+        self.has_lost_race = false;
+        let verdict = judge(&self.commit, &self.checked, &latest).await?;
+        self.checked = self.checked.with_snapshot(latest.snapshot.clone());
+        match verdict {
+            Verdict::Done => return Ok(Attempt::Done(Committed { state: latest, made_snapshot: false })),
+            Verdict::Renumber(taken) => {
+                let files = self.commit.files.added.clone();
+                self.commit.files.added =
+                    renumber(&self.checked, self.factory, files, &taken).await.map_err(not_repeatable)?;
+            }
+            Verdict::Clear => {
+                if let Some(committed) = on_heap(|| self.commit.commit_on(&latest, self.factory)).await? {
+                    return Ok(Attempt::Done(committed));
+                }
+            }
         }
+        self.has_lost_race = true;
+        Ok(Attempt::Stale(error!(
+            Conflict,
+            advice: "nothing was committed, so run the statement again, or raise 'commit.max-retries'",
+            "other writers kept committing first"
+        )))
     }
 }
 
-/// Names a commit, so that repeating it changes nothing.
-#[derive(Debug, Clone)]
-pub(crate) struct CommitId {
-    pub user: String,
-    pub identifier: i64,
-}
-
-impl CommitId {
-    /// A user that commits once, with the identifier of Java's batch writers.
-    pub(super) fn fresh(options: &Options) -> Self {
-        let prefix = options.get("commit.user-prefix").map(|prefix| format!("{prefix}_")).unwrap_or_default();
-        Self { user: format!("{prefix}{}", uuid::Uuid::new_v4()), identifier: i64::MAX }
+/// Renumbering deletes the files that it has copied, so after a failure only the whole statement can be run again.
+fn not_repeatable(error: Error) -> Error {
+    if error.kind() == ErrorKind::NotFound {
+        conflict("a file that it needed was deleted").with_source(error)
+    } else {
+        error
     }
-
-    pub(super) fn is_done_by(&self, snapshot: &Snapshot) -> bool {
-        snapshot.commit_user == self.user
-            && snapshot.commit_identifier >= self.identifier
-            && snapshot.commit_kind != CommitKind::Compact
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Commit {
-    pub id: CommitId,
-    pub kind: CommitKind,
-    pub files: FileChanges,
-    pub changelog: Entries,
-    pub replaced: Option<Replaced>,
-    pub reads: Reads,
-    /// What the new records of a write stand for. A compaction has none.
-    pub intent: Option<Intent>,
 }
 
 impl Commit {
-    pub(super) fn new(id: CommitId, kind: CommitKind) -> Self {
-        Self {
-            id,
-            kind,
-            files: FileChanges::default(),
-            changelog: Entries::new(),
-            replaced: None,
-            reads: Reads::default(),
-            intent: None,
-        }
-    }
-
-    /// Commits a change that was prepared against `base`, and returns whether that made a snapshot.
+    /// Commits a change that was prepared against `base`.
     /// On an error the factory's staged files are still the caller's to discard.
-    pub(super) async fn run(mut self, base: &TableState, factory: &Arc<FileFactory>) -> Result<bool> {
-        let (mut checked, mut retries) = (base.clone(), Retries::new(&base.schema.options)?);
-        loop {
-            let latest = latest_of_same_table(&checked).await?;
-            let verdict = judge(&self, &checked, &latest).await?;
-            checked = checked.with_snapshot(latest.snapshot.clone());
-            match verdict {
-                Verdict::Done => return Ok(false),
-                Verdict::Renumber(taken) => {
-                    self.files.added =
-                        renumber(&checked, factory, std::mem::take(&mut self.files.added), &taken).await?
-                }
-                Verdict::Clear => match on_heap(|| self.attempt(&latest, factory)).await {
-                    Ok(Some(made_one)) => return Ok(made_one),
-                    Ok(None) => {}
-                    // The parent has expired, or has gone with its table.
-                    Err(error)
-                        if error.kind() == ErrorKind::NotFound
-                            && latest_of_same_table(&latest).await?.snapshot != latest.snapshot => {}
-                    Err(error) => return Err(error),
-                },
-            }
-            if !retries.wait().await {
-                if let Some(void) = base.table.snapshots().await?.void.last() {
-                    bail!(
-                        Conflict,
-                        "{} is in the way, and belongs to no commit; nothing was committed. If its writer has died, delete that file",
-                        void.file
-                    );
-                }
-                bail!(
-                    Conflict,
-                    "other writers kept committing first; nothing was committed, so run the statement again, or raise 'commit.max-retries'"
-                );
-            }
+    pub(super) async fn run(self, base: &TableState, factory: &Arc<FileFactory>) -> Result<Committed> {
+        let latest = match if_readable(base.seems_latest().await)? {
+            Some(true) => base.clone(),
+            _ => latest_of_same_table(base).await?,
+        };
+        let mut action = CommitAction { commit: self, factory, checked: base.clone(), has_lost_race: false };
+        let outcome = retry(&mut action, latest, *base.schema.config().retries()?).await;
+        if action.has_lost_race
+            && let Some(void) = base.table.snapshots().await?.void.last()
+        {
+            bail!(
+                Conflict,
+                "{} is in the way, and belongs to no commit; nothing was committed. If its writer has died, delete that file",
+                void.file
+            );
         }
+        outcome
     }
 
-    /// Returns whether it made a snapshot, or `None` if the table has changed since `latest`.
-    async fn attempt(&self, latest: &TableState, factory: &Arc<FileFactory>) -> Result<Option<bool>> {
+    /// Returns `None` if the table has changed since `latest`.
+    async fn commit_on(&self, latest: &TableState, factory: &Arc<FileFactory>) -> Result<Option<Committed>> {
         let files = self.reconciled(latest, factory).await?;
         let mut manifests = ManifestWriter::new(&latest.table, &latest.schema)?;
         let snapshot = match self.prepare(latest, &files, &mut manifests).await {
             Ok(Some(snapshot)) => snapshot,
             other => {
                 discard(manifests.written).await;
-                return other.map(|_| Some(false));
+                return other.map(|_| Some(Committed { state: latest.clone(), made_snapshot: false }));
             }
         };
         // Until it is known that the snapshot is not ours, nothing may delete its files.
@@ -194,8 +124,14 @@ impl Commit {
             bail!(Engine, "a commit has no manifest list")
         };
         let claim = Claim { parent: latest, snapshot: &snapshot, oldest_file, context: &factory.context };
-        match on_heap(|| claim.run()).await {
-            Ok(Outcome::Won) => Ok(Some(true)),
+        let outcome = on_heap(|| claim.run()).await;
+        match outcome {
+            Ok(Outcome::Won(schemas)) => {
+                let schema = Arc::clone(&schemas.latest);
+                let state =
+                    TableState { table: latest.table.clone(), schemas, schema, snapshot: Some(Arc::new(snapshot)) };
+                Ok(Some(Committed { state, made_snapshot: true }))
+            }
             Ok(Outcome::Undone(cause)) => Err(cause),
             Err(error) if error.kind() == ErrorKind::InDoubt => Err(error),
             lost => {
@@ -224,10 +160,6 @@ impl Commit {
             bail!(Engine, "a new file has several records for one key");
         }
         Ok(files)
-    }
-
-    pub(super) fn replaces(&self, partition: &Bytes) -> bool {
-        self.replaced.as_ref().is_some_and(|replaced| replaced.covers(partition))
     }
 
     /// Writes the manifests. `None` when there is nothing to commit.

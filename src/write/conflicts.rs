@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::commit::Commit;
+use super::changes::Commit;
 use super::schema_change::changes_how_rows_are_written;
 use crate::error::{Error, Result, bail, error};
 use crate::paimon::binary_row;
+use crate::paimon::config::BucketMode;
 use crate::paimon::datum::compare_rows;
 use crate::paimon::index_manifest::{HASH, IndexEntry};
 use crate::paimon::manifest::ManifestEntry;
@@ -14,17 +15,6 @@ use crate::paimon::snapshot::CommitKind;
 use crate::paimon::types::Field;
 use crate::storage::if_found;
 use crate::view::{BucketId, TableState};
-
-/// What a change was computed from, beyond the files that it removes.
-#[derive(Debug, Default)]
-pub(super) struct Reads {
-    /// Any other change of rows makes it stale.
-    pub whole_table: bool,
-    /// It was computed from the rows of the keys that it writes.
-    pub own_keys: bool,
-    /// It refers to positions in these files.
-    pub files: HashSet<String>,
-}
 
 pub(super) enum Verdict {
     Clear,
@@ -36,7 +26,7 @@ pub(super) enum Verdict {
 }
 
 pub(super) fn conflict(what: &str) -> Error {
-    error!(Conflict, "{what} while this statement ran; nothing was committed, so run it again")
+    error!(Conflict, advice: "nothing was committed, so run it again", "{what} while this statement ran")
 }
 
 /// What happened between two states.
@@ -52,12 +42,12 @@ struct Meanwhile {
 
 /// Returns the newest state, if the table is still the one that `base` was read from and has not been rolled back
 /// past it. The conflict is final otherwise: running the statement again would write to a table that it never saw.
-pub(crate) async fn latest_of_same_table(base: &TableState) -> Result<TableState> {
+pub(super) async fn latest_of_same_table(base: &TableState) -> Result<TableState> {
     let latest = TableState::latest(&base.table).await;
     if latest.is_err() && !base.table.exists().await? {
         // Writing has brought its folders back.
         base.table.branch_root.delete_folder_if_empty().await?;
-        bail!(Conflict, "the table was dropped or renamed while this statement ran; nothing was committed");
+        bail!(Conflict, advice: "nothing was committed", "the table was dropped or renamed while this statement ran");
     }
     let latest = latest?;
     check_same_table(base, &latest).await.map(|()| latest)
@@ -123,8 +113,7 @@ pub(super) async fn judge(commit: &Commit, base: &TableState, latest: &TableStat
         // Nothing that others did can matter to new rows in a table without keys or buckets.
         None if commit.kind == CommitKind::Append
             && !commit.reads.whole_table
-            && !base.schema.is_keyed()
-            && base.schema.options.bucket()? < 0 =>
+            && base.schema.config().bucket_mode()? == BucketMode::Unaware =>
         {
             Ok(Verdict::Clear)
         }
@@ -168,7 +157,7 @@ impl Meanwhile {
             .filter(|entry| !is_replaced(&entry.partition))
             .map(|entry| (&entry.partition, entry.total_buckets))
             .collect();
-        let is_dynamic = base.schema.is_keyed() && base.schema.options.bucket()? < 0;
+        let is_dynamic = base.schema.config().bucket_mode()?.is_dynamic();
         let moved_keys =
             is_dynamic && self.written.iter().any(|entry| !entry.is_add && partitions.contains_key(&entry.partition));
         let rescaled = self.written.iter().any(|entry| {

@@ -7,11 +7,12 @@ use bytes::Bytes;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Int8Type, Int64Type};
 
-use super::context::{Staging, WriteContext};
+use super::context::WriteContext;
 use super::statistics::StatisticsPolicy;
 use crate::error::Result;
 use crate::files::{FileFormat, FileWriter, WrittenFile};
 use crate::paimon::binary_row;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
@@ -19,7 +20,7 @@ use crate::paimon::paths::Paths;
 use crate::paimon::schema::row_kind::is_retraction;
 use crate::paimon::schema::{TableSchema, key_copy_field, sequence_number_field, value_kind_field};
 use crate::paimon::types::Field;
-use crate::storage::Location;
+use crate::storage::{Location, StagedFiles};
 use crate::view::{BucketId, TableState};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +42,7 @@ pub(super) const UNMERGED_LEVEL: i32 = -1;
 pub(super) struct FileFactory {
     pub schema: Arc<TableSchema>,
     pub paths: Paths,
-    pub staging: Staging,
+    pub staging: StagedFiles,
     pub context: WriteContext,
     pub target_size: usize,
     target_rows: usize,
@@ -61,23 +62,20 @@ impl FileFactory {
     }
 
     pub(super) fn for_schema(schema: &Arc<TableSchema>, paths: Paths, context: &WriteContext) -> Result<Arc<Self>> {
-        let (options, key) = (&schema.options, schema.key_fields());
-        let is_thin = options.flag("data-file.thin-mode", false)?;
+        let config = schema.config().files()?;
+        let key = schema.key_fields();
+        let is_thin = config.thin_mode;
         let mut stored: Vec<_> = key.iter().filter(|_| !is_thin).map(key_copy_field).collect();
         stored.extend([sequence_number_field(), value_kind_field()].into_iter().filter(|_| schema.is_keyed()));
         stored.extend(schema.fields.iter().cloned());
         Ok(Arc::new(Self {
             schema: Arc::clone(schema),
             paths,
-            staging: Staging::default(),
+            staging: StagedFiles::default(),
             context: context.clone(),
-            target_size: options.bytes("target-file-size")?.unwrap_or(if schema.is_keyed() {
-                128 << 20
-            } else {
-                256 << 20
-            }),
-            target_rows: options.number("target-file-row-num")?.unwrap_or(usize::MAX).clamp(1, i32::MAX as usize),
-            format: Arc::new(FileFormat::new(stored, options, context.share_of_memory(16))?),
+            target_size: config.target_size,
+            target_rows: config.target_rows,
+            format: Arc::new(FileFormat::new(stored, &config.parquet, context.share_of_memory(16))?),
             policy: StatisticsPolicy::new(schema)?,
             key_positions: key.iter().map(|field| schema.position(&field.name)).collect::<Result<_>>()?,
             key,
@@ -97,11 +95,6 @@ impl FileFactory {
 
     pub(super) fn location(&self, entry: &ManifestEntry) -> Result<Location> {
         self.folder(&BucketId::of(entry))?.child(&entry.file_name)
-    }
-
-    /// Files smaller than this are worth rewriting together.
-    pub(super) fn small_size(&self) -> Result<i64> {
-        Ok((self.target_size as f64 * self.schema.options.number("compaction.small-file-ratio")?.unwrap_or(0.7)) as i64)
     }
 
     /// Rows of an append table are numbered from `first_sequence`. Those of a keyed table bring their numbers.
@@ -192,20 +185,12 @@ impl RollingWriter {
     }
 
     fn start_file(&self) -> Result<(FileWriter, ManifestEntry)> {
-        let (factory, options) = (&self.factory, &self.factory.schema.options);
-        let prefix = match self.purpose {
-            Purpose::Changelog => options.get("changelog-file.prefix").unwrap_or("changelog-"),
-            _ => options.get("data-file.prefix").unwrap_or("data-"),
-        };
-        let codec = if options.flag("file.suffix.include.compression", false)? {
-            format!(".{}", options.get("file.compression").unwrap_or("zstd"))
-        } else {
-            String::new()
-        };
-        let entry = ManifestEntry {
-            file_name: format!("{}{codec}.parquet", factory.fresh_name(prefix)),
-            ..self.template.clone()
-        };
+        let factory = &self.factory;
+        let config = factory.schema.config().files()?;
+        let prefix = if self.purpose == Purpose::Changelog { &config.changelog_prefix } else { &config.data_prefix };
+        let extension = DataFormat::Parquet.extension();
+        let file_name = format!("{}{}.{extension}", factory.fresh_name(prefix), config.compression_suffix);
+        let entry = ManifestEntry { file_name, ..self.template.clone() };
         let location = factory.location(&entry)?;
         factory.staging.add([location.clone()]);
         Ok((FileWriter::new(&factory.format, location)?, entry))

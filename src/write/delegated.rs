@@ -10,7 +10,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
 
 use super::data_files::FileFactory;
-use super::writer::Written;
+use super::fanout_writer::Written;
 use crate::error::{Result, bail};
 use crate::tasks::concurrently;
 use crate::view::TableState;
@@ -43,7 +43,8 @@ impl Assignment {
     ) -> Result<(Written, u64)> {
         let (factory, maker) =
             (FileFactory::new(&self.state, context)?, super::rows::RecordMaker::new(&self.state.schema)?);
-        let (mut writer, mut rows) = (super::writer::TableWriter::new(&self.state, &factory, self.replaces).await?, 0);
+        let (mut writer, mut rows) =
+            (super::fanout_writer::FanoutWriter::new(&self.state, &factory, self.replaces).await?, 0);
         while let Some(batch) = futures::TryStreamExt::try_next(&mut input).await? {
             rows += batch.num_rows() as u64;
             writer.write(maker.make(&batch, None)?, crate::merge::Intent::Merge).await?;

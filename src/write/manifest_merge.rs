@@ -12,10 +12,10 @@ pub(super) async fn merge_manifests(
     mut manifests: Vec<ManifestMeta>,
     writer: &mut ManifestWriter,
 ) -> Result<Vec<ManifestMeta>> {
-    let least = state.schema.options.number("manifest.merge-min-count")?.unwrap_or(30_usize).max(2);
+    let least = writer.config.merge_min_count;
     let is_small = |manifest: &&ManifestMeta| {
         let entries = manifest.added_files.saturating_add(manifest.deleted_files);
-        (manifest.file_size as usize) < writer.target_size && (entries as usize) < MOST_ENTRIES / 2
+        (manifest.file_size as usize) < writer.config.target_size && (entries as usize) < MOST_ENTRIES / 2
     };
     let small = manifests.iter().rev().take_while(is_small).count();
 

@@ -1,51 +1,58 @@
 //! Changes to tables: rows, schemas, compaction and maintenance.
 //!
 //! ```text
-//! rows -> check -> route to buckets -> buffer, spill -> data files
-//!      -> commit (conflicts, retry) -> compact -> publish -> expire
+//! TableWriter: rows -> records -> route to buckets -> buffer, spill -> data files
+//!                   -> commit (conflicts, retry) -> duties (compact, callback, expire)
 //! ```
+//!
+//! It knows nothing of Iceberg. Publication is a [`CommitCallback`] that the caller puts in the [`WriteContext`].
 
 mod buffer;
-mod claim;
+mod callback;
+mod changes;
 mod coerce;
 mod commit;
+mod compact;
 pub(crate) mod compaction;
 mod conflicts;
 mod context;
 mod data_files;
 pub(crate) mod ddl;
 mod delegated;
-mod lanes;
+mod duties;
+mod fanout_writer;
 pub(crate) mod maintenance;
 mod manifest_merge;
 mod modifier;
+mod parallel_append;
 mod removal;
-mod retries;
+mod retry;
 mod routing;
 mod rows;
 mod schema_change;
+mod snapshot_commit;
 mod spill;
-mod statement;
 mod statistics;
 mod stored_rows;
 mod support;
-mod upkeep;
+mod table_writer;
 mod vectors;
-mod writer;
 
+pub(crate) use callback::CommitCallback;
+pub(crate) use changes::CommitId;
 pub(crate) use coerce::{check_source, coerce, coerce_in_zone};
-pub(crate) use commit::CommitId;
-pub(crate) use conflicts::latest_of_same_table;
+pub(crate) use compact::Compacted;
 pub(crate) use context::{RowsWritten, WriteContext};
 pub(crate) use delegated::Delegate;
+pub(crate) use duties::compact_on_request;
 pub(crate) use modifier::unchangeable_columns;
-pub(crate) use retries::Retries;
+pub(crate) use retry::{Attempt, Retryable, retry};
 pub(crate) use rows::{check_values, default_value, with_default};
-pub(crate) use statement::{ACTION, Applied, Change, Input, Operation, Overwrite};
 pub(crate) use support::check_writable;
+pub(crate) use table_writer::{ACTION, Applied, Change, Input, Operation, Overwrite, TableWriter};
 #[cfg(feature = "cluster")]
 pub(crate) use {
-    commit::IndexChanges,
+    changes::IndexChanges,
     delegated::{Assignment, Writers},
-    writer::Written,
+    fanout_writer::Written,
 };

@@ -15,7 +15,7 @@ use super::rows::RecordMaker;
 use crate::cache::Fingerprint;
 use crate::error::{Error, Result, bail, error};
 use crate::merge::{Intent, MergeRules};
-use crate::paimon::options::MergeEngine;
+use crate::paimon::config::MergeEngine;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::schema::row_kind::{DELETE, INSERT, is_retraction};
 use crate::view::TableState;
@@ -42,9 +42,9 @@ fn matched_twice() -> Error {
 
 /// Returns the columns of a keyed table that `MERGE` cannot change: the key, and the partition where the engine
 /// would leave the row in its old one.
-pub(crate) fn unchangeable_columns(schema: &TableSchema, intent: Intent) -> Result<Vec<String>> {
+pub(crate) fn unchangeable_columns(schema: &Arc<TableSchema>, intent: Intent) -> Result<Vec<String>> {
     let mut names = schema.primary_keys.clone();
-    if intent == Intent::Merge && schema.options.merge_engine()? != MergeEngine::Deduplicate {
+    if intent == Intent::Merge && schema.config().merge()?.engine != MergeEngine::Deduplicate {
         names.extend(schema.partition_keys.iter().filter(|key| !schema.primary_keys.contains(key)).cloned());
     }
     Ok(names)

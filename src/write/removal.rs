@@ -7,7 +7,7 @@ use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Int64Type;
 use roaring::RoaringBitmap;
 
-use super::commit::{Commit, FileChanges};
+use super::changes::{Commit, FileChanges};
 use super::compaction::copy_rows;
 use super::data_files::{FileFactory, Purpose};
 use super::vectors::{NewVectors, write_vectors};
@@ -66,7 +66,7 @@ impl Removals {
             let id = id.get_or_insert_with(|| BucketId::of(entry));
             let mut hidden = &*file.data.stored_deletes(&view.cache()).await? | &self.0[&entry.file_name];
             let kept = file.data.all_rows() - &hidden;
-            if kept.is_empty() || !state.schema.options.deletion_vectors()? {
+            if kept.is_empty() || !state.schema.config().merge()?.deletion_vectors {
                 let mut writer = factory.writer(id, entry.total_buckets, Purpose::Write, entry.min_sequence_number);
                 copy_rows(&view.read_context(factory.context.pool()), &file.data, kept, &mut writer).await?;
                 changes.added.extend(writer.finish().await?);

@@ -55,16 +55,16 @@ pub(crate) fn with_default(column: ArrayRef, field: &Field) -> Result<ArrayRef> 
 
 impl RecordMaker {
     pub(super) fn new(schema: &Arc<TableSchema>) -> Result<Self> {
-        let options = &schema.options;
+        let config = schema.config().write()?;
         let fields: Vec<ArrowField> = schema.fields.iter().chain([&value_kind_field()]).map(Field::to_arrow).collect();
         Ok(Self {
             schema: Arc::clone(schema),
             records: Arc::new(Schema::new(fields)),
             needs_coercion: schema.fields.iter().map(|field| field.find(&has_a_canonical_form).is_some()).collect(),
             rules: schema.is_keyed().then(|| MergeRules::new(schema)).transpose()?,
-            kind_column: options.get("rowkind.field").map(|name| schema.position(name)).transpose()?,
-            ignores_deletes: options.ignore_delete()?,
-            ignores_update_before: options.flag("ignore-update-before", false)?,
+            kind_column: config.rowkind_field.as_deref().map(|name| schema.position(name)).transpose()?,
+            ignores_deletes: schema.config().merge()?.ignore_delete,
+            ignores_update_before: config.ignore_update_before,
         })
     }
 

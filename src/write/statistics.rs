@@ -1,37 +1,15 @@
 //! Which bounds a manifest keeps of a file, under `metadata.stats-mode`.
 
 use crate::error::Result;
+use crate::paimon::config::StatsMode;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::{Bounds, Stats};
-use crate::paimon::options::Options;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::types::{Field, Kind};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Mode {
-    None,
-    Counts,
-    Truncate(usize),
-}
+const KEY_MODE: StatsMode = StatsMode::Truncate(128);
 
-const KEY_MODE: Mode = Mode::Truncate(128);
-
-impl Mode {
-    fn parse(options: &Options, key: &str) -> Result<Option<Self>> {
-        let Some(text) = options.get(key).map(|text| text.trim().to_ascii_lowercase()) else { return Ok(None) };
-        let length = text
-            .strip_prefix("truncate(")
-            .and_then(|rest| rest.strip_suffix(')')?.parse().ok())
-            .filter(|length| *length > 0);
-        match (text.as_str(), length) {
-            ("none", _) => Ok(Some(Self::None)),
-            ("counts", _) => Ok(Some(Self::Counts)),
-            ("full", _) => Ok(Some(Self::Truncate(usize::MAX))),
-            (_, Some(length)) => Ok(Some(Self::Truncate(length))),
-            _ => Err(options.invalid(key, "none, counts, full or truncate(n)")),
-        }
-    }
-
+impl StatsMode {
     fn apply(self, bounds: &Bounds, kind: &Kind) -> Bounds {
         let (length, min, max) = match (self, &bounds.min, &bounds.max) {
             (Self::None, ..) => return Bounds::UNKNOWN,
@@ -68,33 +46,22 @@ fn upper_bound<T: Copy>(mut value: Vec<T>, length: usize, next: impl Fn(T) -> Op
 
 #[derive(Debug)]
 pub(super) struct StatisticsPolicy {
-    modes: Vec<Mode>,
+    modes: Vec<StatsMode>,
     /// Whether columns without statistics are left out of the row.
     is_dense: bool,
 }
 
 impl StatisticsPolicy {
-    pub(super) fn new(schema: &TableSchema) -> Result<Self> {
-        let options = &schema.options;
-        let default = Mode::parse(options, "metadata.stats-mode")?.unwrap_or(Mode::Truncate(16));
-        let kept = options
-            .number::<i64>("metadata.stats-keep-first-n-columns")?
-            .and_then(|count| usize::try_from(count).ok())
-            .unwrap_or(usize::MAX);
-        let is_thin = options.flag("data-file.thin-mode", false)?;
+    pub(super) fn new(schema: &std::sync::Arc<TableSchema>) -> Result<Self> {
+        let config = schema.config().files()?;
         let keys = schema.key_fields();
-        let mode = |(index, field): (usize, &Field)| {
-            let implied = match index {
-                _ if is_thin && keys.contains(field) => KEY_MODE,
-                _ if index < kept => default,
-                _ => Mode::None,
-            };
-            Ok(Mode::parse(options, &format!("fields.{}.stats-mode", field.name))?.unwrap_or(implied))
+        let mode = |(index, field): (usize, &Field)| match config.stats.column_modes.get(&field.name) {
+            Some(own) => *own,
+            None if config.thin_mode && keys.contains(field) => KEY_MODE,
+            None if index < config.stats.max_columns => config.stats.mode,
+            None => StatsMode::None,
         };
-        Ok(Self {
-            modes: schema.fields.iter().enumerate().map(mode).collect::<Result<_>>()?,
-            is_dense: options.flag("metadata.stats-dense-store", true)?,
-        })
+        Ok(Self { modes: schema.fields.iter().enumerate().map(mode).collect(), is_dense: config.stats.is_dense })
     }
 
     /// The value statistics, and their columns if those are not all.

@@ -12,7 +12,7 @@ use crate::files::{Naming, have_same_rows};
 use crate::merge::{Merge, MergeRules, Retractions, Section};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::datum::Datum;
-use crate::paimon::options::columns_of_option;
+use crate::paimon::options::{columns_of_option, keys};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::types::{Field, Kind};
 use crate::view::{Levels, TableState, View, with_current_options};
@@ -106,8 +106,8 @@ fn may_matter(changed: &BTreeSet<String>, view: &View, section: &Section) -> boo
         })
     };
     changed.iter().any(|key| match columns_of_option(key) {
-        _ if key.ends_with("ignore-delete") => section.files.iter().any(|file| file.has_retractions),
-        Some(column) if !key.ends_with(".sequence-group") => is_stored(column),
+        _ if keys::IGNORE_DELETE.matches(key) => section.files.iter().any(|file| file.has_retractions),
+        Some(column) if !keys::SEQUENCE_GROUP.matches(key) => is_stored(column),
         _ => true,
     })
 }

@@ -2,55 +2,17 @@
 
 use crate::error::{Result, bail};
 use crate::merge::MergeRules;
-use crate::paimon::bucket::{BucketHasher, POSTPONED_BUCKET};
+use crate::paimon::bucket::BucketHasher;
+use crate::paimon::config::BucketMode;
+use crate::paimon::options::keys;
 use crate::paimon::schema::TableSchema;
-use crate::paimon::support::{Harmless, check_readable, first_in_effect};
-
-/// Options that give a writer a duty, with the values under which they give none.
-const ALTER_WRITES: &[Harmless] = &[
-    ("file.format", &["parquet"]),
-    ("file.format.per.level", &[""]),
-    ("file.compression.per.level", &[""]),
-    ("metadata.stats-mode.per.level", &[""]),
-    ("changelog-producer", &["none", "input"]),
-    ("changelog-file.format", &["parquet"]),
-    ("changelog-file.compression", &[]),
-    ("changelog.num-retained.min", &[]),
-    ("changelog.num-retained.max", &[]),
-    ("changelog.time-retained", &[]),
-    ("data-file.external-paths.strategy", &["none"]),
-    ("row-tracking.enabled", &["false"]),
-    ("write.sequence-number-init-mode", &["scan"]),
-    ("pk-clustering-override", &["false"]),
-    ("clustering.incremental", &["false"]),
-    ("record-level.expire-time", &[]),
-    ("partition.expiration-time", &[]),
-    ("cross-partition-upsert.index-ttl", &[]),
-    ("tag.automatic-creation", &["none"]),
-    ("commit.callbacks", &[""]),
-    ("tag.callbacks", &[""]),
-    ("metastore.partitioned-table", &["false"]),
-    ("metastore.tag-to-partition", &[]),
-    ("variant.shreddingSchema", &[]),
-    ("variant.inferShreddingSchema", &["false"]),
-    ("lookup.remote-file.enabled", &["false"]),
-    ("blob-field", &[""]),
-    ("vector-field", &[""]),
-];
-
-fn builds_an_index(key: &str) -> bool {
-    (key.starts_with("file-index.") && key.ends_with(".columns"))
-        || key.ends_with(".index.columns")
-        || key.ends_with(".map.storage-layout")
-}
+use crate::paimon::support::{Access, check_readable, refused_option};
 
 pub(crate) fn check_writable(schema: &std::sync::Arc<TableSchema>) -> Result<()> {
     check_readable(schema)?;
-    let options = &schema.options;
-    let others =
-        options.0.iter().filter(|(key, _)| builds_an_index(key)).map(|(key, value)| (key.as_str(), value.as_str()));
-    let postponed = (options.bucket()? == POSTPONED_BUCKET).then_some(("bucket", "-2"));
-    if let Some((key, value)) = first_in_effect(options, ALTER_WRITES).or(postponed).into_iter().chain(others).next() {
+    let buckets = schema.config().buckets()?;
+    let postponed = (buckets.mode == BucketMode::Postponed).then_some((keys::BUCKET.key, "-2"));
+    if let Some((key, value)) = refused_option(&schema.options, Access::Write).or(postponed) {
         bail!(
             Unsupported,
             "option '{key}' = '{value}' is not supported for writing; leave it out, or write the table with Java Paimon"
@@ -63,8 +25,8 @@ pub(crate) fn check_writable(schema: &std::sync::Arc<TableSchema>) -> Result<()>
             field.name
         );
     }
-    if options.bucket()? > 0 && BucketHasher::new(options.bucket_function()?, schema.bucket_fields()?).is_none() {
-        match options.get("bucket-function.type") {
+    if buckets.mode.is_fixed() && BucketHasher::new(buckets.function, schema.bucket_fields()?).is_none() {
+        match schema.options.text(&keys::BUCKET_FUNCTION) {
             Some(function) => bail!(
                 Unsupported,
                 "option 'bucket-function.type' = '{function}' is not supported for writing with the types of this bucket key"

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 
-use super::commit::IndexChanges;
+use super::changes::IndexChanges;
 use super::data_files::FileFactory;
 use crate::error::Result;
+use crate::paimon::config::BucketMode;
 use crate::paimon::deletion_vector::{self, FRAME_BYTES, StoredVector, Width};
 use crate::paimon::index_manifest::{DELETION_VECTORS, IndexEntry, VectorRange};
 use crate::view::{BucketId, TableState};
@@ -31,7 +32,7 @@ pub(super) async fn write_vectors(
         entry.index_type == DELETION_VECTORS && entry.bucket == bucket.bucket && entry.partition == bucket.partition
     });
     let has_one_file =
-        (schema.is_keyed() || schema.options.bucket()? > 0) && vectors.values().any(|vector| !vector.is_empty());
+        schema.config().bucket_mode()? != BucketMode::Unaware && vectors.values().any(|vector| !vector.is_empty());
     changes.removed.extend(
         own.filter(|entry| has_one_file || entry.vectors.iter().any(|range| vectors.contains_key(&range.data_file)))
             .cloned(),
@@ -44,7 +45,7 @@ pub(super) async fn write_vectors(
             }
         }
     }
-    let width = if schema.options.flag("deletion-vectors.bitmap64", false)? { Width::Bits64 } else { Width::Bits32 };
+    let width = if schema.config().write()?.bitmap64 { Width::Bits64 } else { Width::Bits32 };
     let (mut bytes, mut ranges) = (vec![INDEX_FILE_VERSION], Vec::new());
     for (data_file, vector) in vectors.into_iter().filter(|(_, vector)| !vector.is_empty()) {
         let offset = bytes.len();

@@ -8,7 +8,8 @@ use datafusion::arrow::datatypes::{
     DataType, Decimal128Type, DecimalType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, i256,
 };
 
-use super::{Aggregator, Fold, Function, Plan};
+use super::aggregator::{Aggregator, Function};
+use super::fold::{Fold, Plan};
 use crate::error::{Error, Result, bail, error};
 use crate::files::max_stored_decimal;
 

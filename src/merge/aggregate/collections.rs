@@ -10,7 +10,8 @@ use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 
-use super::{Aggregator, Fold, Function, Plan};
+use super::aggregator::{Aggregator, Function};
+use super::fold::{Fold, Plan};
 use crate::error::{Result, bail};
 use crate::paimon::paths::is_java_whitespace;
 

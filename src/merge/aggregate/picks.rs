@@ -4,7 +4,8 @@
 use datafusion::arrow::array::{Array, ArrayRef, DynComparator, UInt32Array, make_comparator};
 use datafusion::arrow::compute::{SortOptions, take};
 
-use super::{Aggregator, Fold, Function, Plan};
+use super::aggregator::{Aggregator, Function};
+use super::fold::{Fold, Plan};
 use crate::error::Result;
 
 pub(super) fn fold(plan: &Plan, values: &ArrayRef) -> Result<ArrayRef> {

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use crate::error::{Result, error};
-use crate::iceberg::manifest::ManifestFormat;
+use crate::iceberg::encode::ManifestFormat;
 use crate::iceberg::metadata::{MetadataFolder, Snapshot, TableMetadata};
 use crate::paimon::table::Table;
 use crate::publish::cleanup::{CATALOG_FILE_PREFIX, file_name};
@@ -72,7 +72,7 @@ impl CatalogFiles<'_> {
         let format = ManifestFormat::new(&self.table.schemas().await?.latest, version, self.settings.codec);
         let name = format!("{CATALOG_FILE_PREFIX}spec{spec_id}-{}", file_name(&snapshot.manifest_list));
         let file = self.folder.0.child(&name)?;
-        file.write(snapshot.encode_list(&manifests, &format, spec_id, self.settings.legacy_names)?).await?;
+        file.write(snapshot.encode_list(&manifests, &format, spec_id, self.settings.count_names)?).await?;
         Ok(file.to_string())
     }
 

@@ -16,6 +16,7 @@ use crate::catalog::{DEFAULT_DATABASE, PaimonCatalog, PaimonTable};
 use crate::error::{ErrorKind, bail};
 use crate::paimon::arrow_types::field_from_arrow;
 use crate::paimon::table::Table;
+use crate::publish;
 use crate::write::ddl::{self, check_name};
 
 pub(super) struct CreateDatabase {
@@ -56,7 +57,7 @@ impl StatementContext<'_> {
         if !if_not_exists && warehouse.has_database(&database).await? {
             bail!(AlreadyExists, "database \"{database}\" exists already; add IF NOT EXISTS to accept that");
         }
-        warehouse.database_folder(&database)?.create_folder().await?;
+        warehouse.inner().create_database(&database).await?;
         warehouse.refresh().await?;
         self.empty_result()
     }
@@ -76,16 +77,14 @@ impl StatementContext<'_> {
                     Err(warehouse.no_such_database(&database).await.into())
                 };
             }
-            let folder = warehouse.database_folder(&database)?;
-            let mut tables = folder.list().await?.folders;
-            tables.retain(|name| !name.starts_with('.'));
+            let tables = warehouse.inner().list_tables(&database).await?;
             if !cascade && let Some(table) = tables.first() {
                 bail!(Invalid, "database \"{database}\" still holds \"{table}\"; add CASCADE to drop its tables too");
             }
             for table in &tables {
-                ddl::drop_table(&warehouse.handle(&database, table)?).await?;
+                publish::drop_table(&warehouse.handle(&database, table).await?).await?;
             }
-            folder.delete_folder().await?;
+            warehouse.inner().drop_database(&database).await?;
             warehouse.refresh().await?;
             self.empty_result()
         })
@@ -101,7 +100,7 @@ impl StatementContext<'_> {
         if warehouse.is_temporary(&name.schema, &name.table) {
             bail!(AlreadyExists, "a view or an external table is named {}.{} already", name.schema, name.table);
         }
-        Ok(warehouse.handle(&name.schema, &name.table)?)
+        Ok(warehouse.handle(&name.schema, &name.table).await?)
     }
 
     /// Creates the table, and inserts the rows of its `AS SELECT`. If those are not committed, the table is dropped
@@ -153,7 +152,7 @@ impl StatementContext<'_> {
             let is_uncommitted =
                 |error| crate::Error::find_in(error).is_none_or(|ours| ours.kind() != ErrorKind::Committed);
             if inserted.as_ref().is_err_and(is_uncommitted) && handle.latest_snapshot().await?.is_none() {
-                ddl::drop_table(&handle).await?;
+                publish::drop_table(&handle).await?;
                 warehouse.note_table(&name.schema, &name.table, false);
             }
             self.count_result(inserted?)
@@ -176,9 +175,9 @@ impl StatementContext<'_> {
                     name.table
                 );
             }
-            let handle = warehouse.handle(&name.schema, &name.table)?;
+            let handle = warehouse.handle(&name.schema, &name.table).await?;
             if handle.exists().await? || handle.is_being_dropped().await? {
-                ddl::drop_table(&handle).await?;
+                publish::drop_table(&handle).await?;
             } else if !if_exists {
                 return Err(warehouse.no_such_table(&name.schema, &name.table).await.into());
             }
@@ -226,8 +225,8 @@ impl StatementContext<'_> {
             }
             _ => bail!(Invalid, "only a table of a warehouse can be renamed, and only within that warehouse"),
         };
-        ddl::rename_table(&table.handle, &self.new_table_handle(&warehouse, &target).await?, &self.write_context())
-            .await?;
+        let target = self.new_table_handle(&warehouse, &target).await?;
+        publish::rename_table(&table.handle, &target, self.write_context().pool()).await?;
         Ok(warehouse.refresh().await?)
     }
 }

@@ -1,6 +1,6 @@
-//! Executes and commits the plan of a DML statement through `write`, and decides whether a failed attempt is
-//! repeated.
+//! Plans, executes and commits a DML statement, and does so again when another writer has made its input stale.
 
+use async_trait::async_trait;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream_partitioned;
@@ -11,88 +11,77 @@ use crate::catalog::PaimonTable;
 use crate::error::{Error, ErrorKind};
 use crate::sql::statement::StatementContext;
 use crate::view::TableState;
-use crate::write::{Change, Delegate, Input, Operation, Retries, check_writable, latest_of_same_table};
+use crate::write::{Attempt, Change, Delegate, Input, Operation, Retryable, TableWriter, check_writable, retry};
 
 /// A statement's input, and what to do with it.
 pub(super) type PlannedWrite = (LogicalPlan, Operation);
 
-/// Runs a statement again, on the newest snapshot, when another writer has made its input stale.
-pub(super) struct Attempts<'a> {
-    first: &'a StatementContext<'a>,
-    table: &'a PaimonTable,
-    retries: Retries,
-    /// What the last attempt read.
-    previous: Option<TableState>,
+/// Plans a statement for one state of its table. Every scan of the table in the given context reads that state.
+type Planner<'a> =
+    dyn for<'s> Fn(&'s StatementContext<'s>, &'s TableState) -> BoxFuture<'s, Result<PlannedWrite>> + Sync + 'a;
+
+impl StatementContext<'_> {
+    /// Returns the number of rows that the statement has written or removed.
+    pub(super) async fn run_write(&self, table: &PaimonTable, plan: &Planner<'_>) -> Result<u64> {
+        let mut action = WriteAction { statement: self, table, plan };
+        let run = async {
+            let state = TableState::latest(&table.handle).await?;
+            let retries = *state.schema.config().retries()?;
+            retry(&mut action, state, retries).await
+        };
+        run.await.map_err(|error| table.name_in(error))?
+    }
 }
 
-impl<'a> Attempts<'a> {
-    pub(super) fn new(first: &'a StatementContext<'a>, table: &'a PaimonTable) -> Result<Self> {
-        Ok(Self { first, table, retries: Retries::new(&table.schema.options)?, previous: None })
-    }
+struct WriteAction<'a> {
+    statement: &'a StatementContext<'a>,
+    table: &'a PaimonTable,
+    plan: &'a Planner<'a>,
+}
 
-    /// Begins an attempt. Every scan of the table in the returned statement reads the returned state.
-    pub(super) async fn start(&mut self) -> Result<(StatementContext<'a>, TableState)> {
-        let mut statement = self.first.with_fresh_state();
-        let state = async {
-            let state = match &self.previous {
-                Some(previous) => latest_of_same_table(previous).await?,
-                None => TableState::latest(&self.table.handle).await?,
-            };
-            check_writable(&state.schema).map(|()| state)
-        };
-        let state = state.await.map_err(|error| self.table.name_in(error))?;
+#[async_trait]
+impl Retryable for WriteAction<'_> {
+    /// An error that no other attempt can cure is passed on as DataFusion has made it.
+    type Output = Result<u64>;
+
+    async fn attempt(&mut self, state: TableState) -> crate::Result<Attempt<Result<u64>>> {
+        check_writable(&state.schema)?;
+        let mut statement = self.statement.with_fresh_state();
         statement.prepare_to_write(&state)?;
-        Ok((statement, state))
-    }
-
-    /// Executes and commits the plan. Returns the count of rows, or `None` to ask for another attempt.
-    pub(super) async fn finish(
-        &mut self,
-        statement: &StatementContext<'_>,
-        state: TableState,
-        planned: PlannedWrite,
-    ) -> Result<Option<u64>> {
-        let error = match self.apply(statement, state.clone(), planned).await {
-            Ok(rows) => return Ok(Some(rows)),
-            Err(error) => error,
+        let planned = match (self.plan)(&statement, &state).await {
+            Ok(planned) => planned,
+            Err(error) => return Ok(Attempt::Done(Err(error))),
         };
-        let is_stale = match Error::find_in(&error).map(Error::kind) {
-            Some(ErrorKind::Conflict) => true,
-            // A file of this table or of a source has expired, unless it is missing again with nothing changed.
-            Some(ErrorKind::NotFound) => {
-                self.previous.as_ref().is_none_or(|previous| previous.snapshot != state.snapshot)
+        let outcome = self.execute(&statement, state, planned).await;
+        match outcome.as_ref().err().and_then(Error::find_in) {
+            Some(cause) if matches!(cause.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {
+                Attempt::stale_on_conflict(Err(cause.clone()))
             }
-            _ => false,
-        };
-        self.previous = Some(state);
-        if is_stale && self.retries.wait().await { Ok(None) } else { Err(error) }
+            _ => Ok(Attempt::Done(outcome)),
+        }
     }
+}
 
-    fn apply<'f>(
-        &'f self,
-        statement: &'f StatementContext<'f>,
-        state: TableState,
-        planned: PlannedWrite,
-    ) -> BoxFuture<'f, Result<u64>> {
-        Box::pin(async move {
-            let (plan, operation) = planned;
-            let plan = statement.state.create_physical_plan(&plan).await?;
-            let task = statement.state.task_ctx();
-            let delegate = match operation {
-                Operation::Insert | Operation::Overwrite(_) => {
-                    statement.state.config().get_extension::<Box<dyn Delegate>>()
-                }
-                _ => None,
-            };
-            let input = match delegate.and_then(|delegate| delegate.writers(&plan, &task)) {
-                Some(writers) => Input::Delegated(writers),
-                None => {
-                    let partitions = execute_stream_partitioned(plan, task)?;
-                    Input::Rows(partitions.into_iter().map(|batches| batches.map_err(Error::from).boxed()).collect())
-                }
-            };
-            let change = Change { state, operation, commit_id: self.table.commit_id.clone() };
-            Ok(change.apply(input, &statement.write_context()).await.map_err(|error| self.table.name_in(error))?.rows)
-        })
+impl WriteAction<'_> {
+    async fn execute(&self, statement: &StatementContext<'_>, state: TableState, planned: PlannedWrite) -> Result<u64> {
+        let (plan, operation) = planned;
+        let plan = statement.state.create_physical_plan(&plan).await?;
+        let task = statement.state.task_ctx();
+        let delegate = match operation {
+            Operation::Insert | Operation::Overwrite(_) => {
+                statement.state.config().get_extension::<Box<dyn Delegate>>()
+            }
+            _ => None,
+        };
+        let input = match delegate.and_then(|delegate| delegate.writers(&plan, &task)) {
+            Some(writers) => Input::Delegated(writers),
+            None => {
+                let partitions = execute_stream_partitioned(plan, task)?;
+                Input::Rows(partitions.into_iter().map(|batches| batches.map_err(Error::from).boxed()).collect())
+            }
+        };
+        let change = Change { operation, commit_id: self.table.commit_id.clone() };
+        let applied = TableWriter::new(state, &statement.write_context()).commit(&change, input).await;
+        Ok(applied.map_err(|error| self.table.name_in(error))?.rows)
     }
 }

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Insert, Query, Selec
 use futures::future::BoxFuture;
 
 use super::assign;
-use super::attempts::{Attempts, PlannedWrite};
+use super::attempts::PlannedWrite;
 use crate::catalog::PaimonTable;
 use crate::error::{bail, error};
 use crate::paimon::arrow_types::other_than_utc;
@@ -58,7 +58,7 @@ impl StatementContext<'_> {
         let names_one_partition = is_static && static_partition.len() == schema.partition_keys.len();
         let operation = if !insert.overwrite {
             Operation::Insert
-        } else if !names_one_partition && schema.options.flag("dynamic-partition-overwrite", true)? {
+        } else if !names_one_partition && schema.config().write()?.dynamic_partition_overwrite {
             Operation::Overwrite(Overwrite::Written)
         } else {
             Operation::Overwrite(overwrite_matching(&static_partition)?)
@@ -74,14 +74,13 @@ impl StatementContext<'_> {
         source: Query,
     ) -> BoxFuture<'f, Result<u64>> {
         Box::pin(async move {
-            let mut attempts = Attempts::new(self, table)?;
-            loop {
-                let (statement, state) = attempts.start().await?;
-                let plan = statement.plan_rows(&state, clone_query(&source), Vec::new(), &Vec::new()).await?;
-                if let Some(rows) = attempts.finish(&statement, state, (plan, Operation::Insert)).await? {
-                    return Ok(rows);
-                }
-            }
+            self.run_write(table, &|statement, state| {
+                let source = clone_query(&source);
+                Box::pin(async move {
+                    Ok((statement.plan_rows(state, source, Vec::new(), &Vec::new()).await?, Operation::Insert))
+                })
+            })
+            .await
         })
     }
 
@@ -95,20 +94,16 @@ impl StatementContext<'_> {
             if let Some((name, _)) = partition.iter().find(|(_, value)| value.is_none()) {
                 bail!(Invalid, "partition column \"{name}\" needs a value, as in PARTITION ({name} = ...)");
             }
-            let mut attempts = Attempts::new(self, table)?;
-            loop {
-                let (statement, state) = attempts.start().await?;
-                let operation = Operation::Overwrite(overwrite_matching(
-                    &statement.static_partition_values(&state.schema, &partition).await?,
-                )?);
-                if attempts
-                    .finish(&statement, state, (LogicalPlanBuilder::empty(false).build()?, operation))
-                    .await?
-                    .is_some()
-                {
-                    return self.empty_result();
-                }
-            }
+            let partition = std::sync::Arc::new(partition);
+            self.run_write(table, &|statement, state| {
+                let partition = std::sync::Arc::clone(&partition);
+                Box::pin(async move {
+                    let values = statement.static_partition_values(&state.schema, &partition).await?;
+                    Ok((LogicalPlanBuilder::empty(false).build()?, Operation::Overwrite(overwrite_matching(&values)?)))
+                })
+            })
+            .await?;
+            self.empty_result()
         })
     }
 

@@ -20,7 +20,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use futures::future::BoxFuture;
 
-use self::attempts::{Attempts, PlannedWrite};
+use self::attempts::PlannedWrite;
 use super::ast_clone::clone_statement;
 use super::statement::{StatementContext, StatementResult};
 use crate::catalog::{PaimonTable, WriteTarget};
@@ -47,14 +47,9 @@ impl StatementContext<'_> {
         Box::pin(async move {
             let Some(name) = target_name(dml).map(|name| self.resolve(name)).transpose()? else { return Ok(None) };
             let Some(table) = self.writable_table(&name).await? else { return Ok(None) };
-            let mut attempts = Attempts::new(self, &table)?;
-            loop {
-                let (statement, state) = attempts.start().await?;
-                let planned = statement.plan_dml(&state, clone_statement(dml)).await?;
-                if let Some(rows) = attempts.finish(&statement, state, planned).await? {
-                    return self.count_result(rows);
-                }
-            }
+            let rows =
+                self.run_write(&table, &|statement, state| statement.plan_dml(state, clone_statement(dml))).await?;
+            self.count_result(rows)
         })
     }
 

@@ -177,9 +177,14 @@ impl StatementContext<'_> {
     }
 
     /// Returns whether a `DELETE` can drop whole partitions, and need not write a record for each row.
-    fn selects_whole_partitions(&self, schema: &TableSchema, alias: &Ident, selection: &Selection) -> Result<bool> {
+    fn selects_whole_partitions(
+        &self,
+        schema: &Arc<TableSchema>,
+        alias: &Ident,
+        selection: &Selection,
+    ) -> Result<bool> {
         // A streaming reader gets no delete records for dropped files.
-        if selection.limit.is_some() || schema.options.flag("delete.force-produce-changelog", false)? {
+        if selection.limit.is_some() || schema.config().write()?.delete_forces_changelog {
             return Ok(false);
         }
         let Some(expr) = selection.condition.as_ref().map(clone_expr) else { return Ok(true) };

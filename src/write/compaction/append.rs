@@ -12,7 +12,7 @@ use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
 use crate::tasks::read_ahead;
 use crate::view::{BucketId, TableState};
-use crate::write::commit::FileChanges;
+use crate::write::changes::FileChanges;
 use crate::write::data_files::{FileFactory, Purpose, RollingWriter};
 use crate::write::vectors::{NewVectors, write_vectors};
 
@@ -23,19 +23,17 @@ pub(super) fn pick(
     deleted_rows: &HashMap<&str, i64>,
     is_full: bool,
 ) -> Result<Vec<Entries>> {
-    let options = &factory.schema.options;
-    let (small, least_files) = (
-        factory.small_size()?,
-        if is_full { 2 } else { options.number("compaction.min.file-num")?.unwrap_or(5).max(2) },
-    );
-    let most_deleted = if is_full { 0.0 } else { options.number("compaction.delete-ratio-threshold")?.unwrap_or(0.2) };
+    let config = factory.schema.config();
+    let small = config.files()?.small_size;
+    let least_files = if is_full { 2 } else { config.compaction()?.min_files };
+    let most_deleted = if is_full { 0.0 } else { config.compaction()?.delete_ratio_threshold };
     let is_wasteful = |file: &ManifestEntry| {
         deleted_rows
             .get(file.file_name.as_str())
             .is_some_and(|rows| *rows as f64 > most_deleted * file.row_count as f64)
     };
     let is_candidate = |file: &Arc<ManifestEntry>| file.file_size < small || is_wasteful(file);
-    if options.bucket()? > 0 {
+    if config.bucket_mode()?.is_fixed() {
         files.sort_by_key(|file| file.min_sequence_number);
     } else {
         files.retain(is_candidate);

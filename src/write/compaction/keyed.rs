@@ -8,17 +8,16 @@ use datafusion::arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
-use super::by_bucket;
 use super::hazards::needs_oldest_records;
 use super::pick::Pick;
 use crate::error::{Result, bail, error};
 use crate::merge::{Merge, Retractions, Section, SortedFile};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
+use crate::storage::discard;
 use crate::tasks::read_ahead;
-use crate::view::{BucketId, TableState};
-use crate::write::commit::FileChanges;
-use crate::write::context::discard;
+use crate::view::{BucketId, TableState, by_bucket};
+use crate::write::changes::FileChanges;
 use crate::write::data_files::{FileFactory, Purpose, RollingWriter};
 use crate::write::vectors::{NewVectors, write_vectors};
 
@@ -62,7 +61,7 @@ pub(super) async fn compact(
     let Some(first) = files.first().cloned() else { return Ok(FileChanges::default()) };
     let (picked, others): (Entries, Entries) = files.into_iter().partition(|file| pick.files.contains(&file.file_name));
     // Where levels hold no duplicate keys, new rows have to be looked up in the levels that stay.
-    let looks_up = state.schema.options.levels_are_merged()?;
+    let looks_up = state.schema.config().merge()?.levels_are_merged();
     let reduced = reduce_level_zero(state, factory, picked.clone()).await?;
     let inputs =
         Inputs::new(state, factory, reduced.iter().chain(others.iter().filter(|_| looks_up)).cloned().collect())
@@ -77,7 +76,7 @@ pub(super) async fn compact(
         is_picked: reduced.iter().map(|file| file.file_name.clone()).collect(),
         retractions: if pick.is_everything || looks_up { Retractions::Drop } else { Retractions::Keep },
         // Moving a small file up would keep it small for ever, unless there is nothing to join it with.
-        movable_size: if reduced.len() == 1 { 0 } else { factory.small_size()? },
+        movable_size: if reduced.len() == 1 { 0 } else { state.schema.config().files()?.small_size },
         vectors: picked.iter().map(|file| (file.file_name.clone(), Arc::default())).collect(),
         moved: Entries::new(),
         inputs: &inputs,
@@ -86,7 +85,7 @@ pub(super) async fn compact(
         compaction.section(&section).await?;
     }
     let Compaction { writer, moved, vectors, .. } = compaction;
-    if !state.schema.options.deletion_vectors()? && vectors.values().any(|vector| !vector.is_empty()) {
+    if !state.schema.config().merge()?.deletion_vectors && vectors.values().any(|vector| !vector.is_empty()) {
         bail!(
             Conflict,
             "a new row of a first-row table is older than a compacted one; compact the table fully with CALL sys.compact"
@@ -126,7 +125,7 @@ impl Compaction<'_> {
         if !picked.contains(&true) {
             return Ok(());
         }
-        let mut rows = merge.rows_near(section, &picked).await?;
+        let mut rows = merge.rows_overlapping(section, &picked).await?;
         let mut hidden = vec![RoaringBitmap::new(); picked.len()];
         if picked.contains(&false) && merge.rules.engine.picks_a_stored_row() {
             // Keys alone tell which rows lose, so the values of the levels that stay are never read.
@@ -145,7 +144,7 @@ impl Compaction<'_> {
                 self.moved.push(Arc::clone(inputs.entry(file)));
             }
             _ => {
-                let mut merged = read_ahead(merge.absorb(
+                let mut merged = read_ahead(merge.combine_selected(
                     section,
                     rows,
                     picked.clone(),

@@ -18,10 +18,11 @@ use geo_types::Coord;
 use crate::error::{Result, bail};
 use crate::files::{BatchStream, DataFile, ReadContext};
 use crate::geo::{Curve, Extent, decode};
+use crate::paimon::config::BucketMode;
 use crate::paimon::manifest_io::Entries;
 use crate::paimon::schema::TableSchema;
 use crate::view::{BucketId, TableState};
-use crate::write::commit::FileChanges;
+use crate::write::changes::FileChanges;
 use crate::write::context::WriteContext;
 use crate::write::data_files::{FileFactory, Purpose};
 use crate::write::vectors::{NewVectors, write_vectors};
@@ -52,8 +53,8 @@ impl Order {
         Ok(Some(Self { curve, column: column.trim().to_owned() }))
     }
 
-    pub(super) fn check(&self, schema: &TableSchema) -> Result<()> {
-        if schema.is_keyed() || schema.options.bucket()? > 0 {
+    pub(super) fn check(&self, schema: &Arc<TableSchema>) -> Result<()> {
+        if schema.config().bucket_mode()? != BucketMode::Unaware {
             bail!(
                 Unsupported,
                 "only an append table without buckets can be ordered; others keep an order of their own"

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::error::{Result, bail};
+use crate::paimon::config::TableConfig;
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
-use crate::paimon::options::Options;
 
 #[derive(Debug)]
-pub(super) struct Pick {
+pub(in crate::write) struct Pick {
     pub files: HashSet<String>,
     pub level: i32,
     /// No older run stays that a delete record would have to hide rows of.
@@ -57,22 +57,22 @@ pub(super) struct Strategy {
 }
 
 impl Strategy {
-    pub(super) fn new(options: &Options) -> Result<Self> {
-        if options.top_level()? < 1 {
+    pub(super) fn new(config: &TableConfig) -> Result<Self> {
+        let levels = config.levels()?;
+        let compaction = config.compaction()?;
+        if levels.top_level < 1 {
             bail!(
                 Invalid,
                 "options 'num-levels' and 'num-sorted-run.compaction-trigger' must leave the table at least two levels"
             );
         }
         Ok(Self {
-            top_level: options.top_level()?,
-            trigger: options.compaction_trigger()?.max(1),
-            amplification_percent: options.number("compaction.max-size-amplification-percent")?.unwrap_or(200.0),
-            ratio_percent: options.number("compaction.size-ratio")?.unwrap_or(1.0),
-            small_bucket_bytes: options.bytes("compaction.total-size-threshold")?.map_or(0.0, |bytes| bytes as f64),
-            increment_bytes: options
-                .bytes("compaction.incremental-size-threshold")?
-                .map_or(f64::MAX, |bytes| bytes as f64),
+            top_level: levels.top_level,
+            trigger: levels.compaction_trigger.max(1),
+            amplification_percent: compaction.max_size_amplification_percent,
+            ratio_percent: compaction.size_ratio_percent,
+            small_bucket_bytes: compaction.total_size_threshold.map_or(0.0, |bytes| bytes as f64),
+            increment_bytes: compaction.incremental_size_threshold.map_or(f64::MAX, |bytes| bytes as f64),
         })
     }
 

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::by_bucket;
 use super::hazards::has_hazard;
 use super::keyed::{Inputs, merge_into_level_zero};
 use super::pick::Strategy;
@@ -18,8 +17,8 @@ use crate::files::{BatchStream, have_same_rows};
 use crate::merge::{Intent, MergeRules, ReplayedKeys, Retractions, Section};
 use crate::paimon::manifest_io::Entries;
 use crate::tasks::{cores, in_parallel, read_ahead};
-use crate::view::{BucketId, TableState};
-use crate::write::commit::FileChanges;
+use crate::view::{BucketId, TableState, by_bucket};
+use crate::write::changes::FileChanges;
 use crate::write::data_files::{FileFactory, Purpose, UNMERGED_LEVEL};
 use crate::write::vectors::{NewVectors, write_vectors};
 
@@ -116,12 +115,12 @@ impl Bucket {
         let read = move |(is_new, section): (Vec<bool>, Section)| {
             let merge = merge.clone();
             async move {
-                let rows = merge.rows_near(&section, &is_new).await?;
+                let rows = merge.rows_overlapping(&section, &is_new).await?;
                 match reading {
                     Reading::AsMeant(intent) => merge.replay(&section, rows, is_new, intent, ReplayedKeys::Written),
                     Reading::AsStored => {
                         let schema = merge.rules.input_schema(|_| true);
-                        let absorbed = merge.absorb(&section, rows, is_new, &schema, Retractions::Drop)?;
+                        let absorbed = merge.combine_selected(&section, rows, is_new, &schema, Retractions::Drop)?;
                         Ok(absorbed.map_ok(|(batch, _)| batch).boxed())
                     }
                 }
@@ -132,7 +131,7 @@ impl Bucket {
 
     /// Replaces all files of the bucket by one sorted run.
     async fn rewrite(self, inputs: &Inputs) -> Result<FileChanges> {
-        let level = Strategy::new(&self.state.schema.options)?.everything(&self.stored).level;
+        let level = Strategy::new(self.state.schema.config())?.everything(&self.stored).level;
         let mut writer = self.factory.writer(&self.id, self.new[0].total_buckets, Purpose::Compaction { level }, 0);
         for section in inputs.sections() {
             let (rows, is_new) = (inputs.merge.stored_rows(&section).await?, self.are_new(inputs, &section));

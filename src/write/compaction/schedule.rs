@@ -1,23 +1,51 @@
 //! Which buckets are due for a compaction.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use super::append;
 use super::hazards::needs_oldest_records;
+use super::jobs::Job;
+use super::ordered::Order;
 use super::pick::Strategy;
-use super::{Job, Trigger, append, by_bucket};
 use crate::error::Result;
+use crate::paimon::config::BucketMode;
+use crate::paimon::datum::Datum;
 use crate::paimon::snapshot::CommitKind;
 use crate::storage::if_found;
-use crate::view::TableState;
+use crate::view::{BucketId, TableState, by_bucket};
 use crate::write::data_files::FileFactory;
-use crate::write::upkeep::is_write_only;
 
-pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Trigger<'_>) -> Result<Vec<Job>> {
-    let (schema, options) = (&state.schema, &state.schema.options);
+/// Chooses partitions by their values.
+pub(crate) type PartitionTest = Box<dyn Fn(&[Datum]) -> Result<bool> + Send + Sync>;
+
+/// What `CALL sys.compact` asks for.
+pub(crate) struct Request {
+    /// Leaves one sorted run in each bucket. Otherwise only what the table's triggers pick is compacted.
+    pub is_full: bool,
+    /// Rewrites every file of the partitions in this order.
+    pub order: Option<Order>,
+    pub partitions: PartitionTest,
+}
+
+pub(in crate::write) enum Trigger<'a> {
+    Request(&'a Request),
+    /// A write has added files to these buckets.
+    Write(&'a HashSet<BucketId>),
+}
+
+/// Returns a job for each bucket that the trigger asks to compact.
+pub(in crate::write) async fn plan(
+    state: &TableState,
+    factory: &FileFactory,
+    trigger: &Trigger<'_>,
+) -> Result<Vec<Job>> {
+    let schema = &state.schema;
+    let config = schema.config();
+    let merge = config.merge()?;
     // Rows in level 0 of such a table are invisible, so they are moved up even under `write-only`.
-    let must_empty_level_zero = schema.is_keyed() && options.hides_level_zero()?;
+    let must_empty_level_zero = merge.hides_level_zero();
     // As in Java's batch writers, an append table without buckets is compacted only on request.
-    let is_automatic = !is_write_only(options)? && (schema.is_keyed() || options.bucket()? > 0);
+    let is_automatic = !config.write()?.write_only && config.bucket_mode()? != BucketMode::Unaware;
     let is_full = match trigger {
         Trigger::Request(request) => request.is_full,
         Trigger::Write(_) if !is_automatic && !must_empty_level_zero => return Ok(Vec::new()),
@@ -25,16 +53,14 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
     };
     let order = if let Trigger::Request(request) = trigger { request.order.as_ref() } else { None };
     order.map_or(Ok(()), |order| order.check(schema))?;
-    let empties_level_zero = options.levels_are_merged()?
-        || options.flag("compaction.force-up-level-0", false)?
-        || options.flag("force-lookup", false)?;
+    let empties_level_zero = merge.levels_are_merged() || config.compaction()?.forces_up_level_zero;
     let index = state.table.index_entries(state.snapshot.as_deref()).await?;
     let deleted_rows: HashMap<_, _> = index
         .iter()
         .flat_map(|entry| &entry.vectors)
         .map(|range| (range.data_file.as_str(), range.cardinality.unwrap_or(i64::MAX)))
         .collect();
-    let (strategy, mut jobs) = (Strategy::new(options)?, Vec::new());
+    let (strategy, mut jobs) = (Strategy::new(config)?, Vec::new());
     let files = match trigger {
         Trigger::Write(written) if !is_full && !must_empty_level_zero => {
             state.live_entries_in(written, |_| true).await?
@@ -72,7 +98,7 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
         });
         let Some(mut pick) = pick else { continue };
         // Where levels are merged, a compaction looks the older rows up.
-        if !pick.is_everything && !options.levels_are_merged()? {
+        if !pick.is_everything && !merge.levels_are_merged() {
             let picked = files.iter().filter(|file| pick.files.contains(&file.file_name)).cloned().collect();
             if needs_oldest_records(state, &picked).await? {
                 pick = strategy.everything(&files);
@@ -86,15 +112,13 @@ pub(super) async fn plan(state: &TableState, factory: &FileFactory, trigger: &Tr
 /// Under `full-compaction.delta-commits` and `compaction.optimization-interval`. Writers keep no
 /// state between statements, so the last full compaction is looked up in the snapshots.
 async fn is_full_compaction_due(state: &TableState) -> Result<bool> {
-    let options = &state.schema.options;
-    let (most_commits, interval) = (
-        options.number::<usize>("full-compaction.delta-commits")?,
-        options.duration("compaction.optimization-interval")?,
-    );
+    let config = state.schema.config();
+    let most_commits = config.compaction()?.full_compaction_delta_commits;
+    let interval = config.compaction()?.optimization_interval;
     if most_commits.is_none() && interval.is_none() {
         return Ok(false);
     }
-    let top_level = if state.schema.is_keyed() { options.top_level()? } else { 0 };
+    let top_level = if state.schema.is_keyed() { config.levels()?.top_level } else { 0 };
     let (listed, now, mut commits) = (state.table.snapshots().await?, chrono::Utc::now().timestamp_millis(), 0);
     for id in listed.ids().rev() {
         let Some(snapshot) = if_found(listed.get(id).await)? else { break };

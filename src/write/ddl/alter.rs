@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::number;
+use super::definition::number;
 use super::validate::validate;
 use crate::error::{ErrorKind, Result, Suggestion, bail, error};
-use crate::paimon::options::{columns_in, with_columns_renamed};
+use crate::paimon::config::RetryConfig;
+use crate::paimon::options::{Options, columns_in, keys, with_columns_renamed};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::support::check_readable;
 use crate::paimon::table::Table;
 use crate::paimon::types::{Field, Kind, Type};
-use crate::publish::hide_storage_from_java;
 use crate::view::TableState;
-use crate::write::Retries;
+use crate::write::retry::{Attempt, Retryable, retry};
 use crate::write::schema_change::{check_fixed_options, check_schema_change};
-use crate::write::{WriteContext, check_writable, upkeep};
+use crate::write::{WriteContext, check_writable};
+use async_trait::async_trait;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Position {
@@ -47,42 +48,49 @@ pub(crate) enum Alteration {
 }
 
 pub(crate) async fn alter_table(table: &Table, alterations: &[Alteration], context: &WriteContext) -> Result<()> {
-    let mut retries = Retries::new(&Default::default())?;
-    let mut state = TableState::latest(table).await?;
-    let first_schema = Arc::clone(&state.schema);
-    loop {
-        match check_alterations(&state, alterations, context).await {
-            Ok(None) => return upkeep::publish(table, context).await,
-            Ok(Some(schema)) if create_schema(table, &schema).await? => {
-                confirm(&state, &schema, context).await?;
-                return upkeep::publish(table, context).await;
-            }
-            Ok(Some(_)) => {}
-            // The check read a snapshot that has expired since.
-            Err(error) if error.kind() == ErrorKind::NotFound && table.latest_snapshot().await? != state.snapshot => {}
-            Err(error) => return Err(error),
+    // The table's own options may be what this statement is to repair.
+    let retries = RetryConfig::parse(&Options::default())?;
+    retry(&mut AlterAction { alterations, context }, TableState::latest(table).await?, retries).await??;
+    context.callback.after_commit(table).await
+}
+
+struct AlterAction<'a> {
+    alterations: &'a [Alteration],
+    context: &'a WriteContext,
+}
+
+#[async_trait]
+impl Retryable for AlterAction<'_> {
+    /// The outcome of the steps after the schema was written, which must not lead to another attempt.
+    type Output = Result<()>;
+
+    async fn attempt(&mut self, state: TableState) -> Result<Attempt<Result<()>>> {
+        let Some(schema) = check_alterations(&state, self.alterations, self.context).await? else {
+            return Ok(Attempt::Done(Ok(())));
+        };
+        if !create_schema(&state.table, &schema).await? {
+            return Ok(Attempt::Stale(error!(
+                Conflict,
+                "other statements kept altering the table; run this one again"
+            )));
         }
-        state = TableState::latest(table).await?;
-        if !state.schemas.contains(&first_schema).await? {
-            bail!(Conflict, "the table was dropped and created again while this statement ran; nothing was altered");
-        }
-        if !retries.wait().await {
-            bail!(Conflict, "other statements kept altering the table; run this one again");
-        }
+        Ok(Attempt::Done(confirm(&state, &schema, self.context).await))
     }
 }
 
 /// Returns `false` if another statement has taken the schema's id.
 async fn create_schema(table: &Table, schema: &TableSchema) -> Result<bool> {
-    let created = table.schema_file(schema.id)?.create(schema.to_json()?).await;
-    created.map_err(|error| error.unless_sure("the table may or may not be altered: look at its $schemas"))
+    table.catalog.alter_table(table, schema).await.map_err(|error| match error.kind() {
+        ErrorKind::InDoubt => error.with_advice("the table may or may not be altered: look at its $schemas"),
+        _ => error,
+    })
 }
 
 /// Takes the new schema back if it has landed on another table, or does not suit rows that came meanwhile.
 /// A writer looks at the schemas after its commit in the same way, so one of the two sees the other.
 async fn confirm(checked: &TableState, schema: &Arc<TableSchema>, context: &WriteContext) -> Result<()> {
     let table = &checked.table;
-    let unsure = |cause| error!(InDoubt, "{cause}; the table is altered, unless it was dropped: look at its $schemas");
+    let unsure = |cause: crate::Error| error!(InDoubt, source: cause, "{cause}; the table is altered, unless it was dropped: look at its $schemas");
     let schemas = table.find_schemas().await.map_err(unsure)?;
     let is_same_table = match &schemas {
         Some(schemas) => schemas.contains(&checked.schema).await.map_err(unsure)?,
@@ -115,7 +123,7 @@ async fn confirm(checked: &TableState, schema: &Arc<TableSchema>, context: &Writ
 pub(crate) fn altered(schema: &TableSchema, alterations: &[Alteration]) -> Result<TableSchema> {
     let mut schema = schema.clone();
     alterations.iter().try_for_each(|alteration| apply(&mut schema, alteration))?;
-    hide_storage_from_java(&mut schema);
+    schema.hide_storage_from_java();
     Ok(schema)
 }
 
@@ -129,10 +137,10 @@ pub(crate) async fn check_alterations(
     if schema == *state.schema {
         return Ok(None);
     }
-    check_fixed_options(&state.schema, &schema, state.snapshot.is_some())?;
     let set: Vec<_> = schema.options.0.keys().filter(|key| state.schema.options.get(key).is_none()).cloned().collect();
     let (version, time_millis) = (TableSchema::VERSION, chrono::Utc::now().timestamp_millis());
     let schema = Arc::new(TableSchema { id: schema.id + 1, version, time_millis, ..schema });
+    check_fixed_options(state, &schema)?;
     let history = [state.schemas.all().await?, vec![Arc::clone(&schema)]].concat();
     validate(&state.table, &history, &set, context)?;
     if check_writable(&state.schema).is_ok() {
@@ -142,7 +150,7 @@ pub(crate) async fn check_alterations(
         check_readable(&schema)?;
         check_schema_change(state, &schema, context).await?;
     }
-    crate::publish::check_transition(state, &history).await?;
+    context.callback.check_alteration(state, &history).await?;
     Ok(Some(schema))
 }
 
@@ -223,7 +231,7 @@ fn check_unused(schema: &TableSchema, column: &[String], verb: &str) -> Result<(
 
 /// Ingest computes a partition column from another, which an option names as in `days(ts)`.
 fn sources_in<'a>(key: &'a str, value: &'a str) -> Vec<&'a str> {
-    value.split(['(', ',', ')']).skip(1).map(str::trim).filter(|_| key.ends_with(".derived-from")).collect()
+    value.split(['(', ',', ')']).skip(1).map(str::trim).filter(|_| keys::DERIVED_FROM.matches(key)).collect()
 }
 
 fn check_not_named(
@@ -253,7 +261,7 @@ fn rename(schema: &mut TableSchema, column: &[String], name: &str) -> Result<()>
 fn retype(schema: &mut TableSchema, column: &[String], wanted: &Type) -> Result<()> {
     let is_key = is_top_level(column, &schema.primary_keys)
         || is_top_level(column, &schema.partition_keys)
-        || is_top_level(column, &schema.options.list("bucket-key"));
+        || is_top_level(column, &schema.options.list(&keys::BUCKET_KEY));
     let (name, current) = (column.join("."), &mut field_at(&mut schema.fields, column)?.data_type);
     let widened = widen(current, wanted).ok_or_else(|| {
         error!(Invalid, "column \"{name}\" cannot change from {current} to {wanted}: only a widening keeps every stored value; add a new column instead")

@@ -1,65 +1,44 @@
 //! Drops old snapshots, and the files that only they need.
 
-use std::time::Duration;
-
 use serde_json::Value as Json;
 
 use super::liveness::{FileSet, Purpose};
-use crate::error::{Result, bail};
+use crate::error::Result;
+use crate::paimon::config::RetentionConfig;
 use crate::paimon::notice::{Deletion, Notice};
-use crate::paimon::options::Options;
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{EARLIEST_HINT, Table};
-use crate::publish::catch_up;
 use crate::storage::if_found;
 use crate::tasks::concurrently;
 use crate::write::WriteContext;
 
+/// Which snapshots one run of expiry drops.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Retention {
-    pub at_least: usize,
-    pub at_most: usize,
+    pub config: RetentionConfig,
     /// A snapshot that was superseded before this instant may go. In milliseconds since 1970.
     pub older_than: i64,
-    /// How many snapshots one run drops at most.
-    pub limit: usize,
 }
 
-impl Retention {
-    pub(crate) fn of_table(options: &Options) -> Result<Self> {
-        let kept_for = options.duration("snapshot.time-retained")?.unwrap_or(Duration::from_secs(3600));
-        Ok(Self {
-            at_least: options.number("snapshot.num-retained.min")?.unwrap_or(10),
-            at_most: options.number("snapshot.num-retained.max")?.unwrap_or(usize::MAX),
-            older_than: chrono::Utc::now()
-                .timestamp_millis()
-                .saturating_sub(kept_for.as_millis().try_into().unwrap_or(i64::MAX)),
-            limit: options.number("snapshot.expire.limit")?.unwrap_or(50),
-        })
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        if self.at_least < 1 || self.at_most < self.at_least {
-            let (least, most) = (self.at_least, self.at_most);
-            bail!(
-                Invalid,
-                "the fewest snapshots to retain ({least}) must be at least 1 and not above the most ({most}); set 'snapshot.num-retained.min' or retain_min"
-            );
-        }
-        Ok(())
+impl From<RetentionConfig> for Retention {
+    fn from(config: RetentionConfig) -> Self {
+        Self { config, older_than: config.cutoff_millis() }
     }
 }
 
 /// Returns how many snapshots were dropped.
 pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, context: &WriteContext) -> Result<usize> {
-    retention.check()?;
+    let Retention { config, older_than } = retention;
+    config.check()?;
     let listed = table.snapshots().await?;
     let ids: Vec<_> = listed.ids().collect();
     let mut doomed = Vec::new();
-    for (index, id) in ids.iter().enumerate().take(ids.len().saturating_sub(retention.at_least).min(retention.limit)) {
+    for (index, id) in
+        ids.iter().enumerate().take(ids.len().saturating_sub(config.min_snapshots).min(config.expire_limit))
+    {
         // Nothing is skipped: commits rely on snapshots going strictly from the oldest on.
-        if ids.len() - index <= retention.at_most
-            && if_found(listed.get(ids[index + 1]).await)?.is_some_and(|next| next.time_millis >= retention.older_than)
+        if ids.len() - index <= config.max_snapshots
+            && if_found(listed.get(ids[index + 1]).await)?.is_some_and(|next| next.time_millis >= older_than)
         {
             break;
         }
@@ -70,7 +49,7 @@ pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, contex
         doomed.retain(|id| *id < unread);
     }
     let Some(last) = doomed.last() else { return Ok(0) };
-    catch_up(table, context.pool()).await.map_err(|error| {
+    context.callback.before_deleting_files(table).await.map_err(|error| {
         error.context("no snapshot was expired, because the table's Iceberg metadata could not be updated first")
     })?;
     // Another expiry has gone further.

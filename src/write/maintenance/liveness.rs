@@ -11,7 +11,6 @@ use crate::paimon::paths::Paths;
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::snapshots::Snapshots;
 use crate::paimon::table::{MAIN_BRANCH, Table};
-use crate::publish::catch_up;
 use crate::storage::{Location, delete_all, if_found, if_readable};
 use crate::tasks::concurrently;
 use crate::write::WriteContext;
@@ -78,7 +77,7 @@ impl FileSet {
     pub(super) async fn live(table: &Table, purpose: Purpose<'_>, context: &WriteContext) -> Result<Self> {
         let main = table.on_branch(MAIN_BRANCH)?;
         if !matches!(purpose, Purpose::DryRun) {
-            catch_up(&main, context.pool()).await.map_err(|error| {
+            context.callback.before_deleting_files(&main).await.map_err(|error| {
                 error.context("no file was removed, because the table's Iceberg metadata could not be updated first")
             })?;
         }
@@ -206,7 +205,10 @@ impl FileSet {
         let in_use = match Self::live(&main, purpose, context).await {
             Ok(live) => live,
             // A file that vanishes meanwhile means that another clean-up is at work. What both leave are orphans.
-            Err(error) if error.kind() == ErrorKind::NotFound && catch_up(&main, context.pool()).await.is_ok() => {
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && context.callback.before_deleting_files(&main).await.is_ok() =>
+            {
                 return Ok(());
             }
             Err(error) => return Err(files_stay(error)),
@@ -229,6 +231,7 @@ impl FileSet {
 fn files_stay(cause: Error) -> Error {
     error!(
         Committed,
+        source: cause,
         "the change is made, but its files stay: {cause}; CALL sys.remove_orphan_files deletes them later"
     )
 }

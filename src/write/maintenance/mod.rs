@@ -14,5 +14,6 @@ mod rollback;
 pub(crate) use expire::{Retention, expire_snapshots};
 pub(crate) use orphans::remove_orphan_files;
 pub(crate) use references::{create_branch, create_tag, delete_branch, delete_tag};
-pub(super) use removal::{check_not_being_dropped, remove_folder, wait_for_deletions};
+pub(super) use removal::check_not_being_dropped;
+pub(crate) use removal::wait_for_deletions_on_all_branches;
 pub(crate) use rollback::rollback_to;

@@ -22,7 +22,7 @@ pub(crate) async fn remove_orphan_files(
         );
     }
     let root = &table.root;
-    // Listed first, so that a file which is committed meanwhile counts as in use.
+    // ListedFile first, so that a file which is committed meanwhile counts as in use.
     let old =
         root.list_recursively().await?.into_iter().filter(|file| file.last_modified.timestamp_millis() < older_than);
     let old: Vec<_> = old.map(|file| (root.with_path(file.location), file.size)).collect();

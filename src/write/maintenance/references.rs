@@ -6,11 +6,11 @@ use chrono::{Datelike, Timelike, Utc};
 use serde_json::json;
 
 use super::liveness::{FileSet, Purpose};
-use super::removal::{check_not_being_dropped, remove_folder, wait_for_deletions};
+use super::removal::{check_not_being_dropped, wait_for_deletions};
 use crate::error::{Result, bail, error};
 use crate::paimon::table::{MAIN_BRANCH, Table};
 use crate::storage::{delete_all, if_found};
-use crate::write::{WriteContext, upkeep};
+use crate::write::WriteContext;
 
 fn check_name(what: &str, name: &str) -> Result<()> {
     if name.trim().is_empty() || name.contains(['/', '\\']) || name.contains(char::is_control) || name == MAIN_BRANCH {
@@ -54,7 +54,7 @@ pub(crate) async fn create_tag(
         file.delete().await?;
         bail!(Conflict, "snapshot {id} expired or was rolled back while it was being tagged; tag a newer one");
     }
-    upkeep::publish(table, context).await.map(|()| id)
+    context.callback.after_commit(table).await.map(|()| id)
 }
 
 pub(crate) async fn delete_tag(table: &Table, name: &str, context: &WriteContext) -> Result<()> {
@@ -112,6 +112,6 @@ pub(crate) async fn delete_branch(table: &Table, name: &str, context: &WriteCont
     let mut files = FileSet::of(&main, &[]).await?;
     files.add_doomed_branch(&branch).await?;
     wait_for_deletions(&branch, |_| true).await?;
-    remove_folder(&branch).await?;
+    branch.remove_folder().await?;
     files.delete_unused(Purpose::Delete, context).await
 }

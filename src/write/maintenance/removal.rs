@@ -1,11 +1,10 @@
-//! Removes the folder of a table or a branch, so that others find it either whole or gone.
+//! Keeps the removal of a table or a branch apart from expiries, rollbacks and a new table of the same name.
 
 use std::time::Duration;
 
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::paimon::notice::{Deletion, NOTICE_LIFETIME};
 use crate::paimon::table::Table;
-use crate::storage::delete_all;
 
 const WAIT: Duration = Duration::from_millis(50);
 const MAX_WAITS: usize = 40;
@@ -24,6 +23,7 @@ pub(in crate::write) async fn wait_for_deletions(
         if waits == MAX_WAITS {
             bail!(
                 Conflict,
+                table: table.name,
                 "an expiry or a rollback is deleting snapshots of table {}; nothing was changed, so run this again. If that process has died, delete {} or wait {} minutes",
                 table.name,
                 notice.file,
@@ -43,20 +43,11 @@ pub(in crate::write) async fn check_not_being_dropped(table: &Table) -> Result<(
     Ok(())
 }
 
-pub(in crate::write) async fn remove_folder(table: &Table) -> Result<()> {
-    let folder = &table.branch_root;
-    if folder.delete_folder_atomically().await? {
-        return Ok(());
+/// Waits for every expiry and rollback of the table. A delete request that is under way must not meet a later
+/// table of the same name.
+pub(crate) async fn wait_for_deletions_on_all_branches(table: &Table) -> Result<()> {
+    for name in table.branches().await? {
+        wait_for_deletions(&table.on_branch(&name)?, |_| true).await?;
     }
-    let marker = table.drop_marker()?;
-    marker.write(Vec::new()).await.map_err(|cause| error!(InDoubt, "{cause}; run the statement again"))?;
-    let delete = async {
-        let listed = folder.list_recursively().await?.into_iter().map(|file| folder.with_path(file.location));
-        delete_all(&listed.filter(|file| *file != marker).collect::<Vec<_>>()).await?;
-        marker.delete().await?;
-        folder.delete_folder_if_empty().await
-    };
-    delete.await.map_err(|cause| {
-        error!(Committed, "{} is dropped, but files are left: {cause}; run the statement again", table.name)
-    })
+    wait_for_deletions(table, |_| true).await
 }

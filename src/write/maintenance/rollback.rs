@@ -8,7 +8,6 @@ use crate::error::{Result, bail, error};
 use crate::paimon::notice::{Deletion, Notice};
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Table};
-use crate::publish::catch_up;
 use crate::view::{TableState, Version};
 use crate::write::WriteContext;
 use crate::write::stored_rows::check_values_fit;
@@ -26,7 +25,7 @@ pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &Writ
     // The columns stay as they are now.
     let state = TableState { schema: Arc::clone(&past.schemas.latest), ..past.clone() };
     check_values_fit(&state, &past.schema, context).await.map_err(|error| error.context("nothing was rolled back"))?;
-    match catch_up(table, context.pool()).await {
+    match context.callback.before_deleting_files(table).await {
         // A rollback is the way out of a damaged snapshot.
         Err(error) if !error.is_unreadable() => {
             return Err(error
@@ -104,7 +103,7 @@ async fn roll_back(
     };
     let deleted_tags = delete
         .await
-        .map_err(|cause| error!(InDoubt, "{cause}; the rollback may not be complete: run it again before any write"))?;
+        .map_err(|cause| error!(InDoubt, source: cause, "{cause}; the rollback may not be complete: run it again before any write"))?;
     let previous_snapshot_id = doomed.last().copied().unwrap_or(target.id);
     Ok((RolledBack { previous_snapshot_id, current_snapshot_id: target.id, deleted_tags }, files))
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use super::BucketFiller;
+use super::bucket_assigner::BucketFiller;
+use crate::cache::{Cache, Fingerprint, Weigh};
 use crate::error::{Result, bail};
 use crate::paimon::index_manifest::{HASH, IndexEntry};
-use crate::write::commit::IndexChanges;
+use crate::write::changes::IndexChanges;
 use crate::write::data_files::FileFactory;
 
 /// Shards double in number once they average this many keys.
@@ -21,6 +22,7 @@ pub(super) struct HashIndex {
     shards: Vec<Vec<Slot>>,
     keys: usize,
     filler: BucketFiller,
+    /// The files that hold the same keys, apart from those of the changed buckets.
     stored: Vec<IndexEntry>,
     changed: BTreeSet<u16>,
 }
@@ -29,14 +31,38 @@ fn hash_of(slot: &Slot) -> u32 {
     u32::from(slot[0]) << 16 | u32::from(slot[1])
 }
 
+fn cache_key(factory: &FileFactory, partition: &Bytes) -> Fingerprint {
+    Fingerprint::of((&factory.paths.data_root, &factory.schema.options, partition))
+}
+
+impl Weigh for HashIndex {
+    fn weight(&self) -> usize {
+        self.size()
+    }
+}
+
 impl HashIndex {
-    pub(super) async fn load(factory: &FileFactory, mut stored: Vec<IndexEntry>, has_files: bool) -> Result<Self> {
+    /// Returns the index that these files hold. They are not read if an earlier write has left just that index.
+    pub(super) async fn open(
+        factory: &FileFactory,
+        cache: &Cache,
+        partition: &Bytes,
+        mut stored: Vec<IndexEntry>,
+        has_files: bool,
+    ) -> Result<Self> {
         stored.retain(|entry| entry.index_type == HASH);
         if has_files && stored.is_empty() {
             bail!(
                 Unsupported,
                 "a partition has rows but no hash index, so a write could duplicate their keys; rewrite the table with INSERT OVERWRITE"
             );
+        }
+        stored.sort_by_key(|entry| entry.bucket);
+        // Index files never change, so equal entries prove it, whatever became of that write.
+        if let Some(index) = cache.take::<Self>(cache_key(factory, partition))
+            && index.stored == stored
+        {
+            return Ok(index);
         }
         let mut index = Self {
             shards: vec![Vec::new()],
@@ -101,7 +127,7 @@ impl HashIndex {
     }
 
     /// Each changed bucket gets a new file with all its hashes.
-    pub(super) async fn write(self, factory: &FileFactory, partition: &Bytes) -> Result<IndexChanges> {
+    pub(super) async fn write(&mut self, factory: &FileFactory, partition: &Bytes) -> Result<IndexChanges> {
         let mut changes = IndexChanges::default();
         for bucket in &self.changed {
             let hashes = self.shards.iter().flatten().filter(|slot| slot[2] == *bucket);
@@ -116,6 +142,15 @@ impl HashIndex {
             changes.removed.extend(self.stored.iter().filter(|stored| stored.bucket == entry.bucket).cloned());
             changes.write(factory, entry, bytes).await?;
         }
+        self.stored.retain(|entry| !changes.removed.contains(entry));
+        self.stored.extend(changes.added.iter().cloned());
+        self.stored.sort_by_key(|entry| entry.bucket);
+        self.changed.clear();
         Ok(changes)
+    }
+
+    /// Leaves the index, which has been written, for the next write to the partition.
+    pub(super) fn retain(self, factory: &FileFactory, cache: &Cache, partition: &Bytes) {
+        cache.park(cache_key(factory, partition), self);
     }
 }

@@ -1,30 +1,30 @@
 //! Sends each record to its partition and bucket.
 
+mod bucket_assigner;
+mod cross_partition;
 mod existing;
 mod hash_index;
-mod key_index;
+mod partitions;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::row::{RowConverter, Rows, SortField};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 
+use self::cross_partition::KeyIndex;
+pub(crate) use self::cross_partition::RetainedKeyIndex;
 use self::existing::Existing;
 use self::hash_index::HashIndex;
-use self::key_index::KeyIndex;
-use super::commit::IndexChanges;
+use self::partitions::values_at;
+pub(super) use self::partitions::{Partitions, Projection};
+use super::changes::IndexChanges;
 use super::data_files::FileFactory;
+use crate::cache::Cache;
 use crate::error::{Result, error};
 use crate::merge::Intent;
-use crate::paimon::binary_row;
 use crate::paimon::bucket::{BucketFunction, BucketHasher};
-use crate::paimon::datum::Datum;
-
-use crate::paimon::schema::TableSchema;
-use crate::paimon::types::Field;
+use crate::paimon::config::{BucketConfig, BucketMode};
 use crate::view::{BucketId, TableState};
 
 /// A bucket that records go to.
@@ -36,133 +36,51 @@ pub(super) struct Destination {
     pub first_sequence: i64,
 }
 
-/// Some columns of a table, as comparable bytes or as single values.
-pub(super) struct Projection {
-    fields: Vec<Field>,
-    converter: RowConverter,
-}
-
-impl Projection {
-    pub(super) fn new(fields: Vec<Field>) -> Result<Self> {
-        Ok(Self {
-            converter: RowConverter::new(
-                fields.iter().map(|field| SortField::new(field.kind().column_type())).collect(),
-            )?,
-            fields,
-        })
-    }
-
-    fn columns(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        self.fields
-            .iter()
-            .map(|field| Ok(Arc::clone(batch.column(batch.schema_ref().index_of(&field.name)?))))
-            .collect()
-    }
-
-    pub(super) fn rows(&self, batch: &RecordBatch) -> Result<Rows> {
-        self.rows_of(&self.columns(batch)?)
-    }
-
-    pub(super) fn rows_of(&self, columns: &[ArrayRef]) -> Result<Rows> {
-        Ok(self.converter.convert_columns(columns)?)
-    }
-}
-
-fn values_at(columns: &[ArrayRef], row: usize, values: &mut Vec<Datum>) -> Result<()> {
-    values.clear();
-    columns.iter().try_for_each(|column| Datum::from_array(column, row).map(|value| values.push(value)))
-}
-
-/// Numbers the partitions that rows belong to.
-pub(super) struct Partitions {
-    columns: Projection,
-    by_row: HashMap<Box<[u8]>, usize>,
-    by_bytes: HashMap<Bytes, usize>,
-    /// Each partition as manifests hold it.
-    pub serialized: Vec<Bytes>,
-}
-
-impl Partitions {
-    pub(super) fn new(schema: &TableSchema) -> Result<Self> {
-        Ok(Self {
-            columns: Projection::new(schema.partition_fields())?,
-            by_row: HashMap::new(),
-            by_bytes: HashMap::new(),
-            serialized: Vec::new(),
-        })
-    }
-
-    fn number(&mut self, serialized: Bytes) -> usize {
-        *self.by_bytes.entry(serialized).or_insert_with_key(|serialized| {
-            self.serialized.push(serialized.clone());
-            self.serialized.len() - 1
-        })
-    }
-
-    pub(super) fn of_rows(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
-        if self.columns.fields.is_empty() {
-            return Ok(vec![self.number(binary_row::serialize(&[], &[])); batch.num_rows()]);
-        }
-        let (columns, mut values) = (self.columns.columns(batch)?, Vec::new());
-        let mut numbers = Vec::with_capacity(batch.num_rows());
-        for (index, row) in self.columns.rows_of(&columns)?.iter().enumerate() {
-            if !self.by_row.contains_key(row.data()) {
-                values_at(&columns, index, &mut values)?;
-                let number = self.number(binary_row::serialize(&values, &self.columns.fields));
-                self.by_row.insert(row.data().into(), number);
-            }
-            numbers.push(self.by_row[row.data()]);
-        }
-        Ok(numbers)
-    }
-}
-
 pub(super) struct Router {
     pub partitions: Partitions,
     pub destinations: Vec<Destination>,
     by_bucket: HashMap<(usize, i32), usize>,
     existing: Existing,
-    buckets: i32,
+    mode: BucketMode,
     /// `None` where all rows of a partition share a bucket, or where the key index assigns them.
     hasher: Option<BucketHasher>,
     /// For dynamic buckets, by partition.
     hash_indexes: HashMap<usize, HashIndex>,
     key_index: Option<KeyIndex>,
     factory: Arc<FileFactory>,
+    cache: Arc<Cache>,
     memory: MemoryReservation,
 }
 
 impl Router {
     /// With `replaces`, every partition that gets a row starts empty.
     pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, replaces: bool) -> Result<Self> {
-        let (schema, buckets) = (&state.schema, state.schema.options.bucket()?);
-        let builds_on_files = (schema.is_keyed() || buckets > 0) && (!replaces || schema.is_cross_partition());
-        let existing = Existing::new(builds_on_files.then(|| state.clone()));
-        let hasher = match buckets {
-            1.. => BucketHasher::new(schema.options.bucket_function()?, schema.bucket_fields()?),
-            _ if schema.is_keyed() && !schema.is_cross_partition() => {
-                BucketHasher::new(BucketFunction::Default, schema.key_fields())
-            }
-            _ => None,
+        let schema = &state.schema;
+        let BucketConfig { mode, function, .. } = *schema.config().buckets()?;
+        let builds_on_files = mode != BucketMode::Unaware && (!replaces || schema.is_cross_partition());
+        let hasher = match mode {
+            BucketMode::HashFixed(_) => BucketHasher::new(function, schema.bucket_fields()?),
+            BucketMode::HashDynamic => BucketHasher::new(BucketFunction::Default, schema.key_fields()),
+            BucketMode::KeyDynamic | BucketMode::Unaware | BucketMode::Postponed => None,
         };
-        let (mut partitions, memory) =
-            (Partitions::new(schema)?, MemoryConsumer::new("PaimonBucketIndex").register(factory.context.pool()));
+        let mut memory = MemoryConsumer::new("PaimonBucketIndex").register(factory.context.pool());
+        let mut partitions = Partitions::new(schema)?;
         let key_index = if schema.is_cross_partition() {
-            Some(KeyIndex::load(state, &mut partitions, memory.new_empty(), &factory.context).await?)
+            Some(KeyIndex::open(state, &mut partitions, &mut memory, &factory.context).await?)
         } else {
             None
         };
-        let (destinations, by_bucket, hash_indexes) = Default::default();
         Ok(Self {
             partitions,
-            destinations,
-            by_bucket,
-            existing,
-            buckets,
+            destinations: Vec::new(),
+            by_bucket: HashMap::new(),
+            existing: Existing::new(builds_on_files.then(|| state.clone())),
+            mode,
             hasher,
-            hash_indexes,
+            hash_indexes: HashMap::new(),
             key_index,
             factory: Arc::clone(factory),
+            cache: Arc::clone(&state.table.cache),
             memory,
         })
     }
@@ -170,7 +88,7 @@ impl Router {
     /// A partition keeps the bucket count that it was written with until it is overwritten.
     fn total_buckets(&self, partition: usize) -> i32 {
         let written = self.existing.total_buckets.get(&self.partitions.serialized[partition]).copied();
-        written.filter(|count| *count > 0 && self.buckets > 0).unwrap_or(self.buckets)
+        written.filter(|count| *count > 0 && self.mode.is_fixed()).unwrap_or(self.mode.total_buckets())
     }
 
     /// Returns the records to write, and for each the index of its destination. Where a key moves
@@ -183,7 +101,8 @@ impl Router {
         let mut partitions = self.partitions.of_rows(&records)?;
         let mut buckets = vec![0; records.num_rows()];
         if let Some(index) = &mut self.key_index {
-            (records, partitions, buckets) = index.place(&records, &partitions, &self.partitions, intent)?;
+            (records, partitions, buckets) =
+                index.place(&records, &partitions, &self.partitions, intent, &mut self.memory)?;
         }
         self.existing.load(&self.partitions.serialized).await?;
         if let Some(mut hasher) = self.hasher.clone() {
@@ -200,6 +119,8 @@ impl Router {
                         index.as_mut().map_or_else(|| hasher.bucket(hash, total), |index| index.assign(hash as i32));
                 }
             }
+        }
+        if self.mode == BucketMode::HashDynamic {
             let bytes = self.hash_indexes.values().map(HashIndex::size).sum();
             let advice = "raise the memory limit, or use a table with a fixed 'bucket' count";
             self.memory
@@ -221,10 +142,8 @@ impl Router {
             Entry::Vacant(slot) => {
                 let serialized = &self.partitions.serialized[partition];
                 let stored = self.existing.index.remove(serialized).unwrap_or_default();
-                slot.insert(
-                    HashIndex::load(&self.factory, stored, self.existing.total_buckets.contains_key(serialized))
-                        .await?,
-                )
+                let has_files = self.existing.total_buckets.contains_key(serialized);
+                slot.insert(HashIndex::open(&self.factory, &self.cache, serialized, stored, has_files).await?)
             }
         })
     }
@@ -240,55 +159,15 @@ impl Router {
         self.destinations.len() - 1
     }
 
-    /// Writes the hash index files that gained keys.
-    pub(super) async fn finish(self) -> Result<IndexChanges> {
+    /// Writes the hash index files that gained keys. Also returns the index of keys that span partitions, if the
+    /// next write can use it.
+    pub(super) async fn finish(self) -> Result<(IndexChanges, Option<RetainedKeyIndex>)> {
         let mut changes = IndexChanges::default();
-        for (partition, index) in self.hash_indexes {
-            changes.extend(index.write(&self.factory, &self.partitions.serialized[partition]).await?);
+        for (partition, mut index) in self.hash_indexes {
+            let partition = &self.partitions.serialized[partition];
+            changes.extend(index.write(&self.factory, partition).await?);
+            index.retain(&self.factory, &self.cache, partition);
         }
-        Ok(changes)
-    }
-}
-
-/// Fills buckets up to their target, lowest number first.
-#[derive(Debug, Clone)]
-struct BucketFiller {
-    keys: Vec<u64>,
-    first_open: usize,
-    target: u64,
-    most_buckets: usize,
-}
-
-impl BucketFiller {
-    fn new(schema: &TableSchema) -> Result<Self> {
-        let most = match schema.options.bucket()? {
-            // A fixed bucket follows from the key's hash, which is not even computed where there is only one.
-            1.. => Some(1),
-            _ => schema.options.number::<i32>("dynamic-bucket.max-buckets")?,
-        };
-        let most = most.and_then(|most| usize::try_from(most).ok()).filter(|most| *most > 0);
-        let target = schema.options.number("dynamic-bucket.target-row-num")?.unwrap_or(2_000_000).max(1);
-        // Java keeps bucket numbers in 16 signed bits.
-        Ok(Self {
-            keys: Vec::new(),
-            first_open: 0,
-            target,
-            most_buckets: most.unwrap_or(usize::MAX).min(i16::MAX as usize),
-        })
-    }
-
-    fn count(&mut self, bucket: usize, keys: u64) {
-        self.keys.resize(self.keys.len().max(bucket + 1), 0);
-        self.keys[bucket] += keys;
-    }
-
-    /// Once all buckets are full, `spread` chooses among them.
-    fn assign(&mut self, spread: usize) -> usize {
-        while self.keys.get(self.first_open).is_some_and(|keys| *keys >= self.target) {
-            self.first_open += 1;
-        }
-        let bucket = if self.first_open < self.most_buckets { self.first_open } else { spread % self.most_buckets };
-        self.count(bucket, 1);
-        bucket
+        Ok((changes, self.key_index.and_then(|index| index.finish(self.partitions))))
     }
 }

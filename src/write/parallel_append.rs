@@ -10,8 +10,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::buffer::used_bytes;
 use super::data_files::FileFactory;
+use super::fanout_writer::{FanoutWriter, Written, has_one_bucket};
 use super::rows::RecordMaker;
-use super::writer::{TableWriter, Written, has_one_bucket};
 use crate::error::Result;
 use crate::files::BatchStream;
 use crate::merge::Intent;
@@ -68,7 +68,7 @@ async fn lane(
         bytes += batch.columns().iter().map(used_bytes).sum::<usize>();
         first.push(batch);
     }
-    let (maker, mut writer) = (RecordMaker::new(&state.schema)?, TableWriter::new(&state, &factory, false).await?);
+    let (maker, mut writer) = (RecordMaker::new(&state.schema)?, FanoutWriter::new(&state, &factory, false).await?);
     let (mut input, mut rows) = (stream::iter(first.into_iter().map(Ok)).chain(input), 0);
     while let Some(batch) = input.try_next().await? {
         rows += batch.num_rows() as u64;

@@ -1,4 +1,4 @@
-//! From records to data files, in bounded memory.
+//! Writes records into the data files of all the buckets that they belong to, in bounded memory.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,12 +9,13 @@ use datafusion::arrow::datatypes::Int8Type;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 
 use super::buffer::{Buffer, Share};
-use super::commit::IndexChanges;
+use super::changes::IndexChanges;
 use super::data_files::{FileFactory, Purpose, RollingWriter, UNMERGED_LEVEL};
-use super::routing::{Destination, Router};
+use super::routing::{Destination, RetainedKeyIndex, Router};
 use super::spill::{Segment, Spill};
 use crate::error::Result;
 use crate::merge::{Intent, MergeRules, sort_and_combine};
+use crate::paimon::config::{BucketMode, ChangelogProducer};
 use crate::paimon::manifest_io::Entries;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::schema::row_kind::is_retraction;
@@ -27,8 +28,8 @@ const SMALL_SHARE: usize = 16;
 const STREAM_BYTES: usize = 1 << 20;
 
 /// Whether the table is an append table with no partitions and no bucket key.
-pub(super) fn has_one_bucket(schema: &TableSchema) -> Result<bool> {
-    Ok(!schema.is_keyed() && schema.partition_keys.is_empty() && schema.options.bucket()? < 0)
+pub(super) fn has_one_bucket(schema: &Arc<TableSchema>) -> Result<bool> {
+    Ok(schema.partition_keys.is_empty() && schema.config().bucket_mode()? == BucketMode::Unaware)
 }
 
 #[derive(Default)]
@@ -38,6 +39,8 @@ pub(crate) struct Written {
     pub index: IndexChanges,
     /// The partitions that got a row, as opposed to a retraction only.
     pub partitions: HashSet<Bytes>,
+    /// Where each key is once these files are committed, in a table whose keys span partitions.
+    pub key_index: Option<RetainedKeyIndex>,
 }
 
 impl Written {
@@ -46,10 +49,11 @@ impl Written {
         self.changelog.extend(other.changelog);
         self.index.extend(other.index);
         self.partitions.extend(other.partitions);
+        self.key_index = other.key_index;
     }
 }
 
-pub(super) struct TableWriter {
+pub(super) struct FanoutWriter {
     router: Router,
     buffer: Buffer,
     buckets: Vec<BucketWriter>,
@@ -68,22 +72,19 @@ struct Shared {
     buffer_bytes: usize,
 }
 
-impl TableWriter {
+impl FanoutWriter {
     /// With `replaces`, every partition that gets a row starts empty.
     pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, replaces: bool) -> Result<Self> {
         let (schema, context) = (&state.schema, &factory.context);
+        let config = schema.config().write()?;
         let streams = has_one_bucket(schema)?;
         let shared = Shared {
             streams,
             factory: Arc::clone(factory),
             rules: schema.is_keyed().then(|| MergeRules::new(schema)).transpose()?,
-            logs_input: schema.is_keyed()
-                && !replaces
-                && schema.options.choice("changelog-producer", &[("none", false), ("input", true)])?,
-            buffer_bytes: schema
-                .options
-                .bytes("write-buffer-size")?
-                .unwrap_or(256 << 20)
+            logs_input: schema.is_keyed() && !replaces && config.changelog_producer == ChangelogProducer::Input,
+            buffer_bytes: config
+                .buffer_bytes
                 .min(if streams { STREAM_BYTES } else { usize::MAX })
                 .min(context.share_of_memory(6)),
         };
@@ -137,7 +138,8 @@ impl TableWriter {
 
     pub(super) async fn finish(mut self) -> Result<Written> {
         self.flush(true).await?;
-        let mut written = Written { index: self.router.finish().await?, ..Written::default() };
+        let (index, key_index) = self.router.finish().await?;
+        let mut written = Written { index, key_index, ..Written::default() };
         for bucket in self.buckets {
             written.partitions.extend(bucket.has_rows.then_some(bucket.destination.id.partition));
             written.files.extend(bucket.data.finish().await?);

@@ -1,6 +1,6 @@
 //! Where each key lives, for tables whose primary key leaves out a partition column.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, Int8Array, RecordBatch, UInt32Array};
@@ -9,14 +9,17 @@ use datafusion::arrow::datatypes::Int8Type;
 use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 
-use super::{BucketFiller, Partitions, Projection};
-use crate::cache::Fingerprint;
+use super::bucket_assigner::BucketFiller;
+use super::partitions::{Partitions, Projection};
+use crate::cache::{Fingerprint, Weigh};
 use crate::error::{Result, error};
 use crate::merge::{Intent, MergeRules, Retractions, Section};
+use crate::paimon::config::MergeEngine;
 use crate::paimon::datum::Datum;
-use crate::paimon::options::MergeEngine;
 use crate::paimon::paths::Paths;
 use crate::paimon::schema::row_kind::{DELETE, UPDATE_AFTER, is_retraction};
+use crate::paimon::snapshot::{CommitKind, Snapshot};
+use crate::storage::if_readable;
 use crate::view::{Levels, TableState};
 use crate::write::WriteContext;
 
@@ -32,15 +35,92 @@ pub(super) struct KeyIndex {
     fillers: HashMap<usize, BucketFiller>,
     rules: Arc<MergeRules>,
     paths: Paths,
-    memory: MemoryReservation,
+    /// The keys whose last record in this write is a retraction.
+    retracted: HashSet<Fingerprint>,
+}
+
+/// A write looks this far back for the commit whose index was retained.
+const MAX_COMPACTIONS_SINCE: usize = 4;
+
+/// The index after a write. It holds for the next write if only compactions come between the two.
+pub(crate) struct RetainedKeyIndex {
+    index: KeyIndex,
+    partitions: Partitions,
+    /// The write's snapshot, once it is committed.
+    snapshot: Option<Arc<Snapshot>>,
+}
+
+impl Weigh for RetainedKeyIndex {
+    fn weight(&self) -> usize {
+        bytes_for(self.index.places.len()) + 256 * self.partitions.serialized.len()
+    }
+}
+
+fn bytes_for(keys: usize) -> usize {
+    keys * 2 * size_of::<(Fingerprint, Place)>()
+}
+
+impl RetainedKeyIndex {
+    /// Leaves the index for the next write. `committed` has the snapshot that its own write made.
+    pub(in crate::write) fn retain(self, committed: &TableState) {
+        let retained = Self { snapshot: committed.snapshot.clone(), ..self };
+        committed.table.cache.park(Fingerprint::of(&committed.table.branch_root), retained);
+    }
+
+    /// Returns the index that an earlier write has left, if the table still has the same keys in the same places.
+    async fn take(state: &TableState) -> Result<Option<Self>> {
+        let Some(retained) = state.table.cache.take::<Self>(Fingerprint::of(&state.table.branch_root)) else {
+            return Ok(None);
+        };
+        let mut last_write = state.snapshot.clone();
+        for _ in 0..MAX_COMPACTIONS_SINCE {
+            let Some(compaction) = last_write.take_if(|snapshot| snapshot.commit_kind == CommitKind::Compact) else {
+                break;
+            };
+            let parent = if_readable(state.table.find_snapshot(compaction.id - 1).await)?.flatten();
+            // Only this crate's own compactions say what they build on.
+            last_write = parent.filter(|parent| compaction.parent_identity == Some(parent.identity())).map(Arc::new);
+        }
+        let holds =
+            last_write.is_some() && last_write == retained.snapshot && retained.index.rules.schema == state.schema;
+        Ok(holds.then_some(retained))
+    }
 }
 
 impl KeyIndex {
-    /// Reads every live key, as Java does when a job starts.
-    pub(super) async fn load(
+    /// Returns the index of the state, and numbers its partitions in `partitions`, which is empty.
+    pub(super) async fn open(
         state: &TableState,
         partitions: &mut Partitions,
-        memory: MemoryReservation,
+        memory: &mut MemoryReservation,
+        context: &WriteContext,
+    ) -> Result<Self> {
+        let Some(retained) = RetainedKeyIndex::take(state).await? else {
+            return Self::load(state, partitions, memory, context).await;
+        };
+        *partitions = retained.partitions;
+        retained.index.reserve(0, memory)?;
+        Ok(retained.index)
+    }
+
+    /// Returns the index for the next write, if it is just what reading the table after this one would give.
+    pub(super) fn finish(mut self, partitions: Partitions) -> Option<RetainedKeyIndex> {
+        // Under the other engines, only a merge can tell whether a retraction has removed its key.
+        let is_exact = self.retracted.is_empty() || self.rules.engine == MergeEngine::Deduplicate;
+        if !is_exact || !self.twins.is_empty() {
+            return None;
+        }
+        for key in std::mem::take(&mut self.retracted) {
+            self.places.remove(&key);
+        }
+        Some(RetainedKeyIndex { index: self, partitions, snapshot: None })
+    }
+
+    /// Reads every live key, as Java does when a job starts.
+    async fn load(
+        state: &TableState,
+        partitions: &mut Partitions,
+        memory: &mut MemoryReservation,
         context: &WriteContext,
     ) -> Result<Self> {
         let schema = &state.schema;
@@ -52,7 +132,7 @@ impl KeyIndex {
             fillers: HashMap::new(),
             rules: MergeRules::new(schema)?,
             paths: state.paths()?,
-            memory,
+            retracted: HashSet::new(),
         };
         let view = state.view(Levels::All).await?;
         let Some(merge) = view.merge(context.pool()) else { return Ok(index) };
@@ -65,7 +145,7 @@ impl KeyIndex {
                 let mut batches =
                     merge.combine(&section, merge.stored_rows(&section).await?, &input, Retractions::Drop)?;
                 while let Some(batch) = batches.try_next().await? {
-                    index.reserve(batch.num_rows())?;
+                    index.reserve(batch.num_rows(), memory)?;
                     for key in index.key.rows(&batch)?.iter().map(|key| Fingerprint::of(key.data())) {
                         if let Some((partition, bucket)) = index.places.insert(key, place) {
                             index.twins.insert((key, partition), bucket);
@@ -78,10 +158,10 @@ impl KeyIndex {
         Ok(index)
     }
 
-    fn reserve(&mut self, more: usize) -> Result<()> {
-        let bytes = (self.places.len() + more) * 2 * size_of::<(Fingerprint, Place)>();
+    fn reserve(&self, more: usize, memory: &mut MemoryReservation) -> Result<()> {
+        let bytes = bytes_for(self.places.len() + self.retracted.len() + more);
         let advice = "raise the memory limit, or put the partition columns into the primary key";
-        self.memory
+        memory
             .try_resize(bytes)
             .map_err(|_| error!(OutOfMemory, "finding keys across partitions needs {} MiB; {advice}", bytes >> 20))
     }
@@ -99,8 +179,9 @@ impl KeyIndex {
         wanted: &[usize],
         partitions: &Partitions,
         intent: Intent,
+        memory: &mut MemoryReservation,
     ) -> Result<(RecordBatch, Vec<usize>, Vec<i32>)> {
-        self.reserve(records.num_rows())?;
+        self.reserve(records.num_rows(), memory)?;
         let kinds = records.column(records.num_columns() - 1).as_primitive::<Int8Type>().values();
         let mut output: Vec<(u32, i8, Place)> = Vec::with_capacity(records.num_rows());
         for (row, key) in self.key.rows(records)?.iter().enumerate() {
@@ -119,6 +200,11 @@ impl KeyIndex {
                 }
             };
             output.push((row as u32, kind, place));
+            if is_retraction(kind) {
+                self.retracted.insert(key);
+            } else if self.rules.engine == MergeEngine::Deduplicate && !self.retracted.is_empty() {
+                self.retracted.remove(&key);
+            }
             // A key that comes back starts afresh, as it would in a later statement.
             let is_removed = match self.rules.engine {
                 MergeEngine::Deduplicate => false,

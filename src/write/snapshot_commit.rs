@@ -10,15 +10,17 @@ use super::conflicts::conflict;
 use super::context::WriteContext;
 use super::schema_change::check_schema_change;
 use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::paimon::schema::TableSchema;
 use crate::paimon::snapshot::Snapshot;
-use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Table};
+use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Schemas, Table};
 use crate::storage::{Location, if_found};
 use crate::view::TableState;
 
 const ATTEMPTS: usize = 3;
 
 pub(super) enum Outcome {
-    Won,
+    /// With the schemas that the table had afterwards.
+    Won(Schemas),
     /// Nothing refers to the commit's files. The table has changed, and has to be looked at again.
     Lost,
     /// The snapshot is not in the table, but it was for a moment, so a tag or a branch may refer to its files.
@@ -33,6 +35,14 @@ enum Standing {
     Unsound(Error),
     /// Someone else has deleted it.
     Gone(Error),
+}
+
+/// What the table looks like just after the snapshot was created.
+struct Surroundings<'a> {
+    newest_schema: &'a Arc<TableSchema>,
+    has_parent: bool,
+    /// Whether the commit's own files are still there.
+    has_files: bool,
 }
 
 pub(super) struct Claim<'a> {
@@ -56,6 +66,7 @@ impl Claim<'_> {
             let user = &snapshot.commit_user;
             error!(
                 InDoubt,
+                source: cause,
                 "{cause}; the commit may or may not have happened: look for user {user} in the table's $snapshots before repeating it"
             )
         };
@@ -68,7 +79,7 @@ impl Claim<'_> {
             return Err(swept());
         }
         let file = table.snapshot_file(snapshot.id)?;
-        match file.create(snapshot.to_json()?).await {
+        match table.catalog.commit_snapshot(table, snapshot).await {
             Ok(true) => {}
             Ok(false) => return Ok(Outcome::Lost),
             Err(error) if error.kind() == ErrorKind::InDoubt => return Err(in_doubt(error)),
@@ -80,12 +91,13 @@ impl Claim<'_> {
                 standing = self.standing().await;
             }
         }
-        match standing.map_err(in_doubt)? {
+        let (standing, schemas) = standing.map_err(in_doubt)?;
+        match standing {
             Standing::Sound => {
                 if let Err(error) = write_hints(table, snapshot).await {
                     log::warn!("a snapshot hint is stale, which readers tolerate: {error}");
                 }
-                Ok(Outcome::Won)
+                Ok(Outcome::Won(schemas))
             }
             Standing::Void => file.delete().await.map(|()| Outcome::Lost).map_err(in_doubt),
             Standing::Unsound(cause) => file.delete().await.map(|()| Outcome::Undone(cause)).map_err(in_doubt),
@@ -100,31 +112,43 @@ impl Claim<'_> {
         }
     }
 
-    async fn standing(&self) -> Result<Standing> {
-        let (table, snapshot) = (&self.parent.table, self.snapshot);
+    /// Makes the second proof. Also returns the table's schemas, or the parent's if the table is gone.
+    async fn standing(&self) -> Result<(Standing, Schemas)> {
+        let table = &self.parent.table;
         let (schemas, has_parent, oldest) =
             futures::try_join!(table.find_schemas(), self.has_parent(), self.oldest_file.head())?;
-        let newest_schema = match schemas {
-            Some(schemas) if schemas.contains(&self.parent.schema).await? => schemas.latest,
-            _ if table.has_snapshot(snapshot).await? => return Ok(Standing::Void),
+        let standing = match schemas {
+            Some(schemas) if schemas.contains(&self.parent.schema).await? => {
+                let found = Surroundings { newest_schema: &schemas.latest, has_parent, has_files: oldest.is_some() };
+                return Ok((self.standing_in_same_table(found).await?, schemas));
+            }
+            _ if table.has_snapshot(self.snapshot).await? => Standing::Void,
             // A rename takes the snapshot along.
-            _ if table.root.is_local() => bail!(InDoubt, "the table was dropped or renamed during the commit"),
-            _ => return Ok(Standing::Gone(conflict("the table was dropped"))),
+            _ if table.root.capabilities().atomic_rename => {
+                bail!(InDoubt, "the table was dropped or renamed during the commit")
+            }
+            _ => Standing::Gone(conflict("the table was dropped")),
         };
-        let is_altered = newest_schema != self.parent.schema;
+        Ok((standing, self.parent.schemas.clone()))
+    }
+
+    async fn standing_in_same_table(&self, found: Surroundings<'_>) -> Result<Standing> {
+        let Surroundings { newest_schema, has_parent, has_files } = found;
+        let snapshot = self.snapshot;
+        let is_altered = *newest_schema != self.parent.schema;
         // The first snapshot has no parent to show that its id was not used before.
-        if has_parent && self.parent.snapshot.is_some() && oldest.is_some() && !is_altered {
+        if has_parent && self.parent.snapshot.is_some() && has_files && !is_altered {
             return Ok(Standing::Sound);
         }
         if let Some(standing) = self.standing_in_history().await? {
             return Ok(standing);
         }
         // It is the newest snapshot, so nothing builds on it yet.
-        if oldest.is_none() {
+        if !has_files {
             return Ok(Standing::Unsound(swept()));
         }
         let committed = self.parent.with_snapshot(Some(Arc::new(snapshot.clone())));
-        match check_schema_change(&committed, &newest_schema, self.context).await {
+        match check_schema_change(&committed, newest_schema, self.context).await {
             Err(refusal) if refusal.kind() == ErrorKind::Invalid => {
                 Ok(Standing::Unsound(conflict("the table was altered")))
             }

@@ -1,0 +1,115 @@
+//! A table's options as typed values. `TableSchema::config` parses them once for each schema.
+//!
+//! Each section is parsed by itself, and fails only for those who ask for it. So a bad option for writers does not
+//! stop a query, and a table with any bad option can still be listed and altered.
+
+mod buckets;
+mod compaction;
+mod files;
+mod merging;
+mod writing;
+
+pub(crate) use buckets::{BucketConfig, BucketMode};
+pub(crate) use compaction::{CompactionConfig, LevelConfig, RetentionConfig};
+pub(crate) use files::{FileConfig, LayoutConfig, ParquetConfig, StatsMode};
+pub(crate) use merging::{AggregateConfig, Aggregates, MergeConfig, MergeEngine, SequenceGroup};
+pub(crate) use writing::{ChangelogProducer, ManifestConfig, RetryConfig, WriteConfig};
+
+use super::options::Options;
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct TableConfig {
+    buckets: Result<BucketConfig>,
+    merge: Result<MergeConfig>,
+    aggregates: Result<Aggregates>,
+    levels: Result<LevelConfig>,
+    layout: Result<LayoutConfig>,
+    files: Result<FileConfig>,
+    write: Result<WriteConfig>,
+    manifests: Result<ManifestConfig>,
+    retries: Result<RetryConfig>,
+    compaction: Result<CompactionConfig>,
+    retention: Result<RetentionConfig>,
+}
+
+impl TableConfig {
+    pub(crate) fn parse(options: &Options, primary_keys: &[String], partition_keys: &[String]) -> Self {
+        Self {
+            buckets: BucketConfig::parse(options, primary_keys, partition_keys),
+            merge: MergeConfig::parse(options, primary_keys),
+            aggregates: Aggregates::parse(options),
+            levels: LevelConfig::parse(options),
+            layout: LayoutConfig::parse(options),
+            files: FileConfig::parse(options, primary_keys),
+            write: WriteConfig::parse(options),
+            manifests: ManifestConfig::parse(options),
+            retries: RetryConfig::parse(options),
+            compaction: CompactionConfig::parse(options),
+            retention: RetentionConfig::parse(options),
+        }
+    }
+
+    /// Refuses a bad value in any section.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.buckets()?;
+        self.merge()?;
+        self.aggregates()?;
+        self.levels()?;
+        self.layout()?;
+        self.files()?;
+        self.write()?;
+        self.manifests()?;
+        self.retries()?;
+        self.compaction()?;
+        self.retention()?.check()
+    }
+
+    pub(crate) fn bucket_mode(&self) -> Result<BucketMode> {
+        Ok(self.buckets()?.mode)
+    }
+
+    pub(crate) fn buckets(&self) -> Result<&BucketConfig> {
+        self.buckets.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn merge(&self) -> Result<&MergeConfig> {
+        self.merge.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn aggregates(&self) -> Result<&Aggregates> {
+        self.aggregates.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn levels(&self) -> Result<&LevelConfig> {
+        self.levels.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn layout(&self) -> Result<&LayoutConfig> {
+        self.layout.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn files(&self) -> Result<&FileConfig> {
+        self.files.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn write(&self) -> Result<&WriteConfig> {
+        self.write.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn manifests(&self) -> Result<&ManifestConfig> {
+        self.manifests.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn retries(&self) -> Result<&RetryConfig> {
+        self.retries.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn compaction(&self) -> Result<&CompactionConfig> {
+        self.compaction.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn retention(&self) -> Result<&RetentionConfig> {
+        self.retention.as_ref().map_err(Error::clone)
+    }
+}

@@ -1,0 +1,105 @@
+//! Hands one state of a table to the `iceberg` crate, with its metadata in memory over the real data files.
+//!
+//! The metadata is what a publication would write. Only its bytes cross over, because that crate has its own Arrow.
+
+mod storage;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::MemoryPool;
+use iceberg::io::FileIOBuilder;
+use iceberg::{Runtime, TableIdent};
+use object_store::memory::InMemory;
+
+use self::storage::ReadOnlyStorage;
+use super::draft::Draft;
+use super::history::{Base, MetadataBuilder};
+use super::settings::{Audience, FORMAT_VERSION, Settings, TABLE_PROPERTY, VISIBILITY};
+use crate::error::{Error, Result, bail, error};
+use crate::iceberg::metadata::{HIDDEN_FILES, MetadataFolder, TableMetadata};
+use crate::paimon::filesystem_catalog::split_table_path;
+use crate::paimon::types::Kind;
+use crate::storage::Location;
+use crate::view::TableState;
+
+pub(crate) async fn to_iceberg(
+    state: &TableState,
+    options: &BTreeMap<String, String>,
+    pool: &Arc<dyn MemoryPool>,
+) -> Result<iceberg::table::Table> {
+    let settings = settings(state, options)?;
+    let url = format!("memory://{}/metadata", uuid::Uuid::new_v4());
+    let folder = MetadataFolder(Location::open(&url, Some(Arc::new(InMemory::new())), &BTreeMap::new()).await?);
+    let draft = Draft::default();
+    let builder = MetadataBuilder::new(state, &settings, &folder, &draft, pool).await?;
+    let (mut metadata, _) = builder.build(None, Base::Rebuild).await?;
+    if !options.contains_key(VISIBILITY) {
+        check_shows_every_row(&metadata, &settings)?;
+    }
+    metadata.table_uuid = builder.stable_uuid();
+    metadata.last_updated_ms = state.schema.time_millis;
+    for snapshot in &mut metadata.snapshots {
+        // The crate scans a snapshot with that snapshot's schema, and the table may have been altered since.
+        snapshot.schema_id = Some(state.schema.id);
+        metadata.last_updated_ms = metadata.last_updated_ms.max(snapshot.timestamp_ms);
+    }
+
+    let file = folder.version_file(state.snapshot_id().unwrap_or_default())?;
+    let json = metadata.to_json()?;
+    draft.submit(&file, file.create(json.clone())).await?;
+    let metadata: iceberg::spec::TableMetadata = serde_json::from_slice(&json).map_err(not_taken)?;
+    let storage = ReadOnlyStorage { metadata: folder.0.clone(), table: state.table.root.clone() };
+    iceberg::table::Table::builder()
+        .identifier(identifier(&state.table.root)?)
+        .metadata(metadata)
+        .metadata_location(file.to_string())
+        .file_io(FileIOBuilder::new(Arc::new(storage)).build())
+        .runtime(Runtime::try_current().map_err(not_taken)?)
+        .readonly(true)
+        .build()
+        .map_err(not_taken)
+}
+
+fn settings(state: &TableState, options: &BTreeMap<String, String>) -> Result<Settings> {
+    Settings::check_keys(options.keys())?;
+    let applies = |key: &str| key == FORMAT_VERSION || key == VISIBILITY || key.starts_with(TABLE_PROPERTY);
+    if let Some(key) = options.keys().find(|key| !applies(key)) {
+        bail!(
+            Invalid,
+            "option '{key}' does not apply to metadata in memory, which takes '{FORMAT_VERSION}', '{VISIBILITY}' and '{TABLE_PROPERTY}*'"
+        );
+    }
+    if let Some((column, kind)) = state.schema.fields.iter().find_map(|field| field.find(&Kind::is_spatial)) {
+        bail!(
+            Unsupported,
+            "column \"{column}\" has type {kind}, which the iceberg crate does not have; query the table with DataFusion, or publish it for another engine"
+        );
+    }
+    let mut options = options.clone();
+    options.entry(FORMAT_VERSION.to_owned()).or_insert_with(|| "3".to_owned());
+    Settings::outside_warehouse(&state.schema, options, Audience::InMemory)
+}
+
+/// Stale rows are handed out only to a caller that has asked for the compacted ones.
+fn check_shows_every_row(metadata: &TableMetadata, settings: &Settings) -> Result<()> {
+    let hidden_files = metadata.current_snapshot().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES));
+    if hidden_files == 0 {
+        return Ok(());
+    }
+    let cause =
+        if settings.format_version < 3 { "Iceberg format 2 cannot hide" } else { "its merge engine has to combine" };
+    bail!(
+        Unsupported,
+        "{hidden_files} of its files may hold rows that {cause}; run CALL sys.compact first, or set '{VISIBILITY}' = 'compacted' to leave those files out"
+    )
+}
+
+fn identifier(root: &Location) -> Result<TableIdent> {
+    let database = split_table_path(root).map_or_else(|| "default".to_owned(), |(_, name)| name.database);
+    TableIdent::from_strs([database.as_str(), root.name()]).map_err(not_taken)
+}
+
+fn not_taken(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    error!(Unsupported, source: cause, "the iceberg crate does not take its metadata: {cause}")
+}

@@ -1,0 +1,139 @@
+//! Describes a commit that is ready: the files that it adds and removes, and what it was computed from.
+//! Writers and compactions make these, `conflicts` checks them, and `commit` turns them into snapshots.
+
+use std::collections::HashSet;
+
+use bytes::Bytes;
+
+use super::data_files::FileFactory;
+use crate::error::Result;
+use crate::merge::Intent;
+use crate::paimon::config::WriteConfig;
+use crate::paimon::index_manifest::IndexEntry;
+use crate::paimon::manifest_io::Entries;
+use crate::paimon::snapshot::{CommitKind, Snapshot};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct IndexChanges {
+    pub added: Vec<IndexEntry>,
+    pub removed: Vec<IndexEntry>,
+}
+
+impl IndexChanges {
+    pub(super) fn extend(&mut self, other: Self) {
+        self.added.extend(other.added);
+        self.removed.extend(other.removed);
+    }
+
+    /// Writes an index file, and adds its entry.
+    pub(super) async fn write(&mut self, factory: &FileFactory, entry: IndexEntry, bytes: Vec<u8>) -> Result<()> {
+        let entry = IndexEntry {
+            is_add: true,
+            file_name: IndexEntry::name_with_checksum(&factory.fresh_name("index-"), &bytes),
+            file_size: bytes.len() as i64,
+            ..entry
+        };
+        let file = factory.paths.index_file(&entry)?;
+        factory.staging.add([file.clone()]);
+        self.added.push(entry);
+        file.write(bytes).await
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FileChanges {
+    pub added: Entries,
+    /// As they were added.
+    pub removed: Entries,
+    pub index: IndexChanges,
+}
+
+impl FileChanges {
+    pub(super) fn extend(&mut self, other: Self) {
+        self.added.extend(other.added);
+        self.removed.extend(other.removed);
+        self.index.extend(other.index);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty() && self.index.added.is_empty() && self.index.removed.is_empty()
+    }
+}
+
+/// The partitions whose files all go, whichever they are when the commit happens.
+#[derive(Debug, Clone)]
+pub(super) enum Replaced {
+    All,
+    Partitions(HashSet<Bytes>),
+}
+
+impl Replaced {
+    pub(super) fn covers(&self, partition: &Bytes) -> bool {
+        match self {
+            Self::All => true,
+            Self::Partitions(partitions) => partitions.contains(partition),
+        }
+    }
+}
+
+/// Names a commit, so that repeating it changes nothing.
+#[derive(Debug, Clone)]
+pub(crate) struct CommitId {
+    pub user: String,
+    pub identifier: i64,
+}
+
+impl CommitId {
+    /// A user that commits once, with the identifier of Java's batch writers.
+    pub(super) fn fresh(config: &WriteConfig) -> Self {
+        let prefix = config.commit_user_prefix.as_ref().map(|prefix| format!("{prefix}_")).unwrap_or_default();
+        Self { user: format!("{prefix}{}", uuid::Uuid::new_v4()), identifier: i64::MAX }
+    }
+
+    pub(super) fn is_done_by(&self, snapshot: &Snapshot) -> bool {
+        snapshot.commit_user == self.user
+            && snapshot.commit_identifier >= self.identifier
+            && snapshot.commit_kind != CommitKind::Compact
+    }
+}
+
+/// What a change was computed from, beyond the files that it removes.
+#[derive(Debug, Default)]
+pub(super) struct Reads {
+    /// Any other change of rows makes it stale.
+    pub whole_table: bool,
+    /// It was computed from the rows of the keys that it writes.
+    pub own_keys: bool,
+    /// It refers to positions in these files.
+    pub files: HashSet<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Commit {
+    pub id: CommitId,
+    pub kind: CommitKind,
+    pub files: FileChanges,
+    pub changelog: Entries,
+    pub replaced: Option<Replaced>,
+    pub reads: Reads,
+    /// What the new records of a write stand for. A compaction has none.
+    pub intent: Option<Intent>,
+}
+
+impl Commit {
+    pub(super) fn new(id: CommitId, kind: CommitKind) -> Self {
+        Self {
+            id,
+            kind,
+            files: FileChanges::default(),
+            changelog: Entries::new(),
+            replaced: None,
+            reads: Reads::default(),
+            intent: None,
+        }
+    }
+
+    pub(super) fn replaces(&self, partition: &Bytes) -> bool {
+        self.replaced.as_ref().is_some_and(|replaced| replaced.covers(partition))
+    }
+}

@@ -1,0 +1,60 @@
+//! Runs a compaction from start to commit: `compaction` picks and rewrites the files, and `commit` swaps them in.
+
+use async_trait::async_trait;
+
+use super::changes::{Commit, CommitId};
+use super::compaction::{Trigger, plan, rewrite};
+use super::context::WriteContext;
+use super::data_files::FileFactory;
+use super::retry::{Attempt, Retryable, retry};
+use super::support::check_writable;
+use crate::error::Result;
+use crate::paimon::snapshot::CommitKind;
+use crate::tasks::on_heap;
+use crate::view::TableState;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Compacted {
+    pub files_before: usize,
+    pub files_after: usize,
+}
+
+/// Returns the table's state afterwards. It starts over when another writer changes the same buckets.
+pub(super) async fn compact(
+    state: TableState,
+    trigger: &Trigger<'_>,
+    id: &CommitId,
+    context: &WriteContext,
+) -> Result<(TableState, Compacted)> {
+    let config = *state.schema.config().retries()?;
+    retry(&mut CompactAction { trigger, id, context }, state, config).await
+}
+
+struct CompactAction<'a> {
+    trigger: &'a Trigger<'a>,
+    id: &'a CommitId,
+    context: &'a WriteContext,
+}
+
+#[async_trait]
+impl Retryable for CompactAction<'_> {
+    type Output = (TableState, Compacted);
+
+    async fn attempt(&mut self, state: TableState) -> Result<Attempt<Self::Output>> {
+        check_writable(&state.schema)?;
+        let factory = FileFactory::new(&state, self.context)?;
+        let compact = || async {
+            let jobs = plan(&state, &factory, self.trigger).await?;
+            let files = rewrite(&state, &factory, jobs).await?;
+            let compacted = Compacted { files_before: files.removed.len(), files_after: files.added.len() };
+            if files.is_empty() {
+                return Ok((state.clone(), compacted));
+            }
+            let commit = Commit { files, ..Commit::new(self.id.clone(), CommitKind::Compact) };
+            Ok((commit.run(&state, &factory).await?.state, compacted))
+        };
+        let outcome = on_heap(compact).await;
+        factory.staging.discard().await;
+        Attempt::stale_on_conflict(outcome)
+    }
+}

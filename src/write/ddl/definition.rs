@@ -1,0 +1,142 @@
+//! A table as `CREATE TABLE` describes it, and its first schema.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::validate::validate;
+use crate::error::{Result, bail};
+use crate::paimon::options::{Options, keys};
+use crate::paimon::schema::TableSchema;
+use crate::paimon::table::Table;
+use crate::paimon::types::{Field, Kind};
+use crate::write::context::WriteContext;
+use crate::write::maintenance::check_not_being_dropped;
+use crate::write::support::check_writable;
+
+/// A table as a statement describes it. Its fields have no ids yet.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Definition {
+    pub fields: Vec<Field>,
+    pub primary_keys: Vec<String>,
+    pub partition_keys: Vec<String>,
+    pub options: BTreeMap<String, String>,
+    pub comment: Option<String>,
+}
+
+impl Definition {
+    pub(crate) fn into_schema(mut self) -> Result<TableSchema> {
+        for (key, declared) in
+            [(keys::PRIMARY_KEY.key, &mut self.primary_keys), (keys::PARTITION.key, &mut self.partition_keys)]
+        {
+            let Some(names) = self.options.remove(key) else { continue };
+            if !declared.is_empty() {
+                bail!(Invalid, "option '{key}' repeats what the statement declares; give one of them");
+            }
+            // Unquoted names have been lowercased, and a name in an option cannot be quoted.
+            let spelled = |name: &str| {
+                if self.fields.iter().any(|field| field.name == name) {
+                    name.to_owned()
+                } else {
+                    name.to_ascii_lowercase()
+                }
+            };
+            declared.extend(names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(spelled));
+        }
+        let options = Options(self.options);
+        if let Some(connector) = options.get("connector").filter(|name| !name.trim().eq_ignore_ascii_case("paimon")) {
+            bail!(
+                Invalid,
+                "'connector' = '{connector}' asks for a table that is not Paimon's; to read files where they are, use CREATE EXTERNAL TABLE ... STORED AS ... LOCATION ..."
+            );
+        }
+        let mut highest_field_id = options.choice(&keys::FIRST_FIELD_ID, &[("0", -1), ("1", 0)])?;
+        let keys_may_be_null: bool = options.value(&keys::PRIMARY_KEY_NULLABLE)?;
+        for field in &mut self.fields {
+            number(field, &mut highest_field_id);
+            field.data_type.nullable &= keys_may_be_null || !self.primary_keys.contains(&field.name);
+        }
+        let (version, time_millis) = (TableSchema::VERSION, chrono::Utc::now().timestamp_millis());
+        let Self { fields, primary_keys, partition_keys, comment, .. } = self;
+        Ok(TableSchema {
+            version,
+            id: 0,
+            fields,
+            highest_field_id,
+            partition_keys,
+            primary_keys,
+            options,
+            comment,
+            time_millis,
+            parsed_config: Default::default(),
+        })
+    }
+}
+
+/// Gives the field, and the fields inside it, the next ids.
+pub(super) fn number(field: &mut Field, highest: &mut i32) {
+    fn inside(kind: &mut Kind, highest: &mut i32) {
+        match kind {
+            // Below the top level, Java numbers a field after its children.
+            Kind::Row(fields) => {
+                for field in fields {
+                    inside(&mut field.data_type.kind, highest);
+                    *highest += 1;
+                    field.id = *highest;
+                }
+            }
+            Kind::Array(element) | Kind::Multiset(element) => inside(&mut element.kind, highest),
+            Kind::Map(key, value) => [key, value].into_iter().for_each(|part| inside(&mut part.kind, highest)),
+            _ => {}
+        }
+    }
+    *highest += 1;
+    field.id = *highest;
+    inside(&mut field.data_type.kind, highest);
+}
+
+/// Refuses names that could not be told from a system table, or that listings hide.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    if name.trim().is_empty()
+        || name.starts_with('.')
+        || name.contains(['$', '/', '\\'])
+        || name.contains(char::is_control)
+        || (what == "database" && name == "sys")
+    {
+        bail!(
+            Invalid,
+            "\"{name}\" cannot name a {what}: a name is not blank or sys, does not start with a dot, and has no $, slash or control character"
+        );
+    }
+    Ok(())
+}
+
+/// The first schema of a table that could be created so. Nothing is written.
+pub(crate) fn check_definition(
+    table: &Table,
+    definition: Definition,
+    context: &WriteContext,
+) -> Result<Arc<TableSchema>> {
+    let mut schema = definition.into_schema()?;
+    schema.hide_storage_from_java();
+    let keys: Vec<_> = schema.options.0.keys().cloned().collect();
+    let schema = Arc::new(schema);
+    validate(table, std::slice::from_ref(&schema), &keys, context)?;
+    check_writable(&schema).map(|()| schema)
+}
+
+/// Returns `false` if the table exists already.
+pub(crate) async fn create_table(table: &Table, definition: Definition, context: &WriteContext) -> Result<bool> {
+    let schema = check_definition(table, definition, context)?;
+    if table.exists().await? {
+        return Ok(false);
+    }
+    check_not_being_dropped(table).await?;
+    if table.snapshots().await?.ids().len() > 0 && !table.exists().await? {
+        bail!(
+            AlreadyExists,
+            "{} holds snapshots of a table that has lost its schema; restore or remove that folder",
+            table.root
+        );
+    }
+    table.catalog.create_table(table, &schema).await
+}
