@@ -1,4 +1,4 @@
-//! Records that wait in memory, with the rows that each destination has among them.
+//! Holds records in memory, and knows which of them go to each bucket. `fanout_writer` fills and flushes it.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub(super) struct Buffer {
 }
 
 /// One destination's part of a full buffer.
-pub(super) struct Share {
+pub(super) struct BucketRows {
     batches: Arc<[RecordBatch]>,
     rows: Vec<RowId>,
     pub bytes: usize,
@@ -30,7 +30,7 @@ pub(super) struct Share {
 
 impl Buffer {
     pub(super) fn push(&mut self, batch: &RecordBatch, destinations: &[usize]) -> Result<()> {
-        let batch = compact(batch)?;
+        let batch = compact_string_views(batch)?;
         self.rows.resize_with(self.rows.len().max(destinations.iter().max().map_or(0, |last| last + 1)), Vec::new);
         for (row, destination) in destinations.iter().enumerate() {
             self.rows[*destination].push((self.batches.len() as u32, row as u32));
@@ -41,10 +41,11 @@ impl Buffer {
         Ok(())
     }
 
-    /// By destination.
-    pub(super) fn into_shares(self) -> impl Iterator<Item = Share> {
-        let (batches, row_bytes): (Arc<[_]>, _) = (self.batches.into(), self.bytes.div_ceil(self.row_count.max(1)));
-        self.rows.into_iter().map(move |rows| Share {
+    /// Returns the rows of each destination, in the order of the destinations.
+    pub(super) fn into_bucket_rows(self) -> impl Iterator<Item = BucketRows> {
+        let batches: Arc<[_]> = self.batches.into();
+        let row_bytes = self.bytes.div_ceil(self.row_count.max(1));
+        self.rows.into_iter().map(move |rows| BucketRows {
             batches: Arc::clone(&batches),
             bytes: rows.len() * row_bytes,
             rows,
@@ -52,32 +53,34 @@ impl Buffer {
     }
 }
 
-impl Share {
+impl BucketRows {
     pub(super) fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
 
-    /// The rows, in the order in which they arrived.
+    /// Returns the rows, in the order in which they arrived.
     pub(super) fn gather(&self) -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send + '_> {
         let is_everything = self.rows.len() == self.batches.iter().map(RecordBatch::num_rows).sum::<usize>();
         if is_everything && self.rows.len() >= 1024 * self.batches.len() {
             return Box::new(self.batches.iter().cloned().map(Ok));
         }
         Box::new(self.rows.chunks(GATHER_ROWS).map(|rows| {
-            let (mut sources, mut places, mut last) = (Vec::new(), Vec::with_capacity(rows.len()), None);
+            let mut sources = Vec::new();
+            let mut indices = Vec::with_capacity(rows.len());
+            let mut last = None;
             for (batch, row) in rows {
                 if last.replace(batch) != Some(batch) {
                     sources.push(&self.batches[*batch as usize]);
                 }
-                places.push((sources.len() - 1, *row as usize));
+                indices.push((sources.len() - 1, *row as usize));
             }
-            Ok(interleave_record_batch(&sources, &places)?)
+            Ok(interleave_record_batch(&sources, &indices)?)
         }))
     }
 }
 
 /// Copies out string views that keep much larger buffers alive.
-pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+pub(super) fn compact_string_views(batch: &RecordBatch) -> Result<RecordBatch> {
     let column = |column: &ArrayRef| match column.as_string_view_opt() {
         Some(text)
             if text.data_buffers().iter().map(|buffer| buffer.capacity()).sum::<usize>()
@@ -90,7 +93,7 @@ pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(column).collect())?)
 }
 
-/// A slice counts for its own rows, not for the whole array behind it.
+/// Returns the column's size. A slice counts for its own rows, not for the whole array behind it.
 pub(super) fn used_bytes(column: &ArrayRef) -> usize {
     match column.as_string_view_opt() {
         Some(text) => 16 * text.len() + text.data_buffers().iter().map(|buffer| buffer.capacity()).sum::<usize>(),

@@ -1,4 +1,5 @@
-//! How something that follows a table, such as its Iceberg metadata, is kept in step with the table's changes.
+//! Defines how something that follows a table, such as its Iceberg metadata, is kept in step with the table's changes.
+//! `publish` implements it, and commits, DDL and maintenance call it.
 
 use std::fmt::Debug;
 use std::sync::Arc;

@@ -34,7 +34,7 @@ impl IndexChanges {
             ..entry
         };
         let file = factory.paths.index_file(&entry)?;
-        factory.staging.add([file.clone()]);
+        factory.staged.add([file.clone()]);
         self.added.push(entry);
         file.write(bytes).await
     }

@@ -1,4 +1,5 @@
 //! Converts the result of an expression to the type of the column that it is assigned to.
+//! DML, ingest and `rows` call it.
 
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ use crate::geo::check_assignable;
 use crate::paimon::arrow_types::{is_wall_clock, match_struct_fields, nanos_per, time_unit};
 use crate::paimon::types::{Field, Kind};
 
-/// A value that does not fit is an error. Times and timestamps are cut to the column's precision, as in SQL.
+/// Returns the values in the column's type. A value that does not fit is an error.
+/// Times and timestamps are cut to the column's precision, as in SQL.
 pub(crate) fn coerce(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     coerce_in_zone(array, field, None)
 }
@@ -24,7 +26,8 @@ pub(crate) fn coerce(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
 /// Like [`coerce`], in a session whose time zone is not UTC. The zone is what leads between instants and clock times.
 pub(crate) fn coerce_in_zone(array: &ArrayRef, field: &Field, zone: Option<&str>) -> Result<ArrayRef> {
     to_kind(array, field.kind(), &field.to_arrow(), zone).map_err(|error| {
-        error!(Invalid, "cannot store a value in column \"{}\" of type {}: {error}", field.name, field.kind())
+        let name = &field.name;
+        error!(Invalid, source: error, "cannot store a value in column \"{name}\" of type {}: {error}", field.kind())
     })
 }
 
@@ -105,13 +108,14 @@ fn to_kind(array: &ArrayRef, kind: &Kind, target: &ArrowField, zone: Option<&str
         }
         (Kind::Timestamp(precision) | Kind::TimestampLtz(precision), ..) => to_timestamp(array, *precision, wanted),
         (Kind::Time(precision @ ..3), ..) => {
-            let (millis, step) = (strict_cast(array, wanted)?, 10_i32.pow(3 - u32::from(*precision)));
-            let cut = |time: i32| time - time % step;
-            Ok(Arc::new(millis.as_primitive::<Time32MillisecondType>().unary::<_, Time32MillisecondType>(cut)))
+            let millis = strict_cast(array, wanted)?;
+            let step = 10_i32.pow(3 - u32::from(*precision));
+            let truncate = |time: i32| time - time % step;
+            Ok(Arc::new(millis.as_primitive::<Time32MillisecondType>().unary::<_, Time32MillisecondType>(truncate)))
         }
         (Kind::Float, DataType::Float64, _) if overflows_a_float(array) => bail!(Invalid, "it overflows a FLOAT"),
-        (Kind::Float, ..) => Ok(with_one_nan::<Float32Type>(strict_cast(array, wanted)?, f32::NAN)),
-        (Kind::Double, ..) => Ok(with_one_nan::<Float64Type>(strict_cast(array, wanted)?, f64::NAN)),
+        (Kind::Float, ..) => Ok(with_canonical_nan::<Float32Type>(strict_cast(array, wanted)?, f32::NAN)),
+        (Kind::Double, ..) => Ok(with_canonical_nan::<Float64Type>(strict_cast(array, wanted)?, f64::NAN)),
         _ => strict_cast(array, wanted),
     }
 }
@@ -125,7 +129,7 @@ fn overflows_a_float(doubles: &ArrayRef) -> bool {
 }
 
 /// Processors make NaNs with the sign bit set. Arrow would sort those below every number, and take them for other keys.
-fn with_one_nan<T: ArrowPrimitiveType>(array: ArrayRef, nan: T::Native) -> ArrayRef {
+fn with_canonical_nan<T: ArrowPrimitiveType>(array: ArrayRef, nan: T::Native) -> ArrayRef {
     let is_nan = |value: T::Native| value.partial_cmp(&value).is_none();
     let floats = array.as_primitive::<T>();
     if floats.values().iter().fold(false, |found, value| found | is_nan(*value)) {
@@ -176,15 +180,16 @@ fn to_timestamp(array: &ArrayRef, precision: u8, wanted: &DataType) -> Result<Ar
             (strict_cast(array, &DataType::Timestamp(parsed, None))?, parsed)
         }
     };
-    let (given, unit, step) =
-        (i128::from(nanos_per(given)), i128::from(nanos_per(unit)), 10_i128.pow(9 - u32::from(precision)));
+    let given = i128::from(nanos_per(given));
+    let unit = i128::from(nanos_per(unit));
+    let step = 10_i128.pow(9 - u32::from(precision));
     let counts = relabel(&instants, &DataType::Int64)?;
     if given == unit && unit == step {
         return relabel(&counts, wanted);
     }
-    let cut = |count: i64| {
+    let truncate = |count: i64| {
         i64::try_from((i128::from(count) * given).div_euclid(step) * step / unit)
             .map_err(|_| error!(Invalid, "the timestamp is out of its range"))
     };
-    relabel(&counts.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(cut)?, wanted)
+    relabel(&counts.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(truncate)?, wanted)
 }

@@ -9,11 +9,11 @@ use async_trait::async_trait;
 
 use super::changes::{Commit, FileChanges};
 use super::compaction::{reconcile, renumber};
-use super::conflicts::{Verdict, conflict, judge, latest_of_same_table};
+use super::conflicts::{ConflictCheck, check_conflicts, conflict, latest_of_same_table};
 use super::data_files::FileFactory;
 use super::manifest_merge::merge_manifests;
 use super::retry::{Attempt, Retryable, retry};
-use super::snapshot_commit::{Claim, Outcome};
+use super::snapshot_commit::{CommitOutcome, SnapshotCommit};
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::paimon::index_manifest::{DELETION_VECTORS, HASH};
 use crate::paimon::manifest::ManifestEntry;
@@ -23,7 +23,7 @@ use crate::storage::{discard, if_readable};
 use crate::tasks::on_heap;
 use crate::view::TableState;
 
-/// What a commit came to.
+/// The result of a commit.
 pub(super) struct Committed {
     /// The table afterwards.
     pub state: TableState,
@@ -46,16 +46,16 @@ impl Retryable for CommitAction<'_> {
 
     async fn attempt(&mut self, latest: TableState) -> Result<Attempt<Committed>> {
         self.has_lost_race = false;
-        let verdict = judge(&self.commit, &self.checked, &latest).await?;
+        let check = check_conflicts(&self.commit, &self.checked, &latest).await?;
         self.checked = self.checked.with_snapshot(latest.snapshot.clone());
-        match verdict {
-            Verdict::Done => return Ok(Attempt::Done(Committed { state: latest, made_snapshot: false })),
-            Verdict::Renumber(taken) => {
+        match check {
+            ConflictCheck::Done => return Ok(Attempt::Done(Committed { state: latest, made_snapshot: false })),
+            ConflictCheck::Renumber(taken) => {
                 let files = self.commit.files.added.clone();
                 self.commit.files.added =
                     renumber(&self.checked, self.factory, files, &taken).await.map_err(not_repeatable)?;
             }
-            Verdict::Clear => {
+            ConflictCheck::Clear => {
                 if let Some(committed) = on_heap(|| self.commit.commit_on(&latest, self.factory)).await? {
                     return Ok(Attempt::Done(committed));
                 }
@@ -105,7 +105,7 @@ impl Commit {
     async fn commit_on(&self, latest: &TableState, factory: &Arc<FileFactory>) -> Result<Option<Committed>> {
         let files = self.reconciled(latest, factory).await?;
         let mut manifests = ManifestWriter::new(&latest.table, &latest.schema)?;
-        let snapshot = match self.prepare(latest, &files, &mut manifests).await {
+        let snapshot = match self.write_manifests(latest, &files, &mut manifests).await {
             Ok(Some(snapshot)) => snapshot,
             other => {
                 discard(manifests.written).await;
@@ -116,26 +116,27 @@ impl Commit {
         let data = files.added.iter().chain(&self.changelog);
         let names =
             data.clone().map(|file| &file.file_name).chain(files.index.added.iter().map(|file| &file.file_name));
-        let staged = factory.staging.release_named(&names.map(String::as_str).collect());
+        let staged = factory.staged.release_named(&names.map(String::as_str).collect());
         let by_name: HashMap<_, _> = staged.iter().map(|file| (file.name(), file)).collect();
         let own_data = data.filter_map(|file| Some((file.creation_time, *by_name.get(file.file_name.as_str())?)));
         let oldest_data = own_data.min_by_key(|(time, _)| *time).map(|(_, file)| file);
         let Some(oldest_file) = oldest_data.or(staged.first()).or(manifests.written.first()) else {
             bail!(Engine, "a commit has no manifest list")
         };
-        let claim = Claim { parent: latest, snapshot: &snapshot, oldest_file, context: &factory.context };
-        let outcome = on_heap(|| claim.run()).await;
+        let snapshot_commit =
+            SnapshotCommit { parent: latest, snapshot: &snapshot, oldest_file, context: &factory.context };
+        let outcome = on_heap(|| snapshot_commit.run()).await;
         match outcome {
-            Ok(Outcome::Won(schemas)) => {
+            Ok(CommitOutcome::Won(schemas)) => {
                 let schema = Arc::clone(&schemas.latest);
                 let state =
                     TableState { table: latest.table.clone(), schemas, schema, snapshot: Some(Arc::new(snapshot)) };
                 Ok(Some(Committed { state, made_snapshot: true }))
             }
-            Ok(Outcome::Undone(cause)) => Err(cause),
+            Ok(CommitOutcome::Undone(cause)) => Err(cause),
             Err(error) if error.kind() == ErrorKind::InDoubt => Err(error),
             lost => {
-                factory.staging.add(staged);
+                factory.staged.add(staged);
                 discard(manifests.written).await;
                 lost.map(|_| None)
             }
@@ -162,14 +163,15 @@ impl Commit {
         Ok(files)
     }
 
-    /// Writes the manifests. `None` when there is nothing to commit.
-    async fn prepare(
+    /// Writes the manifests. Returns `None` when there is nothing to commit.
+    async fn write_manifests(
         &self,
         latest: &TableState,
         files: &FileChanges,
         writer: &mut ManifestWriter,
     ) -> Result<Option<Snapshot>> {
-        let (table, previous) = (&latest.table, latest.snapshot.as_deref());
+        let table = &latest.table;
+        let previous = latest.snapshot.as_deref();
         let before = latest.manifests().await?;
         let replaced = if self.replaced.is_some() { table.live_entries(&before).await? } else { Entries::new() };
         let removed = files.removed.iter().chain(replaced.iter().filter(|entry| self.replaces(&entry.partition)));

@@ -54,7 +54,7 @@ impl Retryable for CompactAction<'_> {
             Ok((commit.run(&state, &factory).await?.state, compacted))
         };
         let outcome = on_heap(compact).await;
-        factory.staging.discard().await;
+        factory.staged.discard().await;
         Attempt::stale_on_conflict(outcome)
     }
 }

@@ -1,4 +1,5 @@
-//! Whether a prepared commit still holds after what others committed meanwhile.
+//! Checks whether a prepared commit still holds after what others have committed meanwhile.
+//! `commit` calls it before each attempt, and `retry` asks it for the table's newest state.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,7 +17,7 @@ use crate::paimon::types::Field;
 use crate::storage::if_found;
 use crate::view::{BucketId, TableState};
 
-pub(super) enum Verdict {
+pub(super) enum ConflictCheck {
     Clear,
     /// The same commit has been made already.
     Done,
@@ -31,7 +32,7 @@ pub(super) fn conflict(what: &str) -> Error {
 
 /// What happened between two states.
 #[derive(Default)]
-struct Meanwhile {
+struct ConcurrentChanges {
     /// Files that writes added or removed.
     written: Entries,
     /// Files that compactions added or removed.
@@ -57,7 +58,10 @@ async fn check_same_table(base: &TableState, latest: &TableState) -> Result<()> 
     if !latest.schemas.contains(&base.schema).await? {
         return Err(conflict("the table was dropped and created again"));
     }
-    let Some(read) = base.snapshot.as_ref().filter(|_| base.snapshot != latest.snapshot) else { return Ok(()) };
+    if base.snapshot == latest.snapshot {
+        return Ok(());
+    }
+    let Some(read) = &base.snapshot else { return Ok(()) };
     if latest.snapshot_id() <= Some(read.id)
         || base.table.snapshots().await?.was_rolled_back(read.id, &read.identity()).await?
     {
@@ -66,8 +70,9 @@ async fn check_same_table(base: &TableState, latest: &TableState) -> Result<()> 
     Ok(())
 }
 
+/// Checks the commit against all that was committed after `base`. A conflict is an error.
 /// `latest` comes from [`latest_of_same_table`].
-pub(super) async fn judge(commit: &Commit, base: &TableState, latest: &TableState) -> Result<Verdict> {
+pub(super) async fn check_conflicts(commit: &Commit, base: &TableState, latest: &TableState) -> Result<ConflictCheck> {
     // A compaction would drop the values of a column that it does not know.
     let loses_columns = (commit.kind == CommitKind::Compact || !commit.reads.files.is_empty())
         && base.schema.fields != latest.schema.fields;
@@ -75,11 +80,12 @@ pub(super) async fn judge(commit: &Commit, base: &TableState, latest: &TableStat
         return Err(conflict("the table was altered"));
     }
     if base.snapshot == latest.snapshot {
-        return Ok(Verdict::Clear);
+        return Ok(ConflictCheck::Clear);
     }
     let listed = base.table.snapshots().await?;
-    let (from, to) = (base.snapshot_id().unwrap_or_default(), latest.snapshot_id().unwrap_or_default());
-    let mut meanwhile = Meanwhile::default();
+    let from = base.snapshot_id().unwrap_or_default();
+    let to = latest.snapshot_id().unwrap_or_default();
+    let mut concurrent = ConcurrentChanges::default();
     let gather = async {
         for id in from + 1..=to {
             let snapshot = listed.get(id).await?;
@@ -89,17 +95,15 @@ pub(super) async fn judge(commit: &Commit, base: &TableState, latest: &TableStat
             let is_compaction = matches!(snapshot.commit_kind, CommitKind::Compact | CommitKind::Analyze);
             let entries = base.table.entries(&base.table.delta_manifests(&snapshot).await?).await?;
             if is_compaction {
-                meanwhile.compacted.extend(entries)
+                concurrent.compacted.extend(entries)
             } else {
-                meanwhile.written.extend(entries)
+                concurrent.written.extend(entries)
             }
-            meanwhile.changed_rows |= !is_compaction;
+            concurrent.changed_rows |= !is_compaction;
         }
-        let (before, after) = (
-            base.table.index_entries(base.snapshot.as_deref()).await?,
-            base.table.index_entries(latest.snapshot.as_deref()).await?,
-        );
-        meanwhile.index = before
+        let before = base.table.index_entries(base.snapshot.as_deref()).await?;
+        let after = base.table.index_entries(latest.snapshot.as_deref()).await?;
+        concurrent.index = before
             .iter()
             .collect::<HashSet<_>>()
             .symmetric_difference(&after.iter().collect())
@@ -108,21 +112,21 @@ pub(super) async fn judge(commit: &Commit, base: &TableState, latest: &TableStat
         Result::<_>::Ok(false)
     };
     match if_found(gather.await)? {
-        Some(true) => Ok(Verdict::Done),
-        Some(false) => meanwhile.judge(commit, base),
+        Some(true) => Ok(ConflictCheck::Done),
+        Some(false) => concurrent.check_conflicts(commit, base),
         // Nothing that others did can matter to new rows in a table without keys or buckets.
         None if commit.kind == CommitKind::Append
             && !commit.reads.whole_table
             && base.schema.config().bucket_mode()? == BucketMode::Unaware =>
         {
-            Ok(Verdict::Clear)
+            Ok(ConflictCheck::Clear)
         }
         None => Err(conflict("snapshots that had to be checked expired")),
     }
 }
 
-impl Meanwhile {
-    fn judge(&self, commit: &Commit, base: &TableState) -> Result<Verdict> {
+impl ConcurrentChanges {
+    fn check_conflicts(&self, commit: &Commit, base: &TableState) -> Result<ConflictCheck> {
         let files = &commit.files;
         let all = || self.written.iter().chain(&self.compacted);
         let is_replaced = |partition| commit.replaces(partition);
@@ -166,24 +170,26 @@ impl Meanwhile {
         if moved_keys || rescaled || self.index.iter().any(|entry| ours.contains(&unit(entry))) {
             return Err(conflict("another writer changed the same buckets"));
         }
-        if base.schema.is_keyed() { self.judge_keys(commit, &base.schema.key_fields()) } else { Ok(Verdict::Clear) }
+        if base.schema.is_keyed() {
+            self.check_key_conflicts(commit, &base.schema.key_fields())
+        } else {
+            Ok(ConflictCheck::Clear)
+        }
     }
 
-    fn judge_keys(&self, commit: &Commit, key: &[Field]) -> Result<Verdict> {
+    /// Compares the key ranges and sequence numbers of the files that both sides have in one bucket.
+    fn check_key_conflicts(&self, commit: &Commit, key: &[Field]) -> Result<ConflictCheck> {
         let mut ours: HashMap<_, Vec<&ManifestEntry>> = HashMap::new();
-        let compacted = commit.files.removed.iter().filter(|_| commit.kind == CommitKind::Compact);
-        commit
-            .files
-            .added
-            .iter()
-            .chain(compacted)
-            .for_each(|entry| ours.entry(BucketId::of(entry)).or_default().push(entry));
+        let compacted = if commit.kind == CommitKind::Compact { &commit.files.removed[..] } else { &[] };
+        for entry in commit.files.added.iter().chain(compacted) {
+            ours.entry(BucketId::of(entry)).or_default().push(entry);
+        }
         let mut taken = HashMap::new();
         for (theirs, is_write) in
             self.written.iter().map(|entry| (entry, true)).chain(self.compacted.iter().map(|entry| (entry, false)))
         {
             let Some(ours) = ours.get(&BucketId::of(theirs)) else { continue };
-            let mut overlapping = ours.iter().filter(|ours| overlap(ours, theirs, key));
+            let mut overlapping = ours.iter().filter(|ours| key_ranges_overlap(ours, theirs, key));
             if commit.kind == CommitKind::Compact {
                 if !theirs.is_add || theirs.level > 0 {
                     return Err(conflict("another writer compacted or overwrote the same bucket"));
@@ -198,11 +204,12 @@ impl Meanwhile {
                 *highest = theirs.max_sequence_number.max(*highest);
             }
         }
-        Ok(if taken.is_empty() { Verdict::Clear } else { Verdict::Renumber(taken) })
+        Ok(if taken.is_empty() { ConflictCheck::Clear } else { ConflictCheck::Renumber(taken) })
     }
 }
 
-fn overlap(left: &ManifestEntry, right: &ManifestEntry, key: &[Field]) -> bool {
+/// Returns whether the files' key ranges may overlap.
+fn key_ranges_overlap(left: &ManifestEntry, right: &ManifestEntry, key: &[Field]) -> bool {
     let is_below = |max, min| {
         binary_row::decode(max, key)
             .zip(binary_row::decode(min, key))

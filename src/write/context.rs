@@ -1,4 +1,5 @@
-//! What a write may use: memory, a progress counter, and the callback that follows its commits.
+//! Holds what a write may use: memory, a progress counter, and the callback that follows its commits.
+//! The caller makes a [`WriteContext`] from its session, and it is passed to all that writes files.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -12,6 +13,14 @@ use super::callback::CommitCallback;
 /// Counts rows as they go into files. It is an extension of the session's configuration.
 #[derive(Debug, Default)]
 pub(crate) struct RowsWritten(pub AtomicU64);
+
+/// Whether new rows join the stored ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum WriteMode {
+    Append,
+    /// Every partition that gets a row starts empty.
+    Overwrite,
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct WriteContext {
@@ -29,7 +38,7 @@ impl WriteContext {
         &self.runtime.memory_pool
     }
 
-    /// One part in `parts` of the pool.
+    /// Returns the pool's limit in bytes, divided by `parts`.
     pub(super) fn share_of_memory(&self, parts: usize) -> usize {
         match self.pool().memory_limit() {
             MemoryLimit::Finite(bytes) => bytes / parts,

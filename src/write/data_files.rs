@@ -1,4 +1,5 @@
 //! Writes a bucket's rows as files of the target size, and describes each for a manifest.
+//! Writes and compactions both make their files here.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -42,7 +43,7 @@ pub(super) const UNMERGED_LEVEL: i32 = -1;
 pub(super) struct FileFactory {
     pub schema: Arc<TableSchema>,
     pub paths: Paths,
-    pub staging: StagedFiles,
+    pub staged: StagedFiles,
     pub context: WriteContext,
     pub target_size: usize,
     target_rows: usize,
@@ -65,13 +66,18 @@ impl FileFactory {
         let config = schema.config().files()?;
         let key = schema.key_fields();
         let is_thin = config.thin_mode;
-        let mut stored: Vec<_> = key.iter().filter(|_| !is_thin).map(key_copy_field).collect();
-        stored.extend([sequence_number_field(), value_kind_field()].into_iter().filter(|_| schema.is_keyed()));
+        let mut stored = Vec::new();
+        if !is_thin {
+            stored.extend(key.iter().map(key_copy_field));
+        }
+        if schema.is_keyed() {
+            stored.extend([sequence_number_field(), value_kind_field()]);
+        }
         stored.extend(schema.fields.iter().cloned());
         Ok(Arc::new(Self {
             schema: Arc::clone(schema),
             paths,
-            staging: StagedFiles::default(),
+            staged: StagedFiles::default(),
             context: context.clone(),
             target_size: config.target_size,
             target_rows: config.target_rows,
@@ -137,10 +143,13 @@ impl FileFactory {
         Ok(binary_row::serialize(&values, &self.key))
     }
 
+    /// Returns the columns in the order of a data file: key copies, system columns, values.
     fn stored_columns(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
         let (values, system) = batch.columns().split_at(self.schema.fields.len());
-        let keys = self.key_positions.iter().filter(|_| !self.is_thin).map(|position| &values[*position]);
-        keys.chain(system.iter().filter(|_| self.schema.is_keyed())).chain(values).cloned().collect()
+        let key_positions = if self.is_thin { &[] } else { &self.key_positions[..] };
+        let keys = key_positions.iter().map(|position| &values[*position]);
+        let system = if self.schema.is_keyed() { system } else { &[] };
+        keys.chain(system).chain(values).cloned().collect()
     }
 }
 
@@ -166,7 +175,7 @@ impl RollingWriter {
             let room = if rolls { factory.target_rows - entry.row_count as usize } else { step };
             let rows = batch.slice(start, (batch.num_rows() - start).min(step).min(room));
             start += rows.num_rows();
-            self.describe(&rows, &mut entry)?;
+            self.update_entry(&rows, &mut entry)?;
             file.write(&factory.stored_columns(&rows), rows.num_rows()).await?;
             factory.context.progress.0.fetch_add(rows.num_rows() as u64, Ordering::Relaxed);
             let is_full =
@@ -192,11 +201,12 @@ impl RollingWriter {
         let file_name = format!("{}{}.{extension}", factory.fresh_name(prefix), config.compression_suffix);
         let entry = ManifestEntry { file_name, ..self.template.clone() };
         let location = factory.location(&entry)?;
-        factory.staging.add([location.clone()]);
+        factory.staged.add([location.clone()]);
         Ok((FileWriter::new(&factory.format, location)?, entry))
     }
 
-    fn describe(&mut self, rows: &RecordBatch, entry: &mut ManifestEntry) -> Result<()> {
+    /// Adds the rows to the entry's counts, key range and sequence numbers.
+    fn update_entry(&mut self, rows: &RecordBatch, entry: &mut ManifestEntry) -> Result<()> {
         if entry.row_count == 0 {
             entry.min_key = self.factory.key_at(rows, 0)?;
         }
@@ -228,12 +238,13 @@ impl RollingWriter {
 
     pub(super) async fn end_file(&mut self) -> Result<()> {
         let Some((file, entry)) = self.open.take() else { return Ok(()) };
-        let (factory, WrittenFile { size, bounds }) = (&self.factory, file.finish().await?);
+        let factory = &self.factory;
+        let WrittenFile { size, bounds } = file.finish().await?;
         let values = &bounds[bounds.len() - factory.schema.fields.len()..];
         let keys: Vec<_> = factory.key_positions.iter().map(|position| values[*position].clone()).collect();
         let (value_stats, value_stats_columns) = factory.policy.of_values(values, &factory.schema.fields);
-        let (key_stats, creation_time) =
-            (StatisticsPolicy::of_keys(&keys, &factory.key), Some(chrono::Utc::now().timestamp_millis()));
+        let key_stats = StatisticsPolicy::of_keys(&keys, &factory.key);
+        let creation_time = Some(chrono::Utc::now().timestamp_millis());
         self.done.push(Arc::new(ManifestEntry {
             file_size: size as i64,
             key_stats,

@@ -1,4 +1,5 @@
-//! An insert whose files other processes write. Only what they report is committed, so a repeated task adds nothing.
+//! Lets other processes write the files of an insert. `cluster` implements it, and `commit_builder` calls it.
+//! Only what they report is committed, so a repeated task adds nothing.
 
 use std::collections::HashSet;
 use std::fmt::Debug;
@@ -9,6 +10,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
 
+use super::context::WriteMode;
 use super::data_files::FileFactory;
 use super::fanout_writer::Written;
 use crate::error::{Result, bail};
@@ -26,7 +28,7 @@ pub(crate) struct Assignment {
 
 /// Runs the writers. It is an extension of the session's configuration.
 pub(crate) trait Delegate: Debug + Send + Sync {
-    /// `None` when the rows of this plan have to be written here.
+    /// Returns `None` when the rows of this plan have to be written here.
     fn writers(&self, rows: &Arc<dyn ExecutionPlan>, task: &Arc<TaskContext>) -> Option<Writers>;
 }
 
@@ -34,6 +36,10 @@ pub(crate) trait Delegate: Debug + Send + Sync {
 pub(crate) type Writers = Box<dyn FnOnce(Assignment) -> BoxFuture<'static, Result<(Written, u64)>> + Send>;
 
 impl Assignment {
+    pub(super) fn mode(&self) -> WriteMode {
+        if self.replaces { WriteMode::Overwrite } else { WriteMode::Append }
+    }
+
     /// Writes one part of the input. The files stay, for the process that commits.
     #[cfg(feature = "cluster")]
     pub(crate) async fn write(
@@ -41,16 +47,16 @@ impl Assignment {
         mut input: crate::files::BatchStream,
         context: &super::WriteContext,
     ) -> Result<(Written, u64)> {
-        let (factory, maker) =
-            (FileFactory::new(&self.state, context)?, super::rows::RecordMaker::new(&self.state.schema)?);
-        let (mut writer, mut rows) =
-            (super::fanout_writer::FanoutWriter::new(&self.state, &factory, self.replaces).await?, 0);
+        let factory = FileFactory::new(&self.state, context)?;
+        let record_builder = super::rows::RecordBuilder::new(&self.state.schema)?;
+        let mut writer = super::fanout_writer::FanoutWriter::new(&self.state, &factory, self.mode()).await?;
+        let mut rows = 0;
         while let Some(batch) = futures::TryStreamExt::try_next(&mut input).await? {
             rows += batch.num_rows() as u64;
-            writer.write(maker.make(&batch, None)?, crate::merge::Intent::Merge).await?;
+            writer.write(record_builder.build(&batch, None)?, crate::merge::Intent::Merge).await?;
         }
         let written = writer.finish().await?;
-        factory.staging.release();
+        factory.staged.release();
         Ok((written, rows))
     }
 }
@@ -61,7 +67,7 @@ pub(super) async fn adopt(written: &Written, factory: &FileFactory) -> Result<()
         written.files.iter().chain(&written.changelog).map(|entry| Ok((factory.location(entry)?, entry.file_size)));
     let index = written.index.added.iter().map(|entry| Ok((factory.paths.index_file(entry)?, entry.file_size)));
     let files = data.chain(index).collect::<Result<Vec<_>>>()?;
-    factory.staging.add(files.iter().map(|(file, _)| file.clone()));
+    factory.staged.add(files.iter().map(|(file, _)| file.clone()));
     let indexed: HashSet<(&Bytes, i32)> =
         written.index.added.iter().map(|entry| (&entry.partition, entry.bucket)).collect();
     if indexed.len() < written.index.added.len() {

@@ -1,4 +1,5 @@
-//! What follows a commit, as one ordered list. A new duty of a writer gets a place in [`DUTIES`].
+//! Runs the steps that follow a commit: compaction, the commit callback and snapshot expiry.
+//! `TableWriter` calls it after each commit. A new step gets a place in [`DUTIES`].
 
 use std::collections::HashSet;
 

@@ -1,4 +1,5 @@
 //! Writes records into the data files of all the buckets that they belong to, in bounded memory.
+//! `commit_builder` feeds it. It finds the buckets with `routing`, and holds rows back in `buffer` and `spill`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,8 +9,9 @@ use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::Int8Type;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 
-use super::buffer::{Buffer, Share};
+use super::buffer::{BucketRows, Buffer};
 use super::changes::IndexChanges;
+use super::context::WriteMode;
 use super::data_files::{FileFactory, Purpose, RollingWriter, UNMERGED_LEVEL};
 use super::routing::{Destination, RetainedKeyIndex, Router};
 use super::spill::{Segment, Spill};
@@ -22,12 +24,12 @@ use crate::paimon::schema::row_kind::is_retraction;
 use crate::tasks::{cores, in_parallel};
 use crate::view::TableState;
 
-/// A bucket with less than this part of the buffer is spilled instead of written.
-const SMALL_SHARE: usize = 16;
-/// Enough to join tiny batches.
-const STREAM_BYTES: usize = 1 << 20;
+/// A bucket with less than the buffer's size divided by this is spilled instead of written.
+const SPILL_DIVISOR: usize = 16;
+/// The buffer size for a table with one bucket, which is enough to join tiny batches.
+const STREAMING_BUFFER_BYTES: usize = 1 << 20;
 
-/// Whether the table is an append table with no partitions and no bucket key.
+/// Returns whether the table is an append table with no partitions and no bucket key.
 pub(super) fn has_one_bucket(schema: &Arc<TableSchema>) -> Result<bool> {
     Ok(schema.partition_keys.is_empty() && schema.config().bucket_mode()? == BucketMode::Unaware)
 }
@@ -57,43 +59,53 @@ pub(super) struct FanoutWriter {
     router: Router,
     buffer: Buffer,
     buckets: Vec<BucketWriter>,
-    shared: Arc<Shared>,
+    settings: Arc<WriterSettings>,
     spill: Option<Arc<Spill>>,
     memory: MemoryReservation,
 }
 
-struct Shared {
+/// Why the buffer is flushed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flush {
+    BufferFull,
+    EndOfInput,
+}
+
+/// What the writers of all buckets have in common.
+struct WriterSettings {
     factory: Arc<FileFactory>,
     /// `None` for an append table.
     rules: Option<Arc<MergeRules>>,
-    logs_input: bool,
+    writes_input_changelog: bool,
     /// All rows go to one file in the order in which they come, so there is nothing to wait for.
-    streams: bool,
+    is_streaming: bool,
     buffer_bytes: usize,
 }
 
 impl FanoutWriter {
-    /// With `replaces`, every partition that gets a row starts empty.
-    pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, replaces: bool) -> Result<Self> {
-        let (schema, context) = (&state.schema, &factory.context);
+    pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, mode: WriteMode) -> Result<Self> {
+        let schema = &state.schema;
+        let context = &factory.context;
         let config = schema.config().write()?;
-        let streams = has_one_bucket(schema)?;
-        let shared = Shared {
-            streams,
+        let is_streaming = has_one_bucket(schema)?;
+        let settings = WriterSettings {
+            is_streaming,
             factory: Arc::clone(factory),
             rules: schema.is_keyed().then(|| MergeRules::new(schema)).transpose()?,
-            logs_input: schema.is_keyed() && !replaces && config.changelog_producer == ChangelogProducer::Input,
+            writes_input_changelog: schema.is_keyed()
+                && mode == WriteMode::Append
+                && config.changelog_producer == ChangelogProducer::Input,
             buffer_bytes: config
                 .buffer_bytes
-                .min(if streams { STREAM_BYTES } else { usize::MAX })
+                .min(if is_streaming { STREAMING_BUFFER_BYTES } else { usize::MAX })
                 .min(context.share_of_memory(6)),
         };
         let memory = MemoryConsumer::new("PaimonWriter").with_can_spill(true).register(context.pool());
         Ok(Self {
-            router: Router::new(state, factory, replaces).await?,
+            router: Router::new(state, factory, mode).await?,
             buffer: Buffer::default(),
             buckets: Vec::new(),
-            shared: Arc::new(shared),
+            settings: Arc::new(settings),
             spill: None,
             memory,
         })
@@ -106,7 +118,7 @@ impl FanoutWriter {
         }
         let (records, destinations) = self.router.route(records, intent).await?;
         let new = &self.router.destinations[self.buckets.len()..];
-        self.buckets.extend(new.iter().map(|destination| BucketWriter::new(destination.clone(), &self.shared)));
+        self.buckets.extend(new.iter().map(|destination| BucketWriter::new(destination.clone(), &self.settings)));
         for (destination, kind) in
             destinations.iter().zip(records.column(records.num_columns() - 1).as_primitive::<Int8Type>().values())
         {
@@ -114,34 +126,36 @@ impl FanoutWriter {
         }
         self.buffer.push(&records, &destinations)?;
         // Flushing sorts and encodes, which takes as much again.
-        if self.buffer.bytes >= self.shared.buffer_bytes || self.memory.try_resize(2 * self.buffer.bytes).is_err() {
-            self.flush(false).await?;
+        if self.buffer.bytes >= self.settings.buffer_bytes || self.memory.try_resize(2 * self.buffer.bytes).is_err() {
+            self.flush(Flush::BufferFull).await?;
         }
         Ok(())
     }
 
-    async fn flush(&mut self, is_last: bool) -> Result<()> {
-        if !is_last && self.spill.is_none() && self.buckets.len() > SMALL_SHARE {
-            self.spill = Spill::create(&self.shared.factory.context).await?;
+    async fn flush(&mut self, reason: Flush) -> Result<()> {
+        if reason == Flush::BufferFull && self.spill.is_none() && self.buckets.len() > SPILL_DIVISOR {
+            self.spill = Spill::create(&self.settings.factory.context).await?;
         }
-        let shares = std::mem::take(&mut self.buffer)
-            .into_shares()
-            .map(|share| Some(share).filter(|share| !share.is_empty()))
+        let bucket_rows = std::mem::take(&mut self.buffer)
+            .into_bucket_rows()
+            .map(|rows| if rows.is_empty() { None } else { Some(rows) })
             .chain(std::iter::repeat_with(|| None));
         let spill = &self.spill;
         let flushes =
-            self.buckets.drain(..).zip(shares).map(|(bucket, share)| bucket.flush(share, spill.clone(), is_last));
+            self.buckets.drain(..).zip(bucket_rows).map(|(bucket, rows)| bucket.flush(rows, spill.clone(), reason));
         self.buckets = in_parallel(2 * cores(), flushes).await?;
         self.memory.free();
         Ok(())
     }
 
     pub(super) async fn finish(mut self) -> Result<Written> {
-        self.flush(true).await?;
+        self.flush(Flush::EndOfInput).await?;
         let (index, key_index) = self.router.finish().await?;
         let mut written = Written { index, key_index, ..Written::default() };
         for bucket in self.buckets {
-            written.partitions.extend(bucket.has_rows.then_some(bucket.destination.id.partition));
+            if bucket.has_rows {
+                written.partitions.insert(bucket.destination.id.partition);
+            }
             written.files.extend(bucket.data.finish().await?);
             written.changelog.extend(bucket.changelog.finish().await?);
         }
@@ -151,7 +165,7 @@ impl FanoutWriter {
 
 struct BucketWriter {
     destination: Destination,
-    shared: Arc<Shared>,
+    settings: Arc<WriterSettings>,
     data: RollingWriter,
     changelog: RollingWriter,
     next_sequence: i64,
@@ -161,15 +175,16 @@ struct BucketWriter {
 }
 
 impl BucketWriter {
-    fn new(destination: Destination, shared: &Arc<Shared>) -> Self {
+    fn new(destination: Destination, settings: &Arc<WriterSettings>) -> Self {
         let writer = |purpose| {
-            shared.factory.writer(&destination.id, destination.total_buckets, purpose, destination.first_sequence)
+            settings.factory.writer(&destination.id, destination.total_buckets, purpose, destination.first_sequence)
         };
-        let (data, changelog, next_sequence) =
-            (writer(Purpose::Write), writer(Purpose::Changelog), destination.first_sequence);
+        let data = writer(Purpose::Write);
+        let changelog = writer(Purpose::Changelog);
+        let next_sequence = destination.first_sequence;
         Self {
             destination,
-            shared: Arc::clone(shared),
+            settings: Arc::clone(settings),
             data,
             changelog,
             next_sequence,
@@ -179,11 +194,13 @@ impl BucketWriter {
         }
     }
 
-    async fn flush(mut self, share: Option<Share>, spill: Option<Arc<Spill>>, is_last: bool) -> Result<Self> {
-        let bytes = share.as_ref().map_or(0, |share| share.bytes);
-        let is_large = bytes >= self.shared.buffer_bytes / SMALL_SHARE;
-        let is_due = is_last || is_large || self.spilled_bytes + bytes >= self.shared.buffer_bytes / (2 * cores());
-        let gathered = share.iter().flat_map(Share::gather);
+    /// Writes the bucket's buffered rows, or spills them while they are too few for a file.
+    async fn flush(mut self, rows: Option<BucketRows>, spill: Option<Arc<Spill>>, reason: Flush) -> Result<Self> {
+        let is_last = reason == Flush::EndOfInput;
+        let bytes = rows.as_ref().map_or(0, |rows| rows.bytes);
+        let is_large = bytes >= self.settings.buffer_bytes / SPILL_DIVISOR;
+        let is_due = is_last || is_large || self.spilled_bytes + bytes >= self.settings.buffer_bytes / (2 * cores());
+        let gathered = rows.iter().flat_map(BucketRows::gather);
         match &spill {
             Some(spill) if !is_due => {
                 for batch in gathered {
@@ -198,11 +215,11 @@ impl BucketWriter {
             }
             _ => self.write(Box::new(gathered)).await?,
         }
-        if self.shared.streams && !is_last {
+        if self.settings.is_streaming && !is_last {
             return Ok(self);
         }
         // A sorted run ends with its buffer. An append file stays open while its rows keep coming.
-        if is_large && !is_last && self.shared.rules.is_none() {
+        if is_large && !is_last && self.settings.rules.is_none() {
             self.data.end_row_group().await?
         } else {
             self.data.end_file().await?
@@ -212,20 +229,21 @@ impl BucketWriter {
     }
 
     async fn write(&mut self, records: Box<dyn Iterator<Item = Result<RecordBatch>> + Send + '_>) -> Result<()> {
-        let Some(rules) = self.shared.rules.clone() else {
+        let Some(rules) = self.settings.rules.clone() else {
             for batch in records {
                 self.data.write(&batch?).await?;
             }
             return Ok(());
         };
-        let (schema, mut numbered) = (rules.input_schema(|_| true), Vec::new());
+        let schema = rules.input_schema(|_| true);
+        let mut numbered = Vec::new();
         for batch in records {
             let (_, mut columns, rows) = batch?.into_parts();
             let numbers = self.next_sequence..self.next_sequence + rows as i64;
             self.next_sequence = numbers.end;
             columns.insert(columns.len() - 1, Arc::new(Int64Array::from_iter_values(numbers)) as ArrayRef);
             let batch = RecordBatch::try_new(Arc::clone(&schema), columns)?;
-            if self.shared.logs_input {
+            if self.settings.writes_input_changelog {
                 self.changelog.write(&batch).await?;
             }
             numbered.push(batch);

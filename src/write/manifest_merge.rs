@@ -1,7 +1,7 @@
-//! Keeps a snapshot's manifests few.
+//! Merges manifests so that a snapshot has few of them. `commit` calls it for each new base manifest list.
 
 use crate::error::Result;
-use crate::paimon::manifest_io::{MOST_ENTRIES, ManifestWriter};
+use crate::paimon::manifest_io::{MAX_ENTRIES, ManifestWriter};
 use crate::paimon::manifest_list::ManifestMeta;
 use crate::view::TableState;
 
@@ -12,16 +12,16 @@ pub(super) async fn merge_manifests(
     mut manifests: Vec<ManifestMeta>,
     writer: &mut ManifestWriter,
 ) -> Result<Vec<ManifestMeta>> {
-    let least = writer.config.merge_min_count;
+    let min_count = writer.config.merge_min_count;
     let is_small = |manifest: &&ManifestMeta| {
         let entries = manifest.added_files.saturating_add(manifest.deleted_files);
-        (manifest.file_size as usize) < writer.config.target_size && (entries as usize) < MOST_ENTRIES / 2
+        (manifest.file_size as usize) < writer.config.target_size && (entries as usize) < MAX_ENTRIES / 2
     };
     let small = manifests.iter().rev().take_while(is_small).count();
 
     let total = |count: fn(&ManifestMeta) -> i64| manifests.iter().map(count).fold(0, i64::saturating_add);
     let is_mostly_stale = total(|manifest| manifest.deleted_files) > total(|manifest| manifest.added_files) / 4;
-    if (if is_mostly_stale { manifests.len() } else { small }) < least {
+    if (if is_mostly_stale { manifests.len() } else { small }) < min_count {
         return Ok(manifests);
     }
     let merged = manifests.split_off(if is_mostly_stale { 0 } else { manifests.len() - small });

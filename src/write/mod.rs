@@ -1,4 +1,4 @@
-//! Changes to tables: rows, schemas, compaction and maintenance.
+//! Makes every change to a table: rows, schemas, compaction and maintenance. SQL, ingest and sync call it.
 //!
 //! ```text
 //! TableWriter: rows -> records -> route to buckets -> buffer, spill -> data files
@@ -12,6 +12,7 @@ mod callback;
 mod changes;
 mod coerce;
 mod commit;
+mod commit_builder;
 mod compact;
 pub(crate) mod compaction;
 mod conflicts;
@@ -41,6 +42,7 @@ mod vectors;
 pub(crate) use callback::CommitCallback;
 pub(crate) use changes::CommitId;
 pub(crate) use coerce::{check_source, coerce, coerce_in_zone};
+pub(crate) use commit_builder::{ACTION, Input, Operation, Overwrite};
 pub(crate) use compact::Compacted;
 pub(crate) use context::{RowsWritten, WriteContext};
 pub(crate) use delegated::Delegate;
@@ -49,7 +51,7 @@ pub(crate) use modifier::unchangeable_columns;
 pub(crate) use retry::{Attempt, Retryable, retry};
 pub(crate) use rows::{check_values, default_value, with_default};
 pub(crate) use support::check_writable;
-pub(crate) use table_writer::{ACTION, Applied, Change, Input, Operation, Overwrite, TableWriter};
+pub(crate) use table_writer::{Applied, Change, TableWriter};
 #[cfg(feature = "cluster")]
 pub(crate) use {
     changes::IndexChanges,

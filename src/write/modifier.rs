@@ -1,4 +1,4 @@
-//! Turns the rows of an `UPDATE`, `DELETE` or `MERGE` into records and removals.
+//! Turns the rows of an `UPDATE`, `DELETE` or `MERGE` into records and removals, for `commit_builder`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use super::context::WriteContext;
 use super::removal::Removals;
 use super::routing::Projection;
-use super::rows::RecordMaker;
+use super::rows::RecordBuilder;
 use crate::cache::Fingerprint;
 use crate::error::{Error, Result, bail, error};
 use crate::merge::{Intent, MergeRules};
@@ -54,10 +54,8 @@ impl Modifier {
     pub(super) fn new(state: &TableState, intent: Intent, context: &WriteContext) -> Result<Self> {
         let schema = &state.schema;
         let keyed = || {
-            let (key, memory) = (
-                Projection::new(schema.fields_named(unchangeable_columns(schema, intent)?)?)?,
-                MemoryConsumer::new("PaimonChangedKeys").register(context.pool()),
-            );
+            let key = Projection::new(schema.fields_named(unchangeable_columns(schema, intent)?)?)?;
+            let memory = MemoryConsumer::new("PaimonChangedKeys").register(context.pool());
             Result::<_>::Ok(KeyedModifier { rules: MergeRules::new(schema)?, key, changed: HashSet::new(), memory })
         };
         Ok(Self {
@@ -67,27 +65,31 @@ impl Modifier {
         })
     }
 
-    pub(super) fn records(&mut self, batch: &RecordBatch, maker: &RecordMaker) -> Result<RecordBatch> {
+    /// Returns the records to write for the batch. In an append table, it also notes the rows to remove.
+    pub(super) fn records(&mut self, batch: &RecordBatch, record_builder: &RecordBuilder) -> Result<RecordBatch> {
         let kinds = batch.column(self.columns).as_primitive::<Int8Type>();
         if let Some(keyed) = &mut self.keyed {
             keyed.check(batch, kinds, &batch.columns()[self.columns + 1..])?;
-            return keyed.blank_deletes(maker.make(batch, Some(kinds))?);
+            return keyed.clear_deleted_values(record_builder.build(batch, Some(kinds))?);
         }
-        if !self.removals.note(batch) {
+        if !self.removals.insert(batch) {
             return Err(matched_twice());
         }
-        maker.make(&filter_record_batch(batch, &BooleanArray::from_unary(kinds, |kind| kind != DELETE))?, None)
+        record_builder
+            .build(&filter_record_batch(batch, &BooleanArray::from_unary(kinds, |kind| kind != DELETE))?, None)
     }
 }
 
 impl KeyedModifier {
+    /// Refuses an update of a key, and a second change of one row.
     fn check(&mut self, batch: &RecordBatch, kinds: &Int8Array, old_key: &[ArrayRef]) -> Result<()> {
         // Only `MERGE` can meet a row twice or assign to a key, and only it passes the old keys.
         if old_key.is_empty() {
             return Ok(());
         }
         self.memory.try_grow(2 * size_of::<Fingerprint>() * batch.num_rows())?;
-        let (old, new) = (self.key.rows_of(old_key)?, self.key.rows(batch)?);
+        let old = self.key.rows_of(old_key)?;
+        let new = self.key.rows(batch)?;
         for row in (0..batch.num_rows()).filter(|row| kinds.value(*row) != INSERT) {
             if old.row(row) != new.row(row) {
                 bail!(
@@ -105,7 +107,7 @@ impl KeyedModifier {
 
     /// Engines that compute rows start a deleted key again from its delete record, so that carries no values.
     /// Otherwise the next write of the key would have to rewrite its bucket.
-    fn blank_deletes(&self, records: RecordBatch) -> Result<RecordBatch> {
+    fn clear_deleted_values(&self, records: RecordBatch) -> Result<RecordBatch> {
         let is_delete = BooleanArray::from_unary(
             records.column(records.num_columns() - 1).as_primitive::<Int8Type>(),
             is_retraction,
@@ -113,10 +115,13 @@ impl KeyedModifier {
         if self.rules.engine.picks_a_stored_row() || is_delete.true_count() == 0 {
             return Ok(records);
         }
-        let (schema, removing) = (&self.rules.schema, self.rules.removing_sequences());
+        let schema = &self.rules.schema;
+        let removing = self.rules.removing_sequences();
         let lacks_sequence =
             |row| removing.iter().all(|name| records.column_by_name(name).is_some_and(|column| column.is_null(row)));
-        if let Some(name) = removing.first().filter(|_| is_delete.values().set_indices().any(lacks_sequence)) {
+        if let Some(name) = removing.first()
+            && is_delete.values().set_indices().any(lacks_sequence)
+        {
             bail!(
                 Invalid,
                 "a row whose \"{name}\" is NULL cannot be deleted from this partial-update table; set that column first"

@@ -9,9 +9,10 @@ use datafusion::execution::memory_pool::MemoryLimit;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::buffer::used_bytes;
+use super::context::WriteMode;
 use super::data_files::FileFactory;
 use super::fanout_writer::{FanoutWriter, Written, has_one_bucket};
-use super::rows::RecordMaker;
+use super::rows::RecordBuilder;
 use crate::error::Result;
 use crate::files::BatchStream;
 use crate::merge::Intent;
@@ -19,13 +20,13 @@ use crate::tasks::{in_parallel, read_ahead};
 use crate::view::TableState;
 
 /// A partition with less shares a file with the others.
-const LEAST_BYTES: usize = 16 << 20;
+const MIN_BYTES_PER_FILE: usize = 16 << 20;
 /// Each open file may take a sixteenth of a limited pool.
-const MOST_LIMITED_LANES: usize = 4;
+const MAX_WRITERS_IN_LIMITED_POOL: usize = 4;
 
-/// What was written in lanes.
+/// What the writers of single input partitions have written.
 #[derive(Default)]
-pub(super) struct Lanes {
+pub(super) struct ParallelOutput {
     pub written: Written,
     pub rows: u64,
 }
@@ -34,45 +35,50 @@ pub(super) fn merged(inputs: Vec<BatchStream>) -> BatchStream {
     stream::select_all(inputs.into_iter().map(read_ahead)).boxed()
 }
 
-/// Also returns the rows that are left for one writer.
+/// Writes the large partitions of the input side by side. Also returns the rows that are left for one writer.
 pub(super) async fn write(
     state: &TableState,
     factory: &Arc<FileFactory>,
     inputs: Vec<BatchStream>,
-) -> Result<(Lanes, BatchStream)> {
+) -> Result<(ParallelOutput, BatchStream)> {
     let is_limited = matches!(factory.context.pool().memory_limit(), MemoryLimit::Finite(_));
-    if inputs.len() < 2 || !has_one_bucket(&state.schema)? || (is_limited && inputs.len() > MOST_LIMITED_LANES) {
-        return Ok((Lanes::default(), merged(inputs)));
-    }
-    let (mut lanes, mut rest) = (Lanes::default(), Vec::new());
-    // All run at once, because an exchange below them feeds all at once.
-    for (lane, small) in
-        in_parallel(inputs.len(), inputs.into_iter().map(|input| lane(state.clone(), Arc::clone(factory), input)))
-            .await?
+    if inputs.len() < 2 || !has_one_bucket(&state.schema)? || (is_limited && inputs.len() > MAX_WRITERS_IN_LIMITED_POOL)
     {
-        lanes.written.extend(lane.written);
-        lanes.rows += lane.rows;
+        return Ok((ParallelOutput::default(), merged(inputs)));
+    }
+    let mut total = ParallelOutput::default();
+    let mut rest = Vec::new();
+    // All run at once, because an exchange below them feeds all at once.
+    let count = inputs.len();
+    let writes = inputs.into_iter().map(|input| write_partition(state.clone(), Arc::clone(factory), input));
+    for (output, small) in in_parallel(count, writes).await? {
+        total.written.extend(output.written);
+        total.rows += output.rows;
         rest.extend(small.into_iter().map(Ok));
     }
-    Ok((lanes, stream::iter(rest).boxed()))
+    Ok((total, stream::iter(rest).boxed()))
 }
 
-async fn lane(
+/// Writes one partition of the input, or returns its batches if it is too small for a file of its own.
+async fn write_partition(
     state: TableState,
     factory: Arc<FileFactory>,
     mut input: BatchStream,
-) -> Result<(Lanes, Vec<RecordBatch>)> {
-    let (mut first, mut bytes) = (Vec::new(), 0);
-    while bytes < LEAST_BYTES.min(factory.context.share_of_memory(16)) {
-        let Some(batch) = input.try_next().await? else { return Ok((Lanes::default(), first)) };
+) -> Result<(ParallelOutput, Vec<RecordBatch>)> {
+    let mut first = Vec::new();
+    let mut bytes = 0;
+    while bytes < MIN_BYTES_PER_FILE.min(factory.context.share_of_memory(16)) {
+        let Some(batch) = input.try_next().await? else { return Ok((ParallelOutput::default(), first)) };
         bytes += batch.columns().iter().map(used_bytes).sum::<usize>();
         first.push(batch);
     }
-    let (maker, mut writer) = (RecordMaker::new(&state.schema)?, FanoutWriter::new(&state, &factory, false).await?);
-    let (mut input, mut rows) = (stream::iter(first.into_iter().map(Ok)).chain(input), 0);
+    let record_builder = RecordBuilder::new(&state.schema)?;
+    let mut writer = FanoutWriter::new(&state, &factory, WriteMode::Append).await?;
+    let mut input = stream::iter(first.into_iter().map(Ok)).chain(input);
+    let mut rows = 0;
     while let Some(batch) = input.try_next().await? {
         rows += batch.num_rows() as u64;
-        writer.write(maker.make(&batch, None)?, Intent::Merge).await?;
+        writer.write(record_builder.build(&batch, None)?, Intent::Merge).await?;
     }
-    Ok((Lanes { written: writer.finish().await?, rows }, Vec::new()))
+    Ok((ParallelOutput { written: writer.finish().await?, rows }, Vec::new()))
 }

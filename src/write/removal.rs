@@ -1,4 +1,5 @@
 //! Removes rows from an append table, by deletion vector or by rewriting their files.
+//! `modifier` collects the positions, and `commit_builder` applies them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -22,7 +23,7 @@ pub(super) struct Removals(HashMap<String, RoaringBitmap>);
 impl Removals {
     /// The batch ends with a file's name and a position, which are NULL for new rows.
     /// Returns `false` if a row comes a second time.
-    pub(super) fn note(&mut self, batch: &RecordBatch) -> bool {
+    pub(super) fn insert(&mut self, batch: &RecordBatch) -> bool {
         let [.., files, positions] = batch.columns() else { return true };
         let addresses = files
             .as_string_view()
@@ -38,6 +39,7 @@ impl Removals {
         })
     }
 
+    /// Writes the deletion vectors or the rewritten files, and adds them to the commit.
     pub(super) async fn apply(self, state: &TableState, factory: &Arc<FileFactory>, commit: &mut Commit) -> Result<()> {
         if self.0.is_empty() {
             return Ok(());
@@ -45,7 +47,8 @@ impl Removals {
         let mut entries = state.table.live_entries(&state.manifests().await?).await?;
         entries.retain(|entry| self.0.contains_key(&entry.file_name));
         commit.reads.files = entries.iter().map(|entry| entry.file_name.clone()).collect::<HashSet<_>>();
-        let (view, removals) = (Arc::new(state.view_of_entries(entries).await?), Arc::new(self));
+        let view = Arc::new(state.view_of_entries(entries).await?);
+        let removals = Arc::new(self);
         let buckets = (0..view.buckets.len()).map(|bucket| {
             Arc::clone(&removals).apply_to_bucket(state.clone(), Arc::clone(factory), Arc::clone(&view), bucket)
         });
@@ -60,7 +63,9 @@ impl Removals {
         view: Arc<View>,
         bucket: usize,
     ) -> Result<FileChanges> {
-        let (mut changes, mut vectors, mut id) = (FileChanges::default(), NewVectors::new(), None);
+        let mut changes = FileChanges::default();
+        let mut vectors = NewVectors::new();
+        let mut id = None;
         for file in &view.files[view.buckets[bucket].files.clone()] {
             let Some(entry) = file.entry() else { continue };
             let id = id.get_or_insert_with(|| BucketId::of(entry));

@@ -1,4 +1,5 @@
 //! Checks incoming rows against the table, and gives them its exact Arrow types.
+//! Every batch passes through here on its way to `fanout_writer`.
 
 use std::sync::Arc;
 
@@ -18,10 +19,10 @@ use crate::paimon::schema::row_kind::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFOR
 use crate::paimon::schema::{TableSchema, value_kind_field};
 use crate::paimon::types::{Field, Kind, MAX_LENGTH};
 
-const MILLIS_A_DAY: i32 = 86_400_000;
+const MILLIS_PER_DAY: i32 = 86_400_000;
 
 /// Makes *records*: the table's columns followed by a row kind.
-pub(super) struct RecordMaker {
+pub(super) struct RecordBuilder {
     schema: Arc<TableSchema>,
     pub records: SchemaRef,
     /// For each column, whether a value of its own Arrow type can still need changing.
@@ -53,7 +54,7 @@ pub(crate) fn with_default(column: ArrayRef, field: &Field) -> Result<ArrayRef> 
     Ok(zip(&is_null(&column)?, &default, &column)?)
 }
 
-impl RecordMaker {
+impl RecordBuilder {
     pub(super) fn new(schema: &Arc<TableSchema>) -> Result<Self> {
         let config = schema.config().write()?;
         let fields: Vec<ArrowField> = schema.fields.iter().chain([&value_kind_field()]).map(Field::to_arrow).collect();
@@ -68,8 +69,8 @@ impl RecordMaker {
         })
     }
 
-    /// `batch` starts with the table's columns. Without `kinds`, every row is an insert.
-    pub(super) fn make(&self, batch: &RecordBatch, kinds: Option<&Int8Array>) -> Result<RecordBatch> {
+    /// Returns the checked records. `batch` starts with the table's columns. Without `kinds`, every row is an insert.
+    pub(super) fn build(&self, batch: &RecordBatch, kinds: Option<&Int8Array>) -> Result<RecordBatch> {
         let mut columns = Vec::with_capacity(self.records.fields().len());
         // A delete brings stored values, and has to work on those that are out of range too.
         let is_checked = kinds.map(|kinds| BooleanArray::from_unary(kinds, |kind| kind != DELETE));
@@ -128,31 +129,32 @@ impl RecordMaker {
     }
 }
 
+/// Refuses values that the Arrow type can hold but the Paimon type cannot, such as text that is too long.
 pub(crate) fn check_values(array: &ArrayRef, kind: &Kind) -> Result<()> {
     let too_long = |length: usize| {
         error!(Invalid, "a value of length {length} does not fit {kind}; shorten it or widen the column")
     };
     match kind {
-        Kind::Char(most) | Kind::VarChar(most) if *most < MAX_LENGTH => {
+        Kind::Char(max_length) | Kind::VarChar(max_length) if *max_length < MAX_LENGTH => {
             let text = strict_cast(array, &DataType::Utf8View)?;
             let mut lengths = text
                 .as_string_view()
                 .iter()
                 .flatten()
-                .filter(|text| text.len() > *most as usize)
+                .filter(|text| text.len() > *max_length as usize)
                 .map(|text| text.chars().count());
-            lengths.find(|length| *length > *most as usize).map_or(Ok(()), |length| Err(too_long(length)))
+            lengths.find(|length| *length > *max_length as usize).map_or(Ok(()), |length| Err(too_long(length)))
         }
-        Kind::Binary(most) | Kind::VarBinary(most) if *most < MAX_LENGTH => array
+        Kind::Binary(max_length) | Kind::VarBinary(max_length) if *max_length < MAX_LENGTH => array
             .as_binary::<i32>()
             .iter()
             .flatten()
-            .find(|bytes| bytes.len() > *most as usize)
+            .find(|bytes| bytes.len() > *max_length as usize)
             .map_or(Ok(()), |bytes| Err(too_long(bytes.len()))),
         Kind::Decimal { precision, .. } => array
             .as_primitive::<Decimal128Type>()
             .validate_decimal_precision(*precision)
-            .map_err(|cause| error!(Invalid, "{cause}")),
+            .map_err(|cause| error!(Invalid, source: cause, "{cause}")),
         Kind::Geometry { .. } => array
             .as_binary::<i32>()
             .iter()
@@ -164,7 +166,7 @@ pub(crate) fn check_values(array: &ArrayRef, kind: &Kind) -> Result<()> {
         }
         Kind::Time(_) => {
             let mut times = array.as_primitive::<Time32MillisecondType>().iter().flatten();
-            match times.find(|millis| !(0..MILLIS_A_DAY).contains(millis)) {
+            match times.find(|millis| !(0..MILLIS_PER_DAY).contains(millis)) {
                 Some(millis) => bail!(Invalid, "{millis} milliseconds are no time of day"),
                 None => Ok(()),
             }

@@ -1,11 +1,11 @@
-//! Whether a table's stored rows allow it to go from one schema to another. `ALTER TABLE` asks before it writes
-//! the schema, and so does a commit that finds that it raced with one.
+//! Checks whether a table's stored rows allow it to go from one schema to another. `ALTER TABLE` asks before it
+//! writes the schema, and so does a commit that finds that it raced with one.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::context::WriteContext;
-use super::stored_rows::{check_rows_stay, check_values_fit};
+use super::stored_rows::{check_rows_unchanged, check_values_fit};
 use crate::error::{Result, bail};
 use crate::paimon::options::{OnChange, keys};
 use crate::paimon::schema::TableSchema;
@@ -87,5 +87,5 @@ pub(super) async fn check_schema_change(
     }
     let mut changed = changed_options(before, after);
     changed.retain(|key| on_change(key) == OnChange::AffectsMerging);
-    if changed.is_empty() { Ok(()) } else { check_rows_stay(state, after, &changed, context).await }
+    if changed.is_empty() { Ok(()) } else { check_rows_unchanged(state, after, &changed, context).await }
 }

@@ -1,7 +1,7 @@
 //! The atomic step of a commit: create `snapshot-N` if no other writer has. `commit` retries around it.
 //!
-//! No store can make that depend on other files. So the writer proves its parent and its table just before, and
-//! again just after. A snapshot that fails the second proof is void, and the writer deletes it.
+//! No store can make that depend on other files. So the writer verifies its parent and its table just before, and
+//! again just after. A snapshot that fails the second check is void, and the writer deletes it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Schemas, Table};
 use crate::storage::{Location, if_found};
 use crate::view::TableState;
 
-const ATTEMPTS: usize = 3;
+const MAX_VERIFY_ATTEMPTS: usize = 3;
 
-pub(super) enum Outcome {
+pub(super) enum CommitOutcome {
     /// With the schemas that the table had afterwards.
     Won(Schemas),
     /// Nothing refers to the commit's files. The table has changed, and has to be looked at again.
@@ -27,25 +27,27 @@ pub(super) enum Outcome {
     Undone(Error),
 }
 
-/// What the second proof found.
-enum Standing {
-    Sound,
+/// What the check after the creation of the snapshot found.
+enum Verification {
+    Valid,
+    /// It does not follow its parent in this table. The writer deletes it, and may try again.
     Void,
     /// It is in place, and has to go for this reason.
-    Unsound(Error),
+    Invalid(Error),
     /// Someone else has deleted it.
-    Gone(Error),
+    Deleted(Error),
 }
 
 /// What the table looks like just after the snapshot was created.
-struct Surroundings<'a> {
+struct TableAfterCommit<'a> {
     newest_schema: &'a Arc<TableSchema>,
     has_parent: bool,
     /// Whether the commit's own files are still there.
     has_files: bool,
 }
 
-pub(super) struct Claim<'a> {
+/// One attempt to add a snapshot to its table.
+pub(super) struct SnapshotCommit<'a> {
     /// What the snapshot was planned on.
     pub parent: &'a TableState,
     pub snapshot: &'a Snapshot,
@@ -54,14 +56,15 @@ pub(super) struct Claim<'a> {
     pub context: &'a WriteContext,
 }
 
-fn swept() -> Error {
+fn removed_as_orphans() -> Error {
     conflict("sys.remove_orphan_files deleted its new files, being given too recent a time,")
 }
 
-impl Claim<'_> {
+impl SnapshotCommit<'_> {
     /// After an [`ErrorKind::InDoubt`] error the caller must delete nothing. After any other, nothing was committed.
-    pub(super) async fn run(&self) -> Result<Outcome> {
-        let (table, snapshot) = (&self.parent.table, self.snapshot);
+    pub(super) async fn run(&self) -> Result<CommitOutcome> {
+        let table = &self.parent.table;
+        let snapshot = self.snapshot;
         let in_doubt = |cause: Error| {
             let user = &snapshot.commit_user;
             error!(
@@ -73,35 +76,37 @@ impl Claim<'_> {
         let (schemas, has_parent, oldest) =
             futures::try_join!(table.find_schemas(), self.has_parent(), self.oldest_file.head())?;
         if !has_parent || schemas.is_none_or(|schemas| schemas.latest != self.parent.schema) {
-            return Ok(Outcome::Lost);
+            return Ok(CommitOutcome::Lost);
         }
         if oldest.is_none() {
-            return Err(swept());
+            return Err(removed_as_orphans());
         }
         let file = table.snapshot_file(snapshot.id)?;
         match table.catalog.commit_snapshot(table, snapshot).await {
             Ok(true) => {}
-            Ok(false) => return Ok(Outcome::Lost),
+            Ok(false) => return Ok(CommitOutcome::Lost),
             Err(error) if error.kind() == ErrorKind::InDoubt => return Err(in_doubt(error)),
             Err(error) => return Err(error),
         }
-        let mut standing = self.standing().await;
-        for _ in 1..ATTEMPTS {
-            if standing.is_err() {
-                standing = self.standing().await;
+        let mut verification = self.verify().await;
+        for _ in 1..MAX_VERIFY_ATTEMPTS {
+            if verification.is_err() {
+                verification = self.verify().await;
             }
         }
-        let (standing, schemas) = standing.map_err(in_doubt)?;
-        match standing {
-            Standing::Sound => {
+        let (verification, schemas) = verification.map_err(in_doubt)?;
+        match verification {
+            Verification::Valid => {
                 if let Err(error) = write_hints(table, snapshot).await {
                     log::warn!("a snapshot hint is stale, which readers tolerate: {error}");
                 }
-                Ok(Outcome::Won(schemas))
+                Ok(CommitOutcome::Won(schemas))
             }
-            Standing::Void => file.delete().await.map(|()| Outcome::Lost).map_err(in_doubt),
-            Standing::Unsound(cause) => file.delete().await.map(|()| Outcome::Undone(cause)).map_err(in_doubt),
-            Standing::Gone(cause) => Ok(Outcome::Undone(cause)),
+            Verification::Void => file.delete().await.map(|()| CommitOutcome::Lost).map_err(in_doubt),
+            Verification::Invalid(cause) => {
+                file.delete().await.map(|()| CommitOutcome::Undone(cause)).map_err(in_doubt)
+            }
+            Verification::Deleted(cause) => Ok(CommitOutcome::Undone(cause)),
         }
     }
 
@@ -112,57 +117,60 @@ impl Claim<'_> {
         }
     }
 
-    /// Makes the second proof. Also returns the table's schemas, or the parent's if the table is gone.
-    async fn standing(&self) -> Result<(Standing, Schemas)> {
+    /// Checks the snapshot that was just created.
+    /// Also returns the table's schemas, or the parent's if the table is gone.
+    async fn verify(&self) -> Result<(Verification, Schemas)> {
         let table = &self.parent.table;
         let (schemas, has_parent, oldest) =
             futures::try_join!(table.find_schemas(), self.has_parent(), self.oldest_file.head())?;
-        let standing = match schemas {
+        let verification = match schemas {
             Some(schemas) if schemas.contains(&self.parent.schema).await? => {
-                let found = Surroundings { newest_schema: &schemas.latest, has_parent, has_files: oldest.is_some() };
-                return Ok((self.standing_in_same_table(found).await?, schemas));
+                let found =
+                    TableAfterCommit { newest_schema: &schemas.latest, has_parent, has_files: oldest.is_some() };
+                return Ok((self.verify_in_same_table(found).await?, schemas));
             }
-            _ if table.has_snapshot(self.snapshot).await? => Standing::Void,
+            _ if table.has_snapshot(self.snapshot).await? => Verification::Void,
             // A rename takes the snapshot along.
             _ if table.root.capabilities().atomic_rename => {
                 bail!(InDoubt, "the table was dropped or renamed during the commit")
             }
-            _ => Standing::Gone(conflict("the table was dropped")),
+            _ => Verification::Deleted(conflict("the table was dropped")),
         };
-        Ok((standing, self.parent.schemas.clone()))
+        Ok((verification, self.parent.schemas.clone()))
     }
 
-    async fn standing_in_same_table(&self, found: Surroundings<'_>) -> Result<Standing> {
-        let Surroundings { newest_schema, has_parent, has_files } = found;
+    async fn verify_in_same_table(&self, found: TableAfterCommit<'_>) -> Result<Verification> {
+        let TableAfterCommit { newest_schema, has_parent, has_files } = found;
         let snapshot = self.snapshot;
         let is_altered = *newest_schema != self.parent.schema;
         // The first snapshot has no parent to show that its id was not used before.
         if has_parent && self.parent.snapshot.is_some() && has_files && !is_altered {
-            return Ok(Standing::Sound);
+            return Ok(Verification::Valid);
         }
-        if let Some(standing) = self.standing_in_history().await? {
-            return Ok(standing);
+        if let Some(verification) = self.verify_in_history().await? {
+            return Ok(verification);
         }
         // It is the newest snapshot, so nothing builds on it yet.
         if !has_files {
-            return Ok(Standing::Unsound(swept()));
+            return Ok(Verification::Invalid(removed_as_orphans()));
         }
         let committed = self.parent.with_snapshot(Some(Arc::new(snapshot.clone())));
         match check_schema_change(&committed, newest_schema, self.context).await {
             Err(refusal) if refusal.kind() == ErrorKind::Invalid => {
-                Ok(Standing::Unsound(conflict("the table was altered")))
+                Ok(Verification::Invalid(conflict("the table was altered")))
             }
-            checked => checked.map(|()| Standing::Sound),
+            checked => checked.map(|()| Verification::Valid),
         }
     }
 
     /// Returns `None` if the snapshot is the table's newest.
-    async fn standing_in_history(&self) -> Result<Option<Standing>> {
-        let (table, snapshot) = (&self.parent.table, self.snapshot);
+    async fn verify_in_history(&self) -> Result<Option<Verification>> {
+        let table = &self.parent.table;
+        let snapshot = self.snapshot;
         let listed = table.snapshots().await?;
         let next = table.find_snapshot(snapshot.id + 1).await?;
         if next.as_ref().is_some_and(|next| next.parent_identity == Some(snapshot.identity())) {
-            return Ok(Some(Standing::Sound));
+            return Ok(Some(Verification::Valid));
         }
         let is_orphaned = match &self.parent.snapshot {
             Some(parent) => listed.was_rolled_back(parent.id, &parent.identity()).await?,
@@ -171,20 +179,20 @@ impl Claim<'_> {
         let later = listed.ids().find(|id| *id > snapshot.id);
         if !table.has_snapshot(snapshot).await? {
             if listed.was_rolled_back(snapshot.id, &snapshot.identity()).await? {
-                return Ok(Some(Standing::Gone(conflict("the table was rolled back"))));
+                return Ok(Some(Verification::Deleted(conflict("the table was rolled back"))));
             }
             return match next {
-                Some(next) if self.is_parent_of(&next).await? => Ok(Some(Standing::Sound)),
-                Some(_) => Ok(Some(Standing::Gone(conflict("other writers committed first")))),
+                Some(next) if self.is_parent_of(&next).await? => Ok(Some(Verification::Valid)),
+                Some(_) => Ok(Some(Verification::Deleted(conflict("other writers committed first")))),
                 None => Err(self.expired()),
             };
         }
         Ok(match (next, later) {
-            _ if is_orphaned => Some(Standing::Void),
-            (Some(next), _) if self.is_parent_of(&next).await? => Some(Standing::Sound),
+            _ if is_orphaned => Some(Verification::Void),
+            (Some(next), _) if self.is_parent_of(&next).await? => Some(Verification::Valid),
             (None, None) => None,
             // Its id had been used, and has expired since. Expiry goes from the oldest on, and leaves no gap.
-            _ => Some(Standing::Void),
+            _ => Some(Verification::Void),
         })
     }
 
@@ -195,16 +203,19 @@ impl Claim<'_> {
         )
     }
 
+    /// Returns whether `next` builds on this snapshot.
     /// Other writers do not record a snapshot's parent, so their files have to tell.
     async fn is_parent_of(&self, next: &Snapshot) -> Result<bool> {
-        let (table, snapshot) = (&self.parent.table, self.snapshot);
+        let table = &self.parent.table;
+        let snapshot = self.snapshot;
         if let Some(parent) = &next.parent_identity {
             return Ok(*parent == snapshot.identity());
         }
         let compare = async {
             let inherited = table.manifest_list(&next.base_manifest_list, next.base_manifest_list_size).await?;
             let manifests = table.manifests(snapshot).await?;
-            let (theirs, ours) = (table.live_entries(&inherited).await?, table.live_entries(&manifests).await?);
+            let theirs = table.live_entries(&inherited).await?;
+            let ours = table.live_entries(&manifests).await?;
             let theirs: HashSet<_> = theirs.iter().map(|entry| entry.identity()).collect();
             if theirs != ours.iter().map(|entry| entry.identity()).collect() {
                 return Ok(Some(false));

@@ -1,4 +1,4 @@
-//! Parks the rows of many small buckets on disk, so that each still ends up as one file.
+//! Spills the rows of many small buckets to disk for `fanout_writer`, so that each still ends up as one file.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
@@ -10,7 +10,7 @@ use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::execution::SpillFile;
 use parking_lot::Mutex;
 
-use super::buffer::compact;
+use super::buffer::compact_string_views;
 use super::context::WriteContext;
 use crate::error::{Error, Result, error};
 use crate::tasks::blocking;
@@ -28,28 +28,21 @@ pub(super) struct Segment {
     length: usize,
 }
 
-fn failure(cause: impl std::fmt::Display) -> Error {
-    error!(Storage, "cannot spill rows to the temporary folder: {cause}")
+fn spill_error(cause: std::io::Error) -> Error {
+    error!(Storage, source: cause, "cannot spill rows to the temporary folder: {cause}")
 }
 
 impl Spill {
-    /// `None` when the session has no local folder to spill to.
+    /// Returns `None` when the session has no local folder to spill to.
     pub(super) async fn create(context: &WriteContext) -> Result<Option<Arc<Self>>> {
         let disks = Arc::clone(&context.runtime.disk_manager);
         let create = move || {
-            let Some(owner) =
-                disks.tmp_files_enabled().then(|| disks.create_tmp_file("writing Paimon files")).transpose()?
-            else {
+            if !disks.tmp_files_enabled() {
                 return Ok(None);
-            };
-            let Some(file) = owner
-                .path()
-                .map(|path| File::options().read(true).write(true).open(path))
-                .transpose()
-                .map_err(failure)?
-            else {
-                return Ok(None);
-            };
+            }
+            let owner = disks.create_tmp_file("writing Paimon files")?;
+            let Some(path) = owner.path() else { return Ok(None) };
+            let file = File::options().read(true).write(true).open(path).map_err(spill_error)?;
             Ok(Some(Arc::new(Self { file: Mutex::new(file), limit: disks.max_temp_directory_size(), _owner: owner })))
         };
         blocking(create).await?
@@ -57,8 +50,9 @@ impl Spill {
 
     pub(super) async fn write(self: &Arc<Self>, batch: &RecordBatch) -> Result<Segment> {
         let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
-        writer.write(&compact(batch)?)?;
-        let (bytes, spill) = (zstd::bulk::compress(&writer.into_inner()?, -1).map_err(failure)?, Arc::clone(self));
+        writer.write(&compact_string_views(batch)?)?;
+        let bytes = zstd::bulk::compress(&writer.into_inner()?, -1).map_err(spill_error)?;
+        let spill = Arc::clone(self);
         let write = move || {
             let mut file = spill.file.lock();
             let offset = file.seek(SeekFrom::End(0))?;
@@ -67,7 +61,7 @@ impl Spill {
             }
             file.write_all(&bytes).map(|()| Segment { offset, length: bytes.len() })
         };
-        blocking(write).await?.map_err(failure)
+        blocking(write).await?.map_err(spill_error)
     }
 
     pub(super) async fn read(self: &Arc<Self>, segments: Vec<Segment>) -> Result<Vec<RecordBatch>> {
@@ -78,9 +72,10 @@ impl Spill {
                 let (mut bytes, mut file) = (vec![0; segment.length], spill.file.lock());
                 file.seek(SeekFrom::Start(segment.offset))
                     .and_then(|_| file.read_exact(&mut bytes))
-                    .map_err(failure)?;
+                    .map_err(spill_error)?;
                 drop(file);
-                for batch in StreamReader::try_new(zstd::Decoder::with_buffer(&bytes[..]).map_err(failure)?, None)? {
+                for batch in StreamReader::try_new(zstd::Decoder::with_buffer(&bytes[..]).map_err(spill_error)?, None)?
+                {
                     batches.push(batch?);
                 }
             }

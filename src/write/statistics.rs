@@ -1,4 +1,4 @@
-//! Which bounds a manifest keeps of a file, under `metadata.stats-mode`.
+//! Decides which bounds a manifest keeps of a file, under `metadata.stats-mode`. `data_files` calls it for each file.
 
 use crate::error::Result;
 use crate::paimon::config::StatsMode;
@@ -33,7 +33,7 @@ impl StatsMode {
     }
 }
 
-/// The shortest value of at most `length` units that is not below the given one.
+/// Returns the shortest value of at most `length` units that is not below the given one.
 fn upper_bound<T: Copy>(mut value: Vec<T>, length: usize, next: impl Fn(T) -> Option<T>) -> Option<Vec<T>> {
     if value.len() <= length {
         return Some(value);
@@ -64,12 +64,12 @@ impl StatisticsPolicy {
         Ok(Self { modes: schema.fields.iter().enumerate().map(mode).collect(), is_dense: config.stats.is_dense })
     }
 
-    /// The value statistics, and their columns if those are not all.
+    /// Returns the value statistics, and their columns if those are not all.
     pub(super) fn of_values(&self, bounds: &[Bounds], fields: &[Field]) -> (Stats, Option<Vec<String>>) {
-        let says_something = |bounds: &Bounds| bounds.nulls.is_some() || bounds.min != Datum::Null;
+        let is_known = |bounds: &Bounds| bounds.nulls.is_some() || bounds.min != Datum::Null;
         let (bounds, kept): (Vec<_>, Vec<_>) = (self.modes.iter().zip(bounds).zip(fields))
             .map(|((mode, bounds), field)| (mode.apply(bounds, field.kind()), field.clone()))
-            .filter(|(bounds, _)| !self.is_dense || says_something(bounds))
+            .filter(|(bounds, _)| !self.is_dense || is_known(bounds))
             .unzip();
         (
             Stats::new(&bounds, &kept),

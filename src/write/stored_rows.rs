@@ -1,4 +1,5 @@
 //! Reads a table's stored rows to find out what another schema would make of them.
+//! `schema_change` and rollbacks call it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -51,7 +52,7 @@ pub(super) async fn check_values_fit(state: &TableState, earlier: &TableSchema, 
 
 /// Refuses options under which any retained version would have other rows. As in Java, past versions are read
 /// under the table's newest options.
-pub(super) async fn check_rows_stay(
+pub(super) async fn check_rows_unchanged(
     state: &TableState,
     after: &Arc<TableSchema>,
     changed: &BTreeSet<String>,
@@ -79,7 +80,7 @@ pub(super) async fn check_rows_stay(
             let section = &overlap.section;
             let files: Vec<_> = section.files.iter().map(|file| (&file.data.location, &file.data.vector)).collect();
             let is_new = compared.insert(Fingerprint::of((files, &new.rules.schema)));
-            if is_new && may_matter(changed, &view, section) && !merge_alike(&old, &new, section).await? {
+            if is_new && may_matter(changed, &view, section) && !merges_give_same_rows(&old, &new, section).await? {
                 let options = changed.iter().map(|key| format!("'{key}'")).collect::<Vec<_>>().join(", ");
                 bail!(
                     Invalid,
@@ -96,7 +97,8 @@ fn with_options_of(schema: &TableSchema, before: &TableSchema) -> Arc<TableSchem
     Arc::new(TableSchema { options: before.options_for(schema), ..schema.clone() })
 }
 
-/// Spares reading the files for the usual changes: those about deletes that they lack, or columns added after them.
+/// Returns whether the changed options can affect the section.
+/// This spares reading the files for the usual changes: those about deletes that they lack, or columns added after them.
 fn may_matter(changed: &BTreeSet<String>, view: &View, section: &Section) -> bool {
     let is_stored = |name: &str| {
         let Some(field) = view.columns.fields.iter().find(|field| field.name == name) else { return false };
@@ -112,7 +114,7 @@ fn may_matter(changed: &BTreeSet<String>, view: &View, section: &Section) -> boo
     })
 }
 
-async fn merge_alike(old: &Merge, new: &Merge, section: &Section) -> Result<bool> {
+async fn merges_give_same_rows(old: &Merge, new: &Merge, section: &Section) -> Result<bool> {
     let schema = old.rules.input_schema(|_| true);
     let rows = old.stored_rows(section).await?;
     let merged = |merge: &Merge| merge.combine(section, rows.clone(), &schema, Retractions::Drop);

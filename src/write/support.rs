@@ -1,4 +1,4 @@
-//! The one place that refuses to write tables whose options ask for more than this writer does.
+//! Refuses to write tables whose options ask for more than this writer does. Writes, compactions and DDL all ask here.
 
 use crate::error::{Result, bail};
 use crate::merge::MergeRules;

@@ -1,4 +1,4 @@
-//! Writes changed deletion vectors into index files.
+//! Writes changed deletion vectors into index files, for `removal` and for compactions.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +26,8 @@ pub(super) async fn write_vectors(
     bucket: &BucketId,
     mut vectors: NewVectors,
 ) -> Result<IndexChanges> {
-    let (schema, mut changes) = (&state.schema, IndexChanges::default());
+    let schema = &state.schema;
+    let mut changes = IndexChanges::default();
     let index = state.table.index_entries(state.snapshot.as_deref()).await?;
     let own = index.iter().filter(|entry| {
         entry.index_type == DELETION_VECTORS && entry.bucket == bucket.bucket && entry.partition == bucket.partition
@@ -46,7 +47,8 @@ pub(super) async fn write_vectors(
         }
     }
     let width = if schema.config().write()?.bitmap64 { Width::Bits64 } else { Width::Bits32 };
-    let (mut bytes, mut ranges) = (vec![INDEX_FILE_VERSION], Vec::new());
+    let mut bytes = vec![INDEX_FILE_VERSION];
+    let mut ranges = Vec::new();
     for (data_file, vector) in vectors.into_iter().filter(|(_, vector)| !vector.is_empty()) {
         let offset = bytes.len();
         deletion_vector::encode(&vector, width, &mut bytes);
@@ -59,7 +61,8 @@ pub(super) async fn write_vectors(
         });
     }
     if !ranges.is_empty() {
-        let (partition, index_type) = (bucket.partition.clone(), DELETION_VECTORS.to_owned());
+        let partition = bucket.partition.clone();
+        let index_type = DELETION_VECTORS.to_owned();
         let entry = IndexEntry {
             partition,
             bucket: bucket.bucket,

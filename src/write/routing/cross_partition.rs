@@ -1,4 +1,5 @@
-//! Where each key lives, for tables whose primary key leaves out a partition column.
+//! Tracks the partition and bucket of each key, for tables whose primary key leaves out a partition column.
+//! The router asks it where a record goes. It is built from the stored keys, and kept in the cache between writes.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use datafusion::arrow::datatypes::Int8Type;
 use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 
-use super::bucket_assigner::BucketFiller;
+use super::bucket_assigner::BucketAssigner;
 use super::partitions::{Partitions, Projection};
 use crate::cache::{Fingerprint, Weigh};
 use crate::error::{Result, error};
@@ -24,15 +25,15 @@ use crate::view::{Levels, TableState};
 use crate::write::WriteContext;
 
 /// A partition's number, and a bucket.
-type Place = (usize, i32);
+type KeyLocation = (usize, i32);
 
 pub(super) struct KeyIndex {
     key: Projection,
-    places: HashMap<Fingerprint, Place>,
+    locations: HashMap<Fingerprint, KeyLocation>,
     /// The buckets of keys that are in a further partition too, as Java leaves them in a table with fixed buckets.
-    twins: HashMap<(Fingerprint, usize), i32>,
-    empty_filler: BucketFiller,
-    fillers: HashMap<usize, BucketFiller>,
+    duplicates: HashMap<(Fingerprint, usize), i32>,
+    empty_assigner: BucketAssigner,
+    assigners: HashMap<usize, BucketAssigner>,
     rules: Arc<MergeRules>,
     paths: Paths,
     /// The keys whose last record in this write is a retraction.
@@ -52,12 +53,12 @@ pub(crate) struct RetainedKeyIndex {
 
 impl Weigh for RetainedKeyIndex {
     fn weight(&self) -> usize {
-        bytes_for(self.index.places.len()) + 256 * self.partitions.serialized.len()
+        bytes_for(self.index.locations.len()) + 256 * self.partitions.serialized.len()
     }
 }
 
 fn bytes_for(keys: usize) -> usize {
-    keys * 2 * size_of::<(Fingerprint, Place)>()
+    keys * 2 * size_of::<(Fingerprint, KeyLocation)>()
 }
 
 impl RetainedKeyIndex {
@@ -81,9 +82,9 @@ impl RetainedKeyIndex {
             // Only this crate's own compactions say what they build on.
             last_write = parent.filter(|parent| compaction.parent_identity == Some(parent.identity())).map(Arc::new);
         }
-        let holds =
+        let is_current =
             last_write.is_some() && last_write == retained.snapshot && retained.index.rules.schema == state.schema;
-        Ok(holds.then_some(retained))
+        Ok(is_current.then_some(retained))
     }
 }
 
@@ -107,11 +108,11 @@ impl KeyIndex {
     pub(super) fn finish(mut self, partitions: Partitions) -> Option<RetainedKeyIndex> {
         // Under the other engines, only a merge can tell whether a retraction has removed its key.
         let is_exact = self.retracted.is_empty() || self.rules.engine == MergeEngine::Deduplicate;
-        if !is_exact || !self.twins.is_empty() {
+        if !is_exact || !self.duplicates.is_empty() {
             return None;
         }
         for key in std::mem::take(&mut self.retracted) {
-            self.places.remove(&key);
+            self.locations.remove(&key);
         }
         Some(RetainedKeyIndex { index: self, partitions, snapshot: None })
     }
@@ -126,10 +127,10 @@ impl KeyIndex {
         let schema = &state.schema;
         let mut index = Self {
             key: Projection::new(schema.fields_named(&schema.primary_keys)?)?,
-            places: HashMap::new(),
-            twins: HashMap::new(),
-            empty_filler: BucketFiller::new(schema)?,
-            fillers: HashMap::new(),
+            locations: HashMap::new(),
+            duplicates: HashMap::new(),
+            empty_assigner: BucketAssigner::new(schema)?,
+            assigners: HashMap::new(),
             rules: MergeRules::new(schema)?,
             paths: state.paths()?,
             retracted: HashSet::new(),
@@ -140,18 +141,18 @@ impl KeyIndex {
         for bucket in &view.buckets {
             let files = &view.files[bucket.files.clone()];
             let Some(entry) = files.first().and_then(|file| file.entry()) else { continue };
-            let place = (partitions.number(entry.partition.clone()), bucket.number);
+            let location = (partitions.number(entry.partition.clone()), bucket.number);
             for section in Section::split(files.iter().map(|file| view.sorted(file)).collect::<Result<_>>()?) {
                 let mut batches =
                     merge.combine(&section, merge.stored_rows(&section).await?, &input, Retractions::Drop)?;
                 while let Some(batch) = batches.try_next().await? {
                     index.reserve(batch.num_rows(), memory)?;
                     for key in index.key.rows(&batch)?.iter().map(|key| Fingerprint::of(key.data())) {
-                        if let Some((partition, bucket)) = index.places.insert(key, place) {
-                            index.twins.insert((key, partition), bucket);
+                        if let Some((partition, bucket)) = index.locations.insert(key, location) {
+                            index.duplicates.insert((key, partition), bucket);
                         }
                     }
-                    index.filler(place.0).count(place.1.max(0) as usize, batch.num_rows() as u64);
+                    index.assigner(location.0).count(location.1.max(0) as usize, batch.num_rows() as u64);
                 }
             }
         }
@@ -159,21 +160,21 @@ impl KeyIndex {
     }
 
     fn reserve(&self, more: usize, memory: &mut MemoryReservation) -> Result<()> {
-        let bytes = bytes_for(self.places.len() + self.retracted.len() + more);
+        let bytes = bytes_for(self.locations.len() + self.retracted.len() + more);
         let advice = "raise the memory limit, or put the partition columns into the primary key";
-        memory
-            .try_resize(bytes)
-            .map_err(|_| error!(OutOfMemory, "finding keys across partitions needs {} MiB; {advice}", bytes >> 20))
+        memory.try_resize(bytes).map_err(|cause| {
+            error!(OutOfMemory, source: cause, "finding keys across partitions needs {} MiB; {advice}", bytes >> 20)
+        })
     }
 
-    fn filler(&mut self, partition: usize) -> &mut BucketFiller {
-        self.fillers.entry(partition).or_insert_with(|| self.empty_filler.clone())
+    fn assigner(&mut self, partition: usize) -> &mut BucketAssigner {
+        self.assigners.entry(partition).or_insert_with(|| self.empty_assigner.clone())
     }
 
     /// Returns the records to write, with their partitions and buckets. When a key arrives in a new
     /// partition, `deduplicate` deletes it from the old one, and the other engines leave it where it is
     /// unless an `UPDATE` moves it.
-    pub(super) fn place(
+    pub(super) fn assign(
         &mut self,
         records: &RecordBatch,
         wanted: &[usize],
@@ -183,23 +184,25 @@ impl KeyIndex {
     ) -> Result<(RecordBatch, Vec<usize>, Vec<i32>)> {
         self.reserve(records.num_rows(), memory)?;
         let kinds = records.column(records.num_columns() - 1).as_primitive::<Int8Type>().values();
-        let mut output: Vec<(u32, i8, Place)> = Vec::with_capacity(records.num_rows());
+        let mut output: Vec<(u32, i8, KeyLocation)> = Vec::with_capacity(records.num_rows());
         for (row, key) in self.key.rows(records)?.iter().enumerate() {
-            let (key, kind, partition) = (Fingerprint::of(key.data()), kinds[row], wanted[row]);
+            let key = Fingerprint::of(key.data());
+            let kind = kinds[row];
+            let partition = wanted[row];
             let moves =
                 self.rules.engine == MergeEngine::Deduplicate || (intent == Intent::Replace && kind == UPDATE_AFTER);
-            let is_new = !self.places.contains_key(&key);
-            let twin = self.twins.get(&(key, partition)).map(|bucket| (partition, *bucket));
-            let place = match twin.or(self.places.get(&key).copied()) {
+            let is_new = !self.locations.contains_key(&key);
+            let duplicate = self.duplicates.get(&(key, partition)).map(|bucket| (partition, *bucket));
+            let location = match duplicate.or(self.locations.get(&key).copied()) {
                 Some(old) if old.0 == partition || !moves || is_retraction(kind) => old,
                 old => {
                     output.extend(old.map(|old| (row as u32, DELETE, old)));
-                    let place = (partition, self.filler(partition).assign(row) as i32);
-                    self.places.insert(key, place);
-                    place
+                    let location = (partition, self.assigner(partition).assign(row) as i32);
+                    self.locations.insert(key, location);
+                    location
                 }
             };
-            output.push((row as u32, kind, place));
+            output.push((row as u32, kind, location));
             if is_retraction(kind) {
                 self.retracted.insert(key);
             } else if self.rules.engine == MergeEngine::Deduplicate && !self.retracted.is_empty() {
@@ -212,10 +215,10 @@ impl KeyIndex {
                 _ => is_retraction(kind) && is_new,
             };
             if is_removed {
-                self.places.remove(&key);
+                self.locations.remove(&key);
             }
         }
-        let (numbers, buckets): (Vec<_>, Vec<_>) = output.iter().map(|(_, _, place)| *place).unzip();
+        let (numbers, buckets): (Vec<_>, Vec<_>) = output.iter().map(|(_, _, location)| *location).unzip();
         if numbers == wanted {
             return Ok((records.clone(), numbers, buckets));
         }

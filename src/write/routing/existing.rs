@@ -1,4 +1,5 @@
-//! What the table held before this write, looked up for the partitions that get rows.
+//! Looks up what the table held before this write, for the partitions that get rows.
+//! The router takes bucket counts, sequence numbers and index files from it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,10 +10,10 @@ use crate::paimon::index_manifest::IndexEntry;
 use crate::view::{BucketId, TableState};
 
 /// A write that keeps meeting new partitions reads all manifests once instead.
-const MOST_LOOKUPS: usize = 4;
+const MAX_LOOKUPS: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Existing {
+pub(super) struct ExistingFiles {
     /// `None` when nothing is left to look up.
     state: Option<TableState>,
     known: HashSet<Bytes>,
@@ -23,20 +24,24 @@ pub(super) struct Existing {
     pub index: HashMap<Bytes, Vec<IndexEntry>>,
 }
 
-impl Existing {
+impl ExistingFiles {
     pub(super) fn new(state: Option<TableState>) -> Self {
         Self { state, ..Self::default() }
     }
 
-    /// `partitions` only ever grows at its end.
+    /// Looks up the partitions that are new since the last call. `partitions` only ever grows at its end.
     pub(super) async fn load(&mut self, partitions: &[Bytes]) -> Result<()> {
-        let Some(state) = self.state.take_if(|_| partitions.len() > self.known.len()) else { return Ok(()) };
+        if partitions.len() <= self.known.len() {
+            return Ok(());
+        }
+        let Some(state) = self.state.take() else { return Ok(()) };
         let new: HashSet<_> = partitions[self.known.len()..].iter().cloned().collect();
         self.lookups += 1;
-        let is_last = self.lookups > MOST_LOOKUPS;
-        let entries = match is_last {
-            true => state.table.live_entries(&state.manifests().await?).await?,
-            false => state.live_entries_of(&new, |_| true).await?,
+        let is_last = self.lookups > MAX_LOOKUPS;
+        let entries = if is_last {
+            state.table.live_entries(&state.manifests().await?).await?
+        } else {
+            state.live_entries_of(&new, |_| true).await?
         };
         for entry in &entries {
             self.total_buckets.insert(entry.partition.clone(), entry.total_buckets);
@@ -49,7 +54,9 @@ impl Existing {
             self.index.entry(entry.partition.clone()).or_default().push(entry.clone());
         }
         self.known.extend(new);
-        self.state = Some(state).filter(|_| !is_last);
+        if !is_last {
+            self.state = Some(state);
+        }
         Ok(())
     }
 }

@@ -1,10 +1,11 @@
-//! One partition's dynamic buckets: which bucket each key's hash went to.
+//! Tracks which dynamic bucket each key's hash went to in one partition, and writes Paimon's `HASH` index files.
+//! The router opens one for each partition that gets rows, and leaves it in the cache for the next write.
 
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use super::bucket_assigner::BucketFiller;
+use super::bucket_assigner::BucketAssigner;
 use crate::cache::{Cache, Fingerprint, Weigh};
 use crate::error::{Result, bail};
 use crate::paimon::index_manifest::{HASH, IndexEntry};
@@ -21,7 +22,7 @@ pub(super) struct HashIndex {
     /// Sorted slots, by the leading bits of the hash.
     shards: Vec<Vec<Slot>>,
     keys: usize,
-    filler: BucketFiller,
+    assigner: BucketAssigner,
     /// The files that hold the same keys, apart from those of the changed buckets.
     stored: Vec<IndexEntry>,
     changed: BTreeSet<u16>,
@@ -67,7 +68,7 @@ impl HashIndex {
         let mut index = Self {
             shards: vec![Vec::new()],
             keys: 0,
-            filler: BucketFiller::new(&factory.schema)?,
+            assigner: BucketAssigner::new(&factory.schema)?,
             stored: Vec::new(),
             changed: BTreeSet::new(),
         };
@@ -76,11 +77,11 @@ impl HashIndex {
             let bucket = u16::try_from(entry.bucket).map_err(|_| file.damaged("its bucket is out of range"))?;
             let bytes = entry.read_checked(&file).await?;
             for hash in bytes.as_chunks().0.iter().map(|hash| u32::from_be_bytes(*hash)) {
-                if let Err(place) = index.find(hash) {
-                    index.insert(place, hash, bucket);
+                if let Err(position) = index.find(hash) {
+                    index.insert(position, hash, bucket);
                 }
             }
-            index.filler.count(bucket.into(), bytes.len() as u64 / 4);
+            index.assigner.count(bucket.into(), bytes.len() as u64 / 4);
         }
         Ok(Self { stored, ..index })
     }
@@ -89,18 +90,19 @@ impl HashIndex {
         ((u64::from(hash) * self.shards.len() as u64) >> 32) as usize
     }
 
+    /// Returns the hash's bucket, or else the position in its shard at which to insert it.
     fn find(&self, hash: u32) -> Result<u16, usize> {
         let shard = &self.shards[self.shard(hash)];
-        shard.binary_search_by_key(&hash, hash_of).map(|place| shard[place][2])
+        shard.binary_search_by_key(&hash, hash_of).map(|position| shard[position][2])
     }
 
-    fn insert(&mut self, place: usize, hash: u32, bucket: u16) {
+    fn insert(&mut self, position: usize, hash: u32, bucket: u16) {
         let shard = self.shard(hash);
         let shard = &mut self.shards[shard];
         if shard.len() == shard.capacity() {
             shard.reserve_exact(8 + shard.len() / 8);
         }
-        shard.insert(place, [(hash >> 16) as u16, hash as u16, bucket]);
+        shard.insert(position, [(hash >> 16) as u16, hash as u16, bucket]);
         self.keys += 1;
         if self.keys > SHARD_KEYS * self.shards.len() {
             let next_bit = 1 << (31 - self.shards.len().ilog2());
@@ -114,9 +116,9 @@ impl HashIndex {
 
     pub(super) fn assign(&mut self, hash: i32) -> i32 {
         let hash = hash as u32;
-        i32::from(self.find(hash).unwrap_or_else(|place| {
-            let bucket = self.filler.assign(hash as usize) as u16;
-            self.insert(place, hash, bucket);
+        i32::from(self.find(hash).unwrap_or_else(|position| {
+            let bucket = self.assigner.assign(hash as usize) as u16;
+            self.insert(position, hash, bucket);
             self.changed.insert(bucket);
             bucket
         }))
@@ -126,7 +128,7 @@ impl HashIndex {
         7 * self.keys + 256
     }
 
-    /// Each changed bucket gets a new file with all its hashes.
+    /// Writes a new file for each changed bucket, with all its hashes.
     pub(super) async fn write(&mut self, factory: &FileFactory, partition: &Bytes) -> Result<IndexChanges> {
         let mut changes = IndexChanges::default();
         for bucket in &self.changed {

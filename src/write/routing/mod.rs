@@ -1,4 +1,5 @@
-//! Sends each record to its partition and bucket.
+//! Sends each record to its partition and bucket, for `fanout_writer`.
+//! Fixed buckets follow from a hash. Dynamic ones come from `hash_index`, or from `cross_partition`.
 
 mod bucket_assigner;
 mod cross_partition;
@@ -14,11 +15,12 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 
 use self::cross_partition::KeyIndex;
 pub(crate) use self::cross_partition::RetainedKeyIndex;
-use self::existing::Existing;
+use self::existing::ExistingFiles;
 use self::hash_index::HashIndex;
 use self::partitions::values_at;
 pub(super) use self::partitions::{Partitions, Projection};
 use super::changes::IndexChanges;
+use super::context::WriteMode;
 use super::data_files::FileFactory;
 use crate::cache::Cache;
 use crate::error::{Result, error};
@@ -40,7 +42,7 @@ pub(super) struct Router {
     pub partitions: Partitions,
     pub destinations: Vec<Destination>,
     by_bucket: HashMap<(usize, i32), usize>,
-    existing: Existing,
+    existing: ExistingFiles,
     mode: BucketMode,
     /// `None` where all rows of a partition share a bucket, or where the key index assigns them.
     hasher: Option<BucketHasher>,
@@ -53,11 +55,11 @@ pub(super) struct Router {
 }
 
 impl Router {
-    /// With `replaces`, every partition that gets a row starts empty.
-    pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, replaces: bool) -> Result<Self> {
+    pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, write_mode: WriteMode) -> Result<Self> {
         let schema = &state.schema;
         let BucketConfig { mode, function, .. } = *schema.config().buckets()?;
-        let builds_on_files = mode != BucketMode::Unaware && (!replaces || schema.is_cross_partition());
+        let builds_on_files =
+            mode != BucketMode::Unaware && (write_mode == WriteMode::Append || schema.is_cross_partition());
         let hasher = match mode {
             BucketMode::HashFixed(_) => BucketHasher::new(function, schema.bucket_fields()?),
             BucketMode::HashDynamic => BucketHasher::new(BucketFunction::Default, schema.key_fields()),
@@ -74,7 +76,7 @@ impl Router {
             partitions,
             destinations: Vec::new(),
             by_bucket: HashMap::new(),
-            existing: Existing::new(builds_on_files.then(|| state.clone())),
+            existing: ExistingFiles::new(builds_on_files.then(|| state.clone())),
             mode,
             hasher,
             hash_indexes: HashMap::new(),
@@ -85,7 +87,7 @@ impl Router {
         })
     }
 
-    /// A partition keeps the bucket count that it was written with until it is overwritten.
+    /// Returns the partition's bucket count. It keeps the one that it was written with until it is overwritten.
     fn total_buckets(&self, partition: usize) -> i32 {
         let written = self.existing.total_buckets.get(&self.partitions.serialized[partition]).copied();
         written.filter(|count| *count > 0 && self.mode.is_fixed()).unwrap_or(self.mode.total_buckets())
@@ -102,17 +104,22 @@ impl Router {
         let mut buckets = vec![0; records.num_rows()];
         if let Some(index) = &mut self.key_index {
             (records, partitions, buckets) =
-                index.place(&records, &partitions, &self.partitions, intent, &mut self.memory)?;
+                index.assign(&records, &partitions, &self.partitions, intent, &mut self.memory)?;
         }
         self.existing.load(&self.partitions.serialized).await?;
         if let Some(mut hasher) = self.hasher.clone() {
-            let (columns, mut key) = (Projection::new(hasher.fields().to_vec())?.columns(&records)?, Vec::new());
+            let columns = Projection::new(hasher.fields().to_vec())?.columns(&records)?;
+            let mut key = Vec::new();
             let mut start = 0;
             for run in partitions.chunk_by(|left, right| left == right) {
-                let (rows, total) = (start..start + run.len(), self.total_buckets(run[0]));
+                let rows = start..start + run.len();
+                let total = self.total_buckets(run[0]);
                 start = rows.end;
                 let mut index = if total < 0 { Some(self.hash_index(run[0]).await?) } else { None };
-                for row in rows.filter(|_| total != 1) {
+                if total == 1 {
+                    continue;
+                }
+                for row in rows {
                     values_at(&columns, row, &mut key)?;
                     let hash = hasher.hash(&key);
                     buckets[row] =
@@ -123,14 +130,14 @@ impl Router {
         if self.mode == BucketMode::HashDynamic {
             let bytes = self.hash_indexes.values().map(HashIndex::size).sum();
             let advice = "raise the memory limit, or use a table with a fixed 'bucket' count";
-            self.memory
-                .try_resize(bytes)
-                .map_err(|_| error!(OutOfMemory, "the dynamic buckets' index needs {} MiB; {advice}", bytes >> 20))?;
+            self.memory.try_resize(bytes).map_err(|cause| {
+                error!(OutOfMemory, source: cause, "the dynamic buckets' index needs {} MiB; {advice}", bytes >> 20)
+            })?;
         }
         let mut last = None;
-        let destination = |place: (usize, i32)| match last {
-            Some((known, destination)) if known == place => destination,
-            _ => last.insert((place, self.destination(place))).1,
+        let destination = |location: (usize, i32)| match last {
+            Some((known, destination)) if known == location => destination,
+            _ => last.insert((location, self.destination(location))).1,
         };
         Ok((records, partitions.into_iter().zip(buckets).map(destination).collect()))
     }

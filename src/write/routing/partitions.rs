@@ -1,4 +1,4 @@
-//! Reads the partition and the key of each row of a batch.
+//! Reads the partition and the key of each row of a batch, for the router and for `modifier`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -69,6 +69,7 @@ impl Partitions {
         })
     }
 
+    /// Returns the partition's number, and gives it the next one if it is new.
     pub(super) fn number(&mut self, serialized: Bytes) -> usize {
         *self.by_bytes.entry(serialized).or_insert_with_key(|serialized| {
             self.serialized.push(serialized.clone());
@@ -76,11 +77,13 @@ impl Partitions {
         })
     }
 
+    /// Returns the number of each row's partition.
     pub(in crate::write) fn of_rows(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
         if self.columns.fields.is_empty() {
             return Ok(vec![self.number(binary_row::serialize(&[], &[])); batch.num_rows()]);
         }
-        let (columns, mut values) = (self.columns.columns(batch)?, Vec::new());
+        let columns = self.columns.columns(batch)?;
+        let mut values = Vec::new();
         let mut numbers = Vec::with_capacity(batch.num_rows());
         for (index, row) in self.columns.rows_of(&columns)?.iter().enumerate() {
             if !self.by_row.contains_key(row.data()) {
