@@ -1,4 +1,4 @@
-//! One size-bounded cache for everything that is derived from immutable files.
+//! Holds everything that is derived from immutable files, such as manifests and views, in one size-bounded cache.
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
@@ -29,12 +29,12 @@ pub(crate) trait Weigh: Any + Send + Sync {
     fn weight(&self) -> usize;
 }
 
-struct Parked<T> {
+struct Exclusive<T> {
     value: Mutex<Option<T>>,
     weight: usize,
 }
 
-impl<T: Weigh> Weigh for Parked<T> {
+impl<T: Weigh> Weigh for Exclusive<T> {
     fn weight(&self) -> usize {
         self.weight
     }
@@ -60,7 +60,8 @@ pub(crate) struct Cache {
 impl Cache {
     pub(crate) fn new(capacity: usize) -> Self {
         // One shard: a shard refuses an item that outweighs its own share of the capacity.
-        let (items, bytes) = (10_000, capacity as u64);
+        let items = 10_000;
+        let bytes = capacity as u64;
         let options = OptionsBuilder::new().shards(1).estimated_items_capacity(items).weight_capacity(bytes).build();
         let entries = match options {
             Ok(options) => quick_cache::sync::Cache::with_options(
@@ -88,19 +89,20 @@ impl Cache {
     }
 
     /// Keeps a value that changes, until one caller takes it out again or it is evicted.
-    pub(crate) fn park<T: Weigh>(&self, key: Fingerprint, value: T) {
-        self.insert(key, Arc::new(Parked { weight: value.weight(), value: Mutex::new(Some(value)) }));
+    pub(crate) fn put_exclusive<T: Weigh>(&self, key: Fingerprint, value: T) {
+        self.insert(key, Arc::new(Exclusive { weight: value.weight(), value: Mutex::new(Some(value)) }));
     }
 
-    /// Takes out what [`Self::park`] has kept.
+    /// Takes out what [`Self::put_exclusive`] has kept.
     pub(crate) fn take<T: Weigh>(&self, key: Fingerprint) -> Option<T> {
-        let (_, (parked, _)) = self.entries.remove(&(TypeId::of::<Parked<T>>(), key))?;
-        parked.downcast_ref::<Parked<T>>()?.value.lock().take()
+        let (_, (exclusive, _)) = self.entries.remove(&(TypeId::of::<Exclusive<T>>(), key))?;
+        exclusive.downcast_ref::<Exclusive<T>>()?.value.lock().take()
     }
 
     /// A value that all callers with one key share for as long as any of them holds it.
     pub(crate) fn shared<T: Any + Default + Send + Sync>(&self, key: Fingerprint) -> Arc<T> {
-        let (key, mut in_use) = ((TypeId::of::<T>(), key), self.in_use.lock());
+        let key = (TypeId::of::<T>(), key);
+        let mut in_use = self.in_use.lock();
         in_use.retain(|_, value| value.strong_count() > 0);
         in_use.get(&key).and_then(|value| value.upgrade()?.downcast().ok()).unwrap_or_else(|| {
             let value = Arc::new(T::default());

@@ -1,4 +1,4 @@
-//! What the targets in `fuzz/` run. Each takes any bytes, and panics only if a parser breaks its promise.
+//! Holds the functions that the targets in `fuzz/` run. Each takes any bytes, and panics only if a parser has a bug.
 #![allow(clippy::unwrap_used, missing_docs)]
 
 use std::sync::{Arc, LazyLock};
@@ -10,7 +10,7 @@ use object_store::memory::InMemory;
 use crate::avro::{Codec, Container, ContainerWriter};
 use crate::ingest::{Format, Ingest, IngestOptions, Input};
 use crate::paimon::datum::Datum;
-use crate::paimon::java_text::{Spelling, java_text};
+use crate::paimon::java_text::{JavaFormat, java_text};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::types::{Field, Kind, Type};
 use crate::paimon::{self, deletion_vector::Width};
@@ -41,8 +41,8 @@ pub fn binary_row(data: &[u8]) {
     let fields = kinds.map(|kind| Field::new(0, "f", parse_type(TYPES[usize::from(kind) % TYPES.len()])));
     let Some(values) = paimon::binary_row::decode(&Bytes::copy_from_slice(row), &fields) else { return };
     for (value, field) in values.iter().zip(&fields) {
-        for spelling in [Spelling::Legacy, Spelling::Cast] {
-            java_text(value, field.kind(), spelling);
+        for java_format in [JavaFormat::Legacy, JavaFormat::Cast] {
+            java_text(value, field.kind(), java_format);
         }
         crate::iceberg::values::to_bound(value, field.kind());
         Datum::to_array(field.kind(), std::iter::once(value)).unwrap();
@@ -127,7 +127,8 @@ mod tests {
         for _ in 0..rounds {
             let mut data = seeds.choose(&mut random).unwrap().clone();
             for _ in 0..random.random_range(1..4) {
-                let (at, other) = (random.random_range(0..data.len()), data[random.random_range(0..data.len())]);
+                let at = random.random_range(0..data.len());
+                let other = data[random.random_range(0..data.len())];
                 match random.random_range(0..5) {
                     0 => data[at] ^= 1 << random.random_range(0..8),
                     1 => data[at] = *[0, 0x7f, 0x80, 0xff, b'9', b'-'].choose(&mut random).unwrap(),

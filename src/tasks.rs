@@ -1,4 +1,4 @@
-//! Bounded concurrency that ends with its caller.
+//! Runs futures with bounded concurrency, for the whole crate. A task is cancelled when its caller is dropped.
 
 use std::pin::Pin;
 use std::sync::LazyLock;

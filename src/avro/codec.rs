@@ -1,4 +1,4 @@
-//! Block compression.
+//! Compresses and decompresses the blocks of an Avro container, for `encode` and `container`.
 
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
@@ -8,7 +8,7 @@ use zstd::bulk::Decompressor;
 
 /// Writers cut blocks near 64 KiB, so only damage reaches this.
 const MAX_BLOCK_BYTES: usize = 64 << 20;
-const USUAL_BLOCK_BYTES: usize = 80 << 10;
+const TYPICAL_BLOCK_BYTES: usize = 80 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Codec {
@@ -64,7 +64,7 @@ impl Codec {
         match self {
             Self::Null => Ok(block),
             Self::Deflate => read_bounded(flate2::bufread::DeflateDecoder::new(&block[..])),
-            Self::Zstandard => match usual_zstandard(&block) {
+            Self::Zstandard => match decompress_typical_zstandard(&block) {
                 Some(plain) => Ok(plain.into_boxed_slice().into()),
                 None => read_bounded(zstd::Decoder::with_buffer(&block[..])?),
             },
@@ -84,15 +84,15 @@ impl Codec {
 }
 
 /// Setting up a decoder costs about as much as decoding a block, so each thread keeps one.
-fn usual_zstandard(block: &[u8]) -> Option<Vec<u8>> {
+fn decompress_typical_zstandard(block: &[u8]) -> Option<Vec<u8>> {
     thread_local!(static DECODER: RefCell<Option<Decompressor<'static>>> = RefCell::new(Decompressor::new().ok()));
-    let mut plain = Vec::with_capacity(USUAL_BLOCK_BYTES);
+    let mut plain = Vec::with_capacity(TYPICAL_BLOCK_BYTES);
     DECODER.with_borrow_mut(|decoder| decoder.as_mut()?.decompress_to_buffer(block, &mut plain).ok())?;
     Some(plain)
 }
 
 fn read_bounded(reader: impl Read) -> io::Result<Bytes> {
-    let mut plain = Vec::with_capacity(USUAL_BLOCK_BYTES);
+    let mut plain = Vec::with_capacity(TYPICAL_BLOCK_BYTES);
     if reader.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut plain)? > MAX_BLOCK_BYTES {
         return Err(too_large());
     }

@@ -1,4 +1,4 @@
-//! A container's blocks, which can be expanded and decoded apart from each other.
+//! Splits an Avro container file into blocks, which the manifest readers can expand and decode independently.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use super::{Codec, Decoded};
 pub(super) const MAGIC: &[u8; 4] = b"Obj\x01";
 
 /// A manifest of Java's default size expands to a tenth of these.
-const MOST_EXPANDED_BYTES: usize = 512 << 20;
-const MOST_RECORDS: usize = 2_000_000;
+const MAX_EXPANDED_BYTES: usize = 512 << 20;
+const MAX_RECORDS: usize = 2_000_000;
 
 pub(crate) struct Container {
     pub blocks: Vec<Block>,
@@ -57,15 +57,17 @@ impl Container {
             .ok_or_else(|| format!("its codec {codec:?} is none of null, deflate, snappy and zstandard"))?;
         let header = Arc::new(Header { schema, codec, expanded_bytes: AtomicUsize::new(0) });
 
-        let (sync, mut blocks, mut records) = (input.shared(16)?, Vec::new(), 0_usize);
+        let sync = input.shared(16)?;
+        let mut blocks = Vec::new();
+        let mut records = 0_usize;
         while input.remaining() > 0 {
             let block = Block { header: Arc::clone(&header), count: input.length()?, bytes: input.sized()? };
             if input.take(16)? != sync {
                 return Err("an Avro block has the wrong sync marker".to_owned());
             }
             records = records.saturating_add(block.count.max(1));
-            if records > MOST_RECORDS {
-                return Err(format!("it has more than the limit of {MOST_RECORDS} records"));
+            if records > MAX_RECORDS {
+                return Err(format!("it has more than the limit of {MAX_RECORDS} records"));
             }
             blocks.push(block);
         }
@@ -86,8 +88,8 @@ impl Block {
         let Self { header, bytes, count } = self;
         let bytes =
             header.codec.decompress(bytes).map_err(|cause| format!("cannot decompress an Avro block: {cause}"))?;
-        if header.expanded_bytes.fetch_add(bytes.len(), Ordering::Relaxed) + bytes.len() > MOST_EXPANDED_BYTES {
-            return Err(format!("it expands past the limit of {} MiB", MOST_EXPANDED_BYTES >> 20));
+        if header.expanded_bytes.fetch_add(bytes.len(), Ordering::Relaxed) + bytes.len() > MAX_EXPANDED_BYTES {
+            return Err(format!("it expands past the limit of {} MiB", MAX_EXPANDED_BYTES >> 20));
         }
         Ok(Records { schema: header.schema.clone(), bytes, count })
     }

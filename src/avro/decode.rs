@@ -1,4 +1,4 @@
-//! Decoding values under the writer's schema.
+//! Decodes Avro values in place, under the writer's schema. Each manifest reader pulls its fields from a [`Value`].
 
 use std::ops::Range;
 
@@ -90,13 +90,16 @@ impl Input {
     }
 }
 
-/// The number, and where it ends.
+/// Returns the number, and where it ends.
 #[inline(always)]
 fn long_at(bytes: &[u8], mut at: usize) -> Option<(i64, usize)> {
-    let (mut zigzag, mut shift) = (0_u64, 0);
+    let mut zigzag = 0_u64;
+    let mut shift = 0;
     while shift < 64 {
         let byte = *bytes.get(at)?;
-        (zigzag, shift, at) = (zigzag | u64::from(byte & 0x7f) << shift, shift + 7, at + 1);
+        zigzag |= u64::from(byte & 0x7f) << shift;
+        shift += 7;
+        at += 1;
         if byte < 0x80 {
             return Some(((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64), at));
         }
@@ -110,12 +113,13 @@ fn sized_at(bytes: &[u8], at: usize) -> Option<Range<usize>> {
     Some(start..start.checked_add(length.try_into().ok()?).filter(|end| *end <= bytes.len())?)
 }
 
-/// Where the value that starts here ends. The most common types need no call.
+/// Returns where the value that starts here ends. The most common types need no call.
 #[inline(always)]
 fn end_of(bytes: &[u8], mut at: usize, mut schema: &Schema) -> Option<usize> {
     if let Schema::Union(branches) = schema {
         let (branch, start) = long_at(bytes, at)?;
-        (schema, at) = (branches.get(branch as usize)?, start);
+        schema = branches.get(branch as usize)?;
+        at = start;
     }
     match schema {
         Schema::Null => Some(at),
@@ -197,14 +201,15 @@ impl<'a> Value<'a> {
     /// A number that cannot be negative.
     #[inline]
     pub(crate) fn count(self) -> Decoded<i64> {
-        Some(self.long()?).filter(|count| *count >= 0).ok_or_else(|| "a count or size is negative".to_owned())
+        let count = self.long()?;
+        if count >= 0 { Ok(count) } else { Err("a count or size is negative".to_owned()) }
     }
 
     pub(crate) fn boolean(self) -> Decoded<bool> {
         Ok(self.bytes()?.first() == Some(&1))
     }
 
-    /// The bytes of any primitive. Numbers are little-endian, with integers widened to 8 bytes.
+    /// Returns the bytes of any primitive. Numbers are little-endian, with integers widened to 8 bytes.
     #[inline]
     pub(crate) fn bytes(self) -> Decoded<Bytes> {
         let value = self.branch()?;

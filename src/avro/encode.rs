@@ -88,7 +88,7 @@ impl<'a> ContainerWriter<'a> {
         self.block_records += 1;
     }
 
-    /// The size of the blocks written so far.
+    /// Returns the size of the blocks written so far.
     pub(crate) fn size(&self) -> usize {
         self.file.len()
     }

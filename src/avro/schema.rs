@@ -1,4 +1,4 @@
-//! As much of an Avro schema as decoding needs.
+//! Parses the schema in a container's header, and keeps as much of it as `decode` needs.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -169,7 +169,7 @@ struct ListRecord<'a> {
 }
 
 impl CountNames {
-    /// The names of the counts of added, existing and deleted files.
+    /// Returns the names of the counts of added, existing and deleted files.
     fn of_files(self) -> [&'static str; 3] {
         match self {
             Self::Current => ["added_files_count", "existing_files_count", "deleted_files_count"],
@@ -289,7 +289,9 @@ fn list_schema(version: u8, names: CountNames) -> Json {
         required(514, "deleted_rows_count", "long"),
         optional(507, "partitions", json!({"type": "array", "element-id": 508, "items": record("r508", summary)})),
     ];
-    fields.extend((version >= 3).then(|| optional(520, "first_row_id", "long")));
+    if version >= 3 {
+        fields.push(optional(520, "first_row_id", "long"));
+    }
     record("manifest_file", fields)
 }
 

@@ -1,4 +1,5 @@
-//! An entry of a manifest: a data file or a deletion vector, and when it was added.
+//! Defines an entry of an Iceberg manifest: a data file or a deletion vector, and when it was added. `manifest` reads
+//! entries, and `encode` writes them.
 
 use std::sync::Arc;
 
@@ -46,19 +47,20 @@ pub(crate) struct ContentFile {
 }
 
 impl ContentFile {
-    /// The data file that this entry is, or hides rows of.
+    /// Returns the data file that this entry is, or hides rows of.
     pub(crate) fn data_path(&self) -> &str {
         self.referenced_data_file.as_deref().unwrap_or(&self.path)
     }
 
-    /// `None` unless this is a deletion vector. `store` is any location in the table's store.
+    /// Returns `None` unless this is a deletion vector. `store` is any location in the table's store.
     pub(crate) fn vector(&self, store: &Location) -> Result<Option<StoredVector>> {
         let (Some(offset), Some(length), Some(_)) =
             (self.content_offset, self.content_size, &self.referenced_data_file)
         else {
             return Ok(None);
         };
-        let (offset, length) = (offset as u64, length as u64);
+        let offset = offset as u64;
+        let length = length as u64;
         Ok(Some(StoredVector {
             file: store.resolve(&self.path)?,
             file_size: offset.saturating_add(length),
@@ -68,7 +70,7 @@ impl ContentFile {
         }))
     }
 
-    /// What it adds to a table's size. Vectors share their file.
+    /// Returns what it adds to a table's size. Vectors share their file.
     pub(crate) fn size(&self) -> i64 {
         self.content_size.unwrap_or(self.file_size)
     }

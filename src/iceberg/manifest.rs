@@ -13,7 +13,7 @@ use crate::paimon::types::Field;
 use crate::storage::Location;
 
 impl ManifestFile {
-    /// The live entries, with what they inherit from this manifest filled in.
+    /// Returns the live entries, with what they inherit from this manifest filled in.
     pub(crate) async fn live_entries(
         &self,
         store: &Location,
@@ -98,7 +98,8 @@ fn decode_file(value: Value, partition_fields: &[Field], first_row_id: &mut Opti
 
 fn decode_map<T>(value: Value, decode: fn(Value) -> Decoded<T>) -> Decoded<Vec<(i32, T)>> {
     let pair = |value: Value| {
-        let (mut key, mut item) = (None, None);
+        let mut key = None;
+        let mut item = None;
         value.fields(&[], |name, value| match name {
             "key" => value.int().map(|id| key = Some(id)),
             _ => value.optional(decode).map(|value| item = value),

@@ -1,4 +1,5 @@
-//! `v<N>.metadata.json`, and the folder that holds such files.
+//! Reads and serializes `v<N>.metadata.json`, and finds the versions in a metadata folder. The publisher and the
+//! readers of published tables both use it.
 
 use std::collections::BTreeMap;
 
@@ -104,7 +105,8 @@ impl TableMetadata {
     }
 
     pub(crate) fn to_json(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(self).map_err(|cause| error!(Engine, "cannot encode Iceberg metadata: {cause}"))
+        serde_json::to_vec(self)
+            .map_err(|cause| error!(Engine, source: cause, "cannot encode Iceberg metadata: {cause}"))
     }
 
     pub(crate) fn schema(&self, id: i64) -> Option<&Json> {
@@ -149,7 +151,7 @@ impl MetadataFolder {
         self.0.child("version-hint.text")
     }
 
-    /// In rising order.
+    /// Lists the metadata files by rising version.
     pub(crate) async fn versions(&self) -> Result<Vec<(i64, ListedFile)>> {
         Ok(self.0.list().await?.numbered("v", ".metadata.json"))
     }

@@ -1,4 +1,4 @@
-//! Puffin files of deletion vectors.
+//! Encodes deletion vectors as a Puffin file, for the publisher.
 
 use std::ops::Range;
 
@@ -23,7 +23,9 @@ pub(crate) fn encode<'a>(vectors: impl Iterator<Item = (&'a str, &'a RoaringBitm
     };
     let mut encoded: Vec<(usize, &str, &RoaringBitmap, Vec<u8>)> = vectors.enumerate().map(encode).collect();
     encoded.sort_by_key(|(.., bytes)| bytes.len());
-    let (mut file, mut ranges, mut blobs) = (MAGIC.to_vec(), vec![0..0; encoded.len()], Vec::new());
+    let mut file = MAGIC.to_vec();
+    let mut ranges = vec![0..0; encoded.len()];
+    let mut blobs = Vec::new();
     for (index, data_file, bitmap, bytes) in encoded {
         let offset = file.len();
         ranges[index] = offset..offset + bytes.len();

@@ -1,4 +1,5 @@
-//! Between Paimon's fields and Iceberg's schema JSON. Field ids stay as they are.
+//! Converts between Paimon's fields and Iceberg's schema JSON, for the publisher and for readers of its metadata. Field
+//! ids stay as they are.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -40,7 +41,8 @@ fn field_json(field: &Field) -> Json {
 
 fn type_json(kind: &Kind, owner: i32, depth: i32) -> Json {
     let part = |part: &Type| type_json(&part.kind, owner, depth + 1);
-    let (key_id, value_id) = (child_id(owner, depth, Child::Key), child_id(owner, depth, Child::Value));
+    let key_id = child_id(owner, depth, Child::Key);
+    let value_id = child_id(owner, depth, Child::Value);
     let map = |key, value: &Type| json!({"type": "map", "key-id": key_id, "key": part(key), "value-id": value_id, "value-required": !value.nullable, "value": part(value)});
     match kind {
         Kind::Array(element) => {
@@ -71,7 +73,7 @@ pub(crate) fn primitive_name(kind: &Kind) -> String {
     }
 }
 
-/// Every id in a schema's JSON, those of elements, keys and values too.
+/// Returns every id in a schema's JSON, those of elements, keys and values too.
 pub(crate) fn field_ids(json: &Json) -> Vec<i32> {
     match json {
         Json::Array(items) => items.iter().flat_map(field_ids).collect(),

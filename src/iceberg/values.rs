@@ -1,4 +1,4 @@
-//! Single values in bounds and in partition tuples.
+//! Converts single values to and from the forms that Iceberg manifests use for bounds and partition tuples.
 
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
@@ -16,16 +16,15 @@ fn to_iceberg_unit(value: i128, kind: &Kind) -> i64 {
     }) as i64
 }
 
-/// The single-value serialization. NULL, NaN and broken text are no bounds.
+/// Returns the single-value serialization. NULL, NaN and broken text are no bounds.
 pub(crate) fn to_bound(value: &Datum, kind: &Kind) -> Option<Bytes> {
     Some(match (value, kind) {
         (Datum::Null, _) => return None,
         (Datum::Float(value), _) if value.is_nan() => return None,
         (Datum::Float(value), Kind::Float) => (*value as f32).to_le_bytes().to_vec().into(),
         (Datum::Float(value), _) => value.to_le_bytes().to_vec().into(),
-        (Datum::Bytes(bytes), _) => {
-            Some(bytes.clone()).filter(|bytes| !kind.is_text() || str::from_utf8(bytes).is_ok())?
-        }
+        (Datum::Bytes(bytes), _) if kind.is_text() && str::from_utf8(bytes).is_err() => return None,
+        (Datum::Bytes(bytes), _) => bytes.clone(),
         (Datum::Integer(value), Kind::Boolean) => vec![*value as u8].into(),
         (Datum::Integer(value), Kind::Decimal { .. }) => minimal_be_bytes(*value).into(),
         (Datum::Integer(value), Kind::TinyInt | Kind::SmallInt | Kind::Int | Kind::Date) => {
@@ -37,7 +36,8 @@ pub(crate) fn to_bound(value: &Datum, kind: &Kind) -> Option<Bytes> {
 
 /// Numbers may be narrower than their type, in files from before a promotion. Anything unreadable is NULL.
 pub(crate) fn from_bound(bytes: &Bytes, kind: &Kind) -> Datum {
-    let (narrow, wide) = (<[u8; 4]>::try_from(&bytes[..]).ok(), <[u8; 8]>::try_from(&bytes[..]).ok());
+    let narrow = <[u8; 4]>::try_from(&bytes[..]).ok();
+    let wide = <[u8; 8]>::try_from(&bytes[..]).ok();
     let integer = narrow
         .map(|bytes| i32::from_le_bytes(bytes).into())
         .or(wide.map(|bytes| i128::from(i64::from_le_bytes(bytes))));
@@ -50,7 +50,8 @@ pub(crate) fn from_bound(bytes: &Bytes, kind: &Kind) -> Datum {
         Kind::Decimal { .. } => Datum::from_be_bytes(bytes),
         Kind::Time(_) => integer.map(|micros| Datum::Integer(micros / 1000)),
         Kind::Timestamp(_) | Kind::TimestampLtz(_) => integer.map(|micros| Datum::Integer(micros * 1000)),
-        _ => integer.filter(|_| kind.is_ordered()).map(Datum::Integer),
+        _ if kind.is_ordered() => integer.map(Datum::Integer),
+        _ => None,
     };
     value.unwrap_or(Datum::Null)
 }

@@ -1,4 +1,4 @@
-//! The Arrow type of each Paimon type.
+//! Maps Paimon types to the Arrow types that scans return, and Arrow types to Paimon types for new columns.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub(crate) fn is_wall_clock(data_type: &DataType) -> bool {
 }
 
 /// Returns the session's time zone, unless that is UTC.
-pub(crate) fn other_than_utc(config: &ConfigOptions) -> Option<&str> {
+pub(crate) fn non_utc_time_zone(config: &ConfigOptions) -> Option<&str> {
     config.execution.time_zone.as_deref().filter(|zone| !["UTC", "Etc/UTC", "+00:00", "+00", "Z"].contains(zone))
 }
 
@@ -121,7 +121,7 @@ impl Type {
     }
 }
 
-/// The column that holds all values of an Arrow field. It and its parts are nullable, and have no ids yet.
+/// Returns the column that holds all values of an Arrow field. It and its parts are nullable, and have no ids yet.
 pub(crate) fn field_from_arrow(field: &ArrowField) -> Result<Field> {
     let kind = kind_from_arrow(field, field.data_type())
         .map_err(|error| error.context(format_args!("column \"{}\"", field.name())))?;
@@ -170,7 +170,7 @@ fn kind_from_arrow(field: &ArrowField, data_type: &DataType) -> Result<Kind> {
     })
 }
 
-/// The type that GeoArrow metadata describes. A value without a coordinate system has the default one.
+/// Returns the type that GeoArrow metadata describes. A value without a coordinate system has the default one.
 pub(crate) fn spatial_kind(field: &ArrowField) -> Result<Kind> {
     let metadata: serde_json::Value =
         serde_json::from_str(field.extension_type_metadata().unwrap_or_default()).unwrap_or_default();
@@ -181,7 +181,7 @@ pub(crate) fn spatial_kind(field: &ArrowField) -> Result<Kind> {
     }
 }
 
-/// The coordinate system in GeoArrow's or GeoParquet's description of a column.
+/// Returns the coordinate system in GeoArrow's or GeoParquet's description of a column.
 pub(crate) fn crs_of(column: &serde_json::Value) -> Option<String> {
     match &column["crs"] {
         serde_json::Value::Null => None,

@@ -1,4 +1,5 @@
-//! Paimon's `BinaryRow`: the encoding of partitions, keys and bounds, and the input of the bucket hash.
+//! Encodes and decodes Paimon's `BinaryRow`. Manifests hold partitions, keys and bounds in this form, and it is the
+//! input of the bucket hash.
 
 use bytes::Bytes;
 
@@ -13,7 +14,7 @@ fn header_bytes(fields: usize) -> usize {
     (fields + 8).div_ceil(64) * 8
 }
 
-/// The number of fields of a row from a manifest.
+/// Returns the number of fields of a row from a manifest.
 pub(crate) fn arity(serialized: &[u8]) -> usize {
     serialized.first_chunk().map_or(0, |count| u32::from_be_bytes(*count) as usize)
 }
@@ -21,13 +22,17 @@ pub(crate) fn arity(serialized: &[u8]) -> usize {
 /// Reads one field of a row from a manifest. `None` means that the bytes are no such row.
 pub(crate) fn get(serialized: &Bytes, index: usize, kind: &Kind) -> Option<Datum> {
     let fields = arity(serialized);
-    let row = serialized.get(PREFIX..).filter(|_| index < fields)?;
+    if index >= fields {
+        return None;
+    }
+    let row = serialized.get(PREFIX..)?;
     if row.get(1 + index / 8)? >> (index % 8) & 1 == 1 || !kind.is_ordered() {
         return Some(Datum::Null);
     }
     let at = header_bytes(fields) + 8 * index;
     let slot = i64::from_le_bytes(*row.get(at..)?.first_chunk()?);
-    let (offset, low) = ((slot as u64 >> 32) as usize, slot as u32 as usize);
+    let offset = (slot as u64 >> 32) as usize;
+    let low = slot as u32 as usize;
     Some(match kind {
         Kind::Boolean => Datum::Integer((slot as u8 != 0).into()),
         Kind::TinyInt => Datum::Integer((slot as i8).into()),

@@ -1,4 +1,4 @@
-//! Which bucket a key belongs to.
+//! Computes the bucket of a key as Java does. Writers route rows with it, and scans skip buckets.
 
 use super::binary_row;
 use super::datum::Datum;
@@ -23,7 +23,7 @@ pub(crate) struct BucketHasher {
 }
 
 impl BucketHasher {
-    /// `None` when this crate cannot compute the function on these types.
+    /// Returns `None` when this crate cannot compute the function on these types.
     pub(crate) fn new(function: BucketFunction, fields: Vec<Field>) -> Option<Self> {
         let supports = |kind: &Kind| match function {
             BucketFunction::Default => kind.is_ordered(),

@@ -1,4 +1,4 @@
-//! What owns a warehouse's tables: it finds, creates, alters, renames and drops them, and commits their snapshots.
+//! Defines the trait that finds, creates, alters, renames and drops a warehouse's tables, and commits their snapshots.
 //!
 //! Everything else about a table is in its files. `filesystem_catalog` is the implementation for a plain folder.
 
@@ -14,7 +14,7 @@ use crate::storage::Location;
 
 #[async_trait]
 pub(crate) trait Catalog: Debug + Send + Sync {
-    /// The folder in which new tables are made.
+    /// Returns the folder in which new tables are made.
     fn warehouse(&self) -> &Location;
 
     async fn list_databases(&self) -> Result<Vec<String>>;

@@ -1,4 +1,4 @@
-//! Single values of ordered types: partition values, keys and bounds.
+//! Defines a single value of an ordered type, as in partitions, keys and bounds, and converts it to and from Arrow.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -47,7 +47,7 @@ impl Datum {
         if let Self::Bytes(value) = self { Some(value) } else { None }
     }
 
-    /// The order of Arrow's sort, and of Java's `Double.compare`.
+    /// Returns the order of Arrow's sort, and of Java's `Double.compare`.
     pub(crate) fn total_cmp(&self, other: &Self) -> Ordering {
         match (self, other) {
             (Self::Float(left), Self::Float(right)) => left.total_cmp(right),
@@ -62,7 +62,7 @@ impl Datum {
         Some(Self::Integer(i128::from_be_bytes(wide)))
     }
 
-    /// The same value under a wider type, or NULL (unknown) where the types do not compare.
+    /// Returns the same value under a wider type, or NULL (unknown) where the types do not compare.
     pub(crate) fn widen(self, from: &Kind, to: &Kind) -> Self {
         let scale = |kind: &Kind| if let Kind::Decimal { scale, .. } = kind { u32::from(*scale) } else { 0 };
         match self {
@@ -146,13 +146,13 @@ pub(crate) fn compare_rows(left: &[Datum], right: &[Datum]) -> Ordering {
         .unwrap_or(Ordering::Equal)
 }
 
-/// The shortest big-endian two's complement of a decimal, as Java's `BigInteger` gives it.
+/// Returns the shortest big-endian two's complement of a decimal, as Java's `BigInteger` gives it.
 pub(crate) fn minimal_be_bytes(value: i128) -> Vec<u8> {
     let sign_bits = if value < 0 { value.leading_ones() } else { value.leading_zeros() };
     value.to_be_bytes()[(sign_bits as usize - 1) / 8..].to_vec()
 }
 
-/// The fewest bytes that hold every decimal of this precision.
+/// Returns the fewest bytes that hold every decimal of this precision.
 pub(crate) fn decimal_bytes(precision: u8) -> usize {
     minimal_be_bytes(10_i128.pow(precision.into()) - 1).len()
 }

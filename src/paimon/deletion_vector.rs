@@ -1,4 +1,4 @@
-//! Deletion vectors: a size, a magic number, a bitmap of row positions and a checksum.
+//! Encodes and loads deletion vectors. Each has a size, a magic number, a bitmap of row positions and a checksum.
 //!
 //! The 64-bit form is also Iceberg's `deletion-vector-v1` blob.
 

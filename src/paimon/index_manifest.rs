@@ -1,4 +1,5 @@
-//! The index manifest: all of a snapshot's deletion-vector and hash index files.
+//! Encodes and decodes the index manifest, which lists all of a snapshot's deletion-vector and hash index files.
+//! `manifest_io` reads and writes the file.
 
 use std::sync::LazyLock;
 

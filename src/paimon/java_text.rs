@@ -1,4 +1,4 @@
-//! Values as Java prints them, which decides the names of partition folders.
+//! Prints values as Java does. That decides the names of partition folders, and the text in system tables.
 
 use chrono::{DateTime, Datelike, NaiveDateTime, Timelike};
 use datafusion::arrow::datatypes::{Decimal128Type, DecimalType};
@@ -7,15 +7,15 @@ use super::datum::Datum;
 use super::types::Kind;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Spelling {
+pub(crate) enum JavaFormat {
     /// `toString` of Java's internal value: a date is a number of days.
     Legacy,
     /// A SQL cast to text.
     Cast,
 }
 
-pub(crate) fn java_text(value: &Datum, kind: &Kind, spelling: Spelling) -> String {
-    let legacy = spelling == Spelling::Legacy;
+pub(crate) fn java_text(value: &Datum, kind: &Kind, java_format: JavaFormat) -> String {
+    let legacy = java_format == JavaFormat::Legacy;
     match (value, kind) {
         (Datum::Null, _) => "null".to_owned(),
         (Datum::Bytes(bytes), _) => String::from_utf8_lossy(bytes).into_owned(),
@@ -37,13 +37,13 @@ pub(crate) fn java_text(value: &Datum, kind: &Kind, spelling: Spelling) -> Strin
             let at = date_time(*nanos);
             let digits = format!("{:09}", at.nanosecond());
             let significant = digits.trim_end_matches('0').len();
-            match (spelling, at.second(), significant) {
-                (Spelling::Legacy, 0, 0) => format!("{}T{}", date(at), at.format("%H:%M")),
-                (Spelling::Legacy, ..) => with_fraction(
+            match (java_format, at.second(), significant) {
+                (JavaFormat::Legacy, 0, 0) => format!("{}T{}", date(at), at.format("%H:%M")),
+                (JavaFormat::Legacy, ..) => with_fraction(
                     format!("{}T{}", date(at), at.format("%H:%M:%S")),
                     &digits[..significant.next_multiple_of(3)],
                 ),
-                (Spelling::Cast, ..) => with_fraction(
+                (JavaFormat::Cast, ..) => with_fraction(
                     format!("{} {}", date(at), at.format("%H:%M:%S")),
                     &digits[..significant.max(usize::from(*precision))],
                 ),
@@ -64,7 +64,8 @@ fn float(value: f64, plain: String, scientific: String) -> String {
 }
 
 fn date_time(nanos: i128) -> NaiveDateTime {
-    let (seconds, nanos) = (nanos.div_euclid(1_000_000_000) as i64, nanos.rem_euclid(1_000_000_000) as u32);
+    let seconds = nanos.div_euclid(1_000_000_000) as i64;
+    let nanos = nanos.rem_euclid(1_000_000_000) as u32;
     DateTime::from_timestamp(seconds, nanos).unwrap_or_default().naive_utc()
 }
 

@@ -1,4 +1,5 @@
-//! Manifests: which data files a commit adds and removes.
+//! Encodes and decodes manifest entries, which say what data files a commit adds and removes. `manifest_io` reads and
+//! writes the files.
 
 use std::hash::Hash;
 use std::sync::LazyLock;
@@ -22,7 +23,7 @@ pub(super) fn check_version(value: Value, expected: i32) -> Decoded<()> {
     }
 }
 
-/// Whether an entry's `_KIND` says that it adds its file.
+/// Returns whether an entry's `_KIND` says that it adds its file.
 pub(super) fn decode_is_add(value: Value) -> Decoded<bool> {
     match value.int()? {
         kind @ (0 | 1) => Ok(kind == 0),
@@ -49,7 +50,7 @@ pub(crate) struct Bounds {
 impl Bounds {
     pub(crate) const UNKNOWN: Self = Self { min: Datum::Null, max: Datum::Null, nulls: None };
 
-    /// The exact bounds of some values.
+    /// Returns the exact bounds of some values.
     pub(crate) fn of<'a>(values: impl Iterator<Item = &'a Datum> + Clone) -> Self {
         let present = values.clone().filter(|value| !value.is_null());
         Self {
@@ -79,7 +80,7 @@ impl Stats {
         }
     }
 
-    /// The bounds of one of `columns` columns. Statistics of any other width say nothing.
+    /// Returns the bounds of one of `columns` columns. Statistics of any other width say nothing.
     pub(crate) fn bounds(&self, index: usize, columns: usize, kind: &Kind) -> Bounds {
         if binary_row::arity(&self.min_values) != columns || binary_row::arity(&self.max_values) != columns {
             return Bounds::UNKNOWN;
@@ -149,7 +150,7 @@ pub(crate) struct ManifestEntry {
 }
 
 impl ManifestEntry {
-    /// What a removal must repeat to cancel an addition. Moving a file up a level keeps its name.
+    /// Returns what a removal must repeat to cancel an addition. Moving a file up a level keeps its name.
     pub(crate) fn identity(&self) -> impl Hash + Eq + Send + '_ {
         (
             &self.file_name,
@@ -199,8 +200,8 @@ impl ManifestEntry {
     }
 
     fn schema_text() -> String {
-        let (key_stats, value_stats) =
-            (Stats::schema("record__FILE__KEY_STATS"), Stats::schema("record__FILE__VALUE_STATS"));
+        let key_stats = Stats::schema("record__FILE__KEY_STATS");
+        let value_stats = Stats::schema("record__FILE__VALUE_STATS");
         format!(
             r#"{{"type":"record","name":"record","namespace":"org.apache.paimon.avro.generated","fields":[
             {{"name":"_VERSION","type":"int"}},{{"name":"_KIND","type":"int"}},{{"name":"_PARTITION","type":"bytes"}},

@@ -1,4 +1,4 @@
-//! One manifest in memory. A partition's entries are decoded when they are first wanted.
+//! Holds one manifest in memory, for `manifest_io`. A partition's entries are decoded when they are first wanted.
 
 use std::sync::{Arc, OnceLock};
 
@@ -13,32 +13,43 @@ use crate::storage::Location;
 use crate::tasks::{cores, in_parallel};
 
 /// About two MiB, once expanded.
-const BLOCKS_A_TASK: usize = 32;
+const BLOCKS_PER_TASK: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct ManifestFile {
     pub file: Location,
-    pub runs: Vec<Run>,
+    pub runs: Vec<PartitionRun>,
 }
 
 /// Neighbouring entries of one partition.
 #[derive(Debug)]
-pub(crate) struct Run {
+pub(crate) struct PartitionRun {
     pub partition: Bytes,
     records: Records,
     entries: OnceLock<Vec<Arc<ManifestEntry>>>,
 }
 
+/// When the entries of a manifest are decoded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Decoding {
+    /// All of them while the file is read, in parallel.
+    Eager,
+    /// Those of a partition when they are first wanted.
+    Lazy,
+}
+
 impl ManifestFile {
-    /// With `decodes`, all entries are decoded now, in parallel.
-    pub(super) async fn read(file: Location, meta: &ManifestMeta, decodes: bool) -> Result<Self> {
+    /// Reads a manifest, and checks its size and its number of entries against its manifest list.
+    pub(super) async fn read(file: Location, meta: &ManifestMeta, decoding: Decoding) -> Result<Self> {
         let container = Container::open(file.read_sized(Some(meta.file_size)).await?);
-        let (mut blocks, mut tasks) = (container.map_err(|cause| file.damaged(cause))?.blocks.into_iter(), Vec::new());
+        let mut blocks = container.map_err(|cause| file.damaged(cause))?.blocks.into_iter();
+        let mut tasks = Vec::new();
         while blocks.len() > 0 {
-            let (some, file) = (blocks.by_ref().take(BLOCKS_A_TASK).collect(), file.clone());
-            tasks.push(async move { runs_of(some, decodes).map_err(|cause| file.damaged(cause)) });
+            let task_blocks = blocks.by_ref().take(BLOCKS_PER_TASK).collect();
+            let file = file.clone();
+            tasks.push(async move { split_into_runs(task_blocks, decoding).map_err(|cause| file.damaged(cause)) });
         }
-        let runs: Vec<Run> = in_parallel(2 * cores(), tasks).await?.into_iter().flatten().collect();
+        let runs: Vec<PartitionRun> = in_parallel(2 * cores(), tasks).await?.into_iter().flatten().collect();
         let count: usize = runs.iter().map(|run| run.records.count()).sum();
         if meta.added_files.checked_add(meta.deleted_files) != Some(count as i64) {
             return Err(file.damaged("it does not hold as many entries as its manifest list says"));
@@ -47,12 +58,12 @@ impl ManifestFile {
     }
 }
 
-fn runs_of(blocks: Vec<Block>, decodes: bool) -> Decoded<Vec<Run>> {
+fn split_into_runs(blocks: Vec<Block>, decoding: Decoding) -> Decoded<Vec<PartitionRun>> {
     let mut runs = Vec::new();
     for block in blocks {
         for (partition, records) in block.expand()?.split_by("_PARTITION")? {
-            let run = Run { partition, records, entries: OnceLock::new() };
-            if decodes {
+            let run = PartitionRun { partition, records, entries: OnceLock::new() };
+            if decoding == Decoding::Eager {
                 run.entries()?;
             }
             runs.push(run);
@@ -61,7 +72,7 @@ fn runs_of(blocks: Vec<Block>, decodes: bool) -> Decoded<Vec<Run>> {
     Ok(runs)
 }
 
-impl Run {
+impl PartitionRun {
     pub(super) fn entries(&self) -> Decoded<&[Arc<ManifestEntry>]> {
         if let Some(entries) = self.entries.get() {
             return Ok(entries);
@@ -74,8 +85,9 @@ impl Run {
 impl Weigh for ManifestFile {
     /// As if all entries were decoded.
     fn weight(&self) -> usize {
-        let run =
-            |run: &Run| size_of::<Run>() + 2 * run.records.size() + run.records.count() * size_of::<ManifestEntry>();
+        let run = |run: &PartitionRun| {
+            size_of::<PartitionRun>() + 2 * run.records.size() + run.records.count() * size_of::<ManifestEntry>()
+        };
         self.runs.iter().map(run).sum()
     }
 }

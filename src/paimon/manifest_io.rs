@@ -1,4 +1,5 @@
-//! Reading and writing the files of a table's `manifest` folder.
+//! Reads and writes the files of a table's `manifest` folder. Views are built from what it reads, and commits use its
+//! [`ManifestWriter`].
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use super::config::ManifestConfig;
 use super::datum::compare_rows;
 use super::index_manifest::IndexEntry;
 use super::manifest::{Bounds, ManifestEntry, Stats};
-use super::manifest_file::ManifestFile;
+use super::manifest_file::{Decoding, ManifestFile};
 use super::manifest_list::ManifestMeta;
 use super::paths::Paths;
 use super::schema::TableSchema;
@@ -22,7 +23,7 @@ use crate::storage::Location;
 use crate::tasks::concurrently;
 
 /// Work on one partition reads the manifests that may hold it, so they are kept short.
-pub(crate) const MOST_ENTRIES: usize = 4096;
+pub(crate) const MAX_ENTRIES: usize = 4096;
 
 pub(crate) type Entries = Vec<Arc<ManifestEntry>>;
 
@@ -48,30 +49,28 @@ impl Table {
         self.read_avro(name, size, ManifestMeta::decode).await
     }
 
-    /// The manifests of the snapshot's own commit.
+    /// Returns the manifests of the snapshot's own commit.
     pub(crate) async fn delta_manifests(&self, snapshot: &Snapshot) -> Result<Arc<Vec<ManifestMeta>>> {
         self.manifest_list(&snapshot.delta_manifest_list, snapshot.delta_manifest_list_size).await
     }
 
-    /// All manifests of the snapshot, oldest first.
+    /// Returns all manifests of the snapshot, oldest first.
     pub(crate) async fn manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
         let base = self.manifest_list(&snapshot.base_manifest_list, snapshot.base_manifest_list_size);
         let (base, delta) = futures::try_join!(base, self.delta_manifests(snapshot))?;
         // Older writers record no sizes, so a list that is cut off after its header shows only in the row counts.
-        let (total, added) = (snapshot.total_record_count.unwrap_or_default(), snapshot.delta_record_count);
-        let lists = [
-            (
-                &snapshot.base_manifest_list,
-                snapshot.base_manifest_list_size,
-                base.is_empty() && added.is_some_and(|added| added != total),
-            ),
-            (
-                &snapshot.delta_manifest_list,
-                snapshot.delta_manifest_list_size,
-                delta.is_empty() && added.is_some_and(|added| added != 0),
-            ),
-        ];
-        if let Some((name, ..)) = lists.into_iter().find(|(_, size, lacks_rows)| size.is_none() && *lacks_rows) {
+        let total = snapshot.total_record_count.unwrap_or_default();
+        let added = snapshot.delta_record_count;
+        let base_lacks_rows = base.is_empty() && added.is_some_and(|added| added != total);
+        let delta_lacks_rows = delta.is_empty() && added.is_some_and(|added| added != 0);
+        let truncated_list = if snapshot.base_manifest_list_size.is_none() && base_lacks_rows {
+            Some(&snapshot.base_manifest_list)
+        } else if snapshot.delta_manifest_list_size.is_none() && delta_lacks_rows {
+            Some(&snapshot.delta_manifest_list)
+        } else {
+            None
+        };
+        if let Some(name) = truncated_list {
             let file = self.manifest_file(name)?;
             self.cache.remove::<Vec<ManifestMeta>>(Fingerprint::of(&file));
             return Err(file.damaged("it lists no manifest, though its snapshot counts rows there"));
@@ -86,20 +85,25 @@ impl Table {
         self.read_avro(name, None, IndexEntry::decode).await
     }
 
-    /// With `decodes`, the caller is going to want all entries.
-    pub(crate) async fn manifest_files(
-        &self,
-        manifests: &[ManifestMeta],
-        decodes: bool,
-    ) -> Result<Vec<Arc<ManifestFile>>> {
+    /// Reads manifests, and leaves each partition's entries to be decoded when they are first wanted.
+    pub(crate) async fn manifest_files(&self, manifests: &[ManifestMeta]) -> Result<Vec<Arc<ManifestFile>>> {
+        self.read_manifests(manifests, Decoding::Lazy).await
+    }
+
+    /// Reads manifests for a caller that is going to want all their entries.
+    pub(crate) async fn decoded_manifest_files(&self, manifests: &[ManifestMeta]) -> Result<Vec<Arc<ManifestFile>>> {
+        self.read_manifests(manifests, Decoding::Eager).await
+    }
+
+    async fn read_manifests(&self, manifests: &[ManifestMeta], decoding: Decoding) -> Result<Vec<Arc<ManifestFile>>> {
         let read = async |meta: &ManifestMeta| {
             let file = self.manifest_file(&meta.file_name)?;
-            self.cache.get_or_load(Fingerprint::of(&file), ManifestFile::read(file.clone(), meta, decodes)).await
+            self.cache.get_or_load(Fingerprint::of(&file), ManifestFile::read(file.clone(), meta, decoding)).await
         };
         concurrently(manifests.iter().map(read)).await
     }
 
-    /// The additions and removals of the wanted partitions, in order.
+    /// Returns the additions and removals of the wanted partitions, in order.
     pub(crate) fn entries_in(
         &self,
         manifests: &[Arc<ManifestFile>],
@@ -118,12 +122,12 @@ impl Table {
         Ok(entries)
     }
 
-    /// The additions and removals in these manifests, in order.
+    /// Returns the additions and removals in these manifests, in order.
     pub(crate) async fn entries(&self, manifests: &[ManifestMeta]) -> Result<Entries> {
-        self.entries_in(&self.manifest_files(manifests, true).await?, |_| true)
+        self.entries_in(&self.decoded_manifest_files(manifests).await?, |_| true)
     }
 
-    /// The files that remain after all additions and removals in these manifests, oldest first.
+    /// Returns the files that remain after all additions and removals in these manifests, oldest first.
     pub(crate) async fn live_entries(&self, manifests: &[ManifestMeta]) -> Result<Entries> {
         self.still_live(self.entries(manifests).await?)
     }
@@ -141,7 +145,8 @@ impl Table {
         for (index, entry) in entries.iter().enumerate() {
             if !entry.is_add {
                 if let Some(addition) = added.remove(&entry.identity()) {
-                    (kept[addition], kept[index]) = (false, false);
+                    kept[addition] = false;
+                    kept[index] = false;
                 }
             } else if added.insert(entry.identity(), index).is_some() {
                 bail!(
@@ -179,23 +184,24 @@ impl ManifestWriter {
 
     async fn finish(&mut self, prefix: &str, bytes: Vec<u8>) -> Result<(String, i64)> {
         let name = format!("{prefix}-{}-0", uuid::Uuid::new_v4());
-        let (file, size) = (self.table.manifest_file(&name)?, bytes.len() as i64);
+        let file = self.table.manifest_file(&name)?;
+        let size = bytes.len() as i64;
         self.written.push(file.clone());
         file.write(bytes).await?;
         Ok((name, size))
     }
 
     pub(crate) async fn write_entries(&mut self, entries: &[Arc<ManifestEntry>]) -> Result<Vec<ManifestMeta>> {
-        let (mut manifests, sorted) = (Vec::new(), self.by_partition(entries)?);
+        let mut manifests = Vec::new();
+        let sorted = self.sorted_by_partition(entries)?;
         let mut entries = &sorted[..];
         while !entries.is_empty() {
             // Equal parts, so that none is left small.
-            let most = entries.len().div_ceil(entries.len().div_ceil(MOST_ENTRIES));
+            let max_count = entries.len().div_ceil(entries.len().div_ceil(MAX_ENTRIES));
             let mut container = ContainerWriter::new(ManifestEntry::schema(), self.config.codec, &[])?;
             let mut count = 0;
-            while let Some(entry) = entries
-                .get(count)
-                .filter(|_| count == 0 || (count < most && container.size() < self.config.target_size))
+            while let Some(entry) = entries.get(count)
+                && (count == 0 || (count < max_count && container.size() < self.config.target_size))
             {
                 container.append(&entry.to_record())?;
                 count += 1;
@@ -208,7 +214,7 @@ impl ManifestWriter {
     }
 
     /// Within a partition the order stays, in which additions and removals cancel out.
-    fn by_partition(&self, entries: &[Arc<ManifestEntry>]) -> Result<Entries> {
+    fn sorted_by_partition(&self, entries: &[Arc<ManifestEntry>]) -> Result<Entries> {
         let with_values =
             |entry: &Arc<ManifestEntry>| Ok((self.paths.partition_values(&entry.partition)?, Arc::clone(entry)));
         let mut entries = entries.iter().map(with_values).collect::<Result<Vec<_>>>()?;
@@ -227,7 +233,8 @@ impl ManifestWriter {
             .map(|index| Bounds::of(entries.iter().map(|entry| &partitions[&entry.partition][index])))
             .collect();
         let added_files = entries.iter().filter(|entry| entry.is_add).count() as i64;
-        let (buckets, levels) = (entries.iter().map(|entry| entry.bucket), entries.iter().map(|entry| entry.level));
+        let buckets = entries.iter().map(|entry| entry.bucket);
+        let levels = entries.iter().map(|entry| entry.level);
         Ok(ManifestMeta {
             added_files,
             deleted_files: entries.len() as i64 - added_files,

@@ -1,4 +1,5 @@
-//! Manifest lists: a snapshot's manifests, with summaries that let a reader skip them.
+//! Encodes and decodes the records of a manifest list: a snapshot's manifests, with summaries that let a reader skip
+//! them. `manifest_io` reads and writes the file.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,5 @@
-//! The Paimon format. It knows nothing of Iceberg or of query plans.
+//! Reads and writes the Paimon format, for `view`, `write` and `catalog`. It knows nothing of Iceberg or of query
+//! plans.
 
 pub(crate) mod arrow_types;
 pub(crate) mod binary_row;
@@ -7,6 +8,7 @@ pub(crate) mod catalog;
 pub(crate) mod config;
 pub(crate) mod data_format;
 pub(crate) mod datum;
+pub(crate) mod deletion_marker;
 pub(crate) mod deletion_vector;
 pub(crate) mod filesystem_catalog;
 pub(crate) mod index_manifest;
@@ -15,7 +17,6 @@ pub(crate) mod manifest;
 pub(crate) mod manifest_file;
 pub(crate) mod manifest_io;
 pub(crate) mod manifest_list;
-pub(crate) mod notice;
 pub(crate) mod options;
 pub(crate) mod paths;
 pub(crate) mod schema;
@@ -26,13 +27,15 @@ pub(crate) mod support;
 pub(crate) mod table;
 pub(crate) mod table_location;
 pub(crate) mod type_grammar;
+mod type_json;
 pub(crate) mod types;
 
 /// How this crate signs the files that it writes.
 pub(crate) const WRITER: &str = concat!("datafusion-paimon-", env!("CARGO_PKG_VERSION"));
 
 pub(crate) fn to_json(value: &impl serde::Serialize) -> crate::Result<Vec<u8>> {
-    serde_json::to_vec_pretty(value).map_err(|cause| crate::error::error!(Engine, "cannot encode JSON: {cause}"))
+    serde_json::to_vec_pretty(value)
+        .map_err(|cause| crate::error::error!(Engine, source: cause, "cannot encode JSON: {cause}"))
 }
 
 /// Ids mostly rise, so bisecting first keeps a lookup for each of many items from being quadratic.

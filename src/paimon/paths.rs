@@ -1,4 +1,4 @@
-//! Where a table's data and index files lie.
+//! Computes where a table's data and index files lie, for readers and writers alike.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -10,7 +10,7 @@ use super::binary_row;
 use super::bucket::POSTPONED_BUCKET;
 use super::datum::Datum;
 use super::index_manifest::IndexEntry;
-use super::java_text::{Spelling, java_text};
+use super::java_text::{JavaFormat, java_text};
 use super::manifest::ManifestEntry;
 use super::schema::TableSchema;
 use super::types::{Field, Kind};
@@ -23,7 +23,7 @@ pub(crate) struct Paths {
     pub data_root: Location,
     pub partition_fields: Vec<Field>,
     default_partition: String,
-    spelling: Spelling,
+    value_format: JavaFormat,
     index_beside_data: bool,
 }
 
@@ -35,7 +35,7 @@ impl Paths {
             data_root: root.descend(&layout.data_directory)?,
             partition_fields: schema.partition_fields(),
             default_partition: layout.default_partition_name.clone(),
-            spelling: if layout.legacy_partition_names { Spelling::Legacy } else { Spelling::Cast },
+            value_format: if layout.legacy_partition_names { JavaFormat::Legacy } else { JavaFormat::Cast },
             index_beside_data: layout.index_beside_data,
         })
     }
@@ -53,10 +53,11 @@ impl Paths {
         })
     }
 
-    /// Whether the folder names depend on the writer's JVM: its time zone, its way of printing
-    /// floats, or the identity of an array. Such folders have to be found by listing.
-    fn is_spelling_uncertain(&self) -> bool {
-        let in_writers_zone = |kind: &Kind| self.spelling == Spelling::Cast && matches!(kind, Kind::TimestampLtz(_));
+    /// Returns whether the folder names depend on the writer's JVM: its time zone, its way of printing floats, or the
+    /// identity of an array. Such folders have to be found by listing.
+    fn folder_names_vary(&self) -> bool {
+        let in_writers_zone =
+            |kind: &Kind| self.value_format == JavaFormat::Cast && matches!(kind, Kind::TimestampLtz(_));
         self.partition_fields
             .iter()
             .map(Field::kind)
@@ -64,14 +65,14 @@ impl Paths {
     }
 
     /// Files by name, where their folders cannot be computed, and otherwise none.
-    pub(crate) async fn list_if_spelling_is_uncertain(&self) -> Result<HashMap<String, Location>> {
-        let files = if self.is_spelling_uncertain() { self.data_root.list_recursively().await? } else { Vec::new() };
+    pub(crate) async fn list_if_folder_names_vary(&self) -> Result<HashMap<String, Location>> {
+        let files = if self.folder_names_vary() { self.data_root.list_recursively().await? } else { Vec::new() };
         let files = files.into_iter().map(|file| self.data_root.with_path(file.location));
         Ok(files.map(|file| (file.name().to_owned(), file)).collect())
     }
 
-    fn spell(&self, value: &Datum, field: &Field, spelling: Spelling) -> String {
-        let text = java_text(value, field.kind(), spelling);
+    fn value_text(&self, value: &Datum, field: &Field, value_format: JavaFormat) -> String {
+        let text = java_text(value, field.kind(), value_format);
         if value.is_null() || text.chars().all(is_java_whitespace) { self.default_partition.clone() } else { text }
     }
 
@@ -80,7 +81,7 @@ impl Paths {
         let parts = values
             .iter()
             .zip(&self.partition_fields)
-            .map(|(value, field)| format!("{}={}", field.name, self.spell(value, field, Spelling::Cast)));
+            .map(|(value, field)| format!("{}={}", field.name, self.value_text(value, field, JavaFormat::Cast)));
         parts.collect::<Vec<_>>().join("/")
     }
 
@@ -90,7 +91,7 @@ impl Paths {
             folder = folder.child(&format!(
                 "{}={}",
                 escape(&field.name),
-                escape(&self.spell(value, field, self.spelling))
+                escape(&self.value_text(value, field, self.value_format))
             ))?;
         }
         folder.child(&if bucket == POSTPONED_BUCKET {
@@ -112,7 +113,7 @@ impl Paths {
 }
 
 impl ManifestEntry {
-    /// `folder` is its bucket's, and `listed` comes from [`Paths::list_if_spelling_is_uncertain`].
+    /// `folder` is its bucket's, and `listed` comes from [`Paths::list_if_folder_names_vary`].
     pub(crate) fn location(&self, folder: &Location, listed: &HashMap<String, Location>) -> Result<Location> {
         match (&self.external_path, listed.get(&self.file_name)) {
             (Some(uri), _) => folder.resolve(uri),

@@ -1,4 +1,4 @@
-//! A table's schema files: its columns, keys and options. Each `ALTER TABLE` adds one.
+//! Defines the content of a schema file: a table's columns, keys and options. Each `ALTER TABLE` adds such a file.
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
@@ -149,7 +149,7 @@ impl TableSchema {
         self.known_fields(self.partition_keys.iter())
     }
 
-    /// The key that files are sorted by: the primary key without its partition columns.
+    /// Returns the key that files are sorted by: the primary key without its partition columns.
     pub(crate) fn key_fields(&self) -> Vec<Field> {
         self.known_fields(self.primary_keys.iter().filter(|key| !self.partition_keys.contains(key)))
     }
@@ -158,7 +158,7 @@ impl TableSchema {
         names.filter_map(|name| self.fields.iter().find(|field| field.name == *name).cloned()).collect()
     }
 
-    /// The columns whose hash chooses a fixed bucket.
+    /// Returns the columns whose hash chooses a fixed bucket.
     pub(crate) fn bucket_fields(self: &Arc<Self>) -> Result<Vec<Field>> {
         match &self.config().buckets()?.key[..] {
             [] => Ok(self.key_fields()),
@@ -166,7 +166,7 @@ impl TableSchema {
         }
     }
 
-    /// Whether one primary key can appear in several partitions over time.
+    /// Returns whether one primary key can appear in several partitions over time.
     pub(crate) fn is_cross_partition(&self) -> bool {
         self.is_keyed() && !self.partition_keys.iter().all(|key| self.primary_keys.contains(key))
     }
@@ -186,7 +186,7 @@ pub(crate) fn value_kind_field() -> Field {
     Field::new(i32::MAX - 2, VALUE_KIND, Kind::TinyInt.required())
 }
 
-/// The copy of a key column that leads a keyed table's files.
+/// Returns the copy of a key column that leads a keyed table's files.
 pub(crate) fn key_copy_field(key: &Field) -> Field {
     Field::new(key.id.wrapping_add(i32::MAX / 2), format!("{KEY_PREFIX}{}", key.name), key.data_type.clone())
 }

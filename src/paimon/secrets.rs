@@ -1,6 +1,6 @@
-//! Which options hold credentials.
+//! Tells which options hold credentials, so that they are neither shown nor published.
 
-/// Whether an option must not be shown or published: by its name, or because its URL has a password.
+/// Returns whether an option must not be shown or published: by its name, or because its URL has a password.
 pub(crate) fn is_secret(key: &str, value: &str) -> bool {
     const WORDS: [&str; 11] = [
         "secret",

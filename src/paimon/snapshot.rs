@@ -1,4 +1,4 @@
-//! Snapshot and tag files.
+//! Defines the JSON of snapshot and tag files. `table` and `snapshots` read them, and a commit writes one.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};

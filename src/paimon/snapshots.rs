@@ -1,4 +1,4 @@
-//! The snapshots of one branch, as a listing of their folder finds them.
+//! Lists the snapshots of one branch, and finds the newest one or the one at an instant.
 //!
 //! A writer that stalls can create its snapshot's file after the table was dropped or rolled back. Such a
 //! snapshot is *void*. Its writer deletes it again, and until then the listing leaves it out, so that nobody
@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::notice::Notice;
+use super::deletion_marker::DeletionMarker;
 use super::snapshot::Snapshot;
 use super::table::{EARLIEST_HINT, LATEST_HINT, Table, parse_snapshot, with_id};
 use crate::cache::Weigh;
@@ -77,7 +77,7 @@ pub(crate) struct Snapshots {
     hint: Option<i64>,
     /// The files of void snapshots that lie above the newest one.
     pub void: Vec<ListedFile>,
-    pub notices: Vec<Notice>,
+    pub markers: Vec<DeletionMarker>,
 }
 
 impl Snapshots {
@@ -91,7 +91,7 @@ impl Snapshots {
             table: table.clone(),
             hint: hint.and_then(|hint| hint.0),
             void: Vec::new(),
-            notices: listing.files.iter().filter_map(|listed| Notice::parse(&listed.file)).collect(),
+            markers: listing.files.iter().filter_map(|listed| DeletionMarker::parse(&listed.file)).collect(),
             files: listing.numbered("snapshot-", ""),
         };
         while on_heap(|| listed.is_newest_void()).await? {
@@ -100,6 +100,7 @@ impl Snapshots {
         Ok(listed)
     }
 
+    /// Returns whether the newest listed snapshot was written after its table was dropped or rolled back.
     async fn is_newest_void(&self) -> Result<bool> {
         // A writer moves the hint only after it has proved its snapshot.
         let Some(id) = self.ids().next_back().filter(|id| Some(*id) != self.hint) else { return Ok(false) };
@@ -135,7 +136,7 @@ impl Snapshots {
         Ok(earliest.and_then(|bytes| Hint::parse(&bytes).0).is_none_or(|earliest| earliest <= id))
     }
 
-    /// By rising id.
+    /// Returns the ids in rising order.
     pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = i64> + ExactSizeIterator + Clone + Send + '_ {
         self.files.iter().map(|(id, _)| *id)
     }
@@ -147,7 +148,8 @@ impl Snapshots {
 
     fn check_hint(&self) -> Result<()> {
         let Some(id) = self.lost_newest() else { return Ok(()) };
-        let (file, hint) = (self.table.snapshot_file(id)?, self.table.hint_file(LATEST_HINT)?);
+        let file = self.table.snapshot_file(id)?;
+        let hint = self.table.hint_file(LATEST_HINT)?;
         bail!(
             NotFound,
             "file {file} is missing, though {hint} names it as the newest snapshot; restore it, or delete that hint to go on without its commit"
@@ -195,13 +197,15 @@ impl Snapshots {
             .collect())
     }
 
-    /// The newest snapshot that was committed at or before the instant.
+    /// Returns the newest snapshot that was committed at or before the instant.
     pub(crate) async fn as_of(&self, time_millis: i64) -> Result<Option<Arc<Snapshot>>> {
-        let (mut candidates, mut found) = (&self.files[..], None);
+        let mut candidates = &self.files[..];
+        let mut found = None;
         while let Some((id, _)) = candidates.get(candidates.len() / 2) {
             let snapshot = self.get(*id).await?;
             if snapshot.time_millis <= time_millis {
-                (candidates, found) = (&candidates[candidates.len() / 2 + 1..], Some(snapshot));
+                candidates = &candidates[candidates.len() / 2 + 1..];
+                found = Some(snapshot);
             } else {
                 candidates = &candidates[..candidates.len() / 2];
             }

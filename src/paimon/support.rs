@@ -1,4 +1,4 @@
-//! The one place that refuses tables whose features this crate would misread.
+//! Refuses tables whose features this crate would misread. All such checks are here.
 
 use super::options::{Options, Support, keys};
 use super::schema::TableSchema;

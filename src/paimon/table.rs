@@ -17,7 +17,7 @@ use crate::storage::{ListedFile, Location, if_found};
 use crate::tasks::concurrently;
 
 /// The largest schema, snapshot or tag file. A schema of 10,000 columns takes one MiB.
-const MOST_JSON_BYTES: u64 = 16 << 20;
+const MAX_JSON_BYTES: u64 = 16 << 20;
 
 /// A handle that holds no state of the table, so that it never goes stale.
 #[derive(Debug, Clone)]
@@ -58,7 +58,7 @@ impl Table {
         Ok(Self { location: self.location.of_branch(branch)?, overrides, ..self.clone() })
     }
 
-    /// `None` when there is no table here.
+    /// Returns `None` when there is no table here.
     pub(crate) async fn find_schemas(&self) -> Result<Option<Schemas>> {
         let files = self.schema_files().await?;
         let Some(newest) = files.last() else { return Ok(None) };
@@ -133,7 +133,7 @@ impl Table {
 }
 
 async fn read_json<T>(file: &Location, parse: impl FnOnce(&[u8]) -> Result<T, String>) -> Result<T> {
-    parse(&file.read_at_most(MOST_JSON_BYTES).await?).map_err(|cause| file.damaged(cause))
+    parse(&file.read_at_most(MAX_JSON_BYTES).await?).map_err(|cause| file.damaged(cause))
 }
 
 pub(super) fn parse_snapshot(bytes: &[u8]) -> Result<Snapshot, String> {

@@ -1,4 +1,5 @@
-//! Which table and branch is meant, and where its metadata files lie. A catalog deals in these.
+//! Names a table and its branch, and computes where its metadata files lie. A `Catalog` takes and returns these
+//! locations.
 
 use std::fmt;
 use std::sync::Arc;
@@ -57,7 +58,7 @@ impl TableLocation {
         Ok(Self { name: format!("{table}$branch_{branch}").into(), root: self.root.clone(), branch_root })
     }
 
-    /// The names of all branches but the main one.
+    /// Returns the names of all branches but the main one.
     pub(crate) async fn branches(&self) -> Result<Vec<String>> {
         let folders = self.root.child("branch")?.list().await?.folders;
         let mut names: Vec<_> =

@@ -1,6 +1,7 @@
-//! The text form of atomic types, such as `TIMESTAMP(3) WITH LOCAL TIME ZONE NOT NULL`.
+//! Parses the text form of atomic types, such as `TIMESTAMP(3) WITH LOCAL TIME ZONE NOT NULL`, for schema files and
+//! SQL.
 
-use super::types::{DEFAULT_CRS, Kind, MAX_LENGTH, Type, quote};
+use super::types::{DEFAULT_CRS, Kind, MAX_LENGTH, Type};
 use crate::error::{Result, bail, error};
 
 const EDGE_ALGORITHMS: [&str; 5] = ["spherical", "vincenty", "thomas", "andoyer", "karney"];
@@ -32,7 +33,7 @@ fn split_parameters(text: &str) -> Vec<String> {
     text.split(is_separator).map(unquote).collect()
 }
 
-/// The type with this name, under any of Flink's, Spark's and DataFusion's spellings.
+/// Returns the type with this name, under any of Flink's, Spark's and DataFusion's spellings.
 pub(crate) fn atomic(name: &str, parameters: &[String]) -> Result<Kind> {
     let name = name.split_whitespace().collect::<Vec<_>>().join(" ").to_ascii_uppercase();
     let number = |index: usize, what: &str, default: u32, low: u32, high: u32| match parameters.get(index) {
@@ -50,7 +51,7 @@ pub(crate) fn atomic(name: &str, parameters: &[String]) -> Result<Kind> {
         Some(crs) if !crs.eq_ignore_ascii_case(DEFAULT_CRS) => Ok(crs.clone()),
         _ => Ok(DEFAULT_CRS.to_owned()),
     };
-    let (kind, most_parameters) = match name.as_str() {
+    let (kind, max_parameters) = match name.as_str() {
         "BOOLEAN" | "BOOL" => (Kind::Boolean, 0),
         "TINYINT" | "BYTE" => (Kind::TinyInt, 0),
         "SMALLINT" | "SHORT" => (Kind::SmallInt, 0),
@@ -90,16 +91,10 @@ pub(crate) fn atomic(name: &str, parameters: &[String]) -> Result<Kind> {
         }
         _ => bail!(Unsupported, "type {name} is not supported; docs/types.md lists the types that are"),
     };
-    if parameters.len() > most_parameters {
-        bail!(Invalid, "type {name} takes at most {most_parameters} parameters");
+    if parameters.len() > max_parameters {
+        bail!(Invalid, "type {name} takes at most {max_parameters} parameters");
     }
     Ok(kind)
-}
-
-pub(super) fn quote_crs(crs: &str) -> String {
-    let needs_quotes = crs.starts_with(|c: char| c.is_ascii_digit())
-        || crs.contains(|c: char| c.is_whitespace() || "<>(),.'`".contains(c));
-    if needs_quotes { quote('\'', crs) } else { crs.to_owned() }
 }
 
 #[cfg(test)]

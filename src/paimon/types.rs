@@ -1,11 +1,8 @@
-//! Paimon's types, and their JSON form in schema files.
+//! Defines Paimon's types and fields, and prints them as SQL. `type_grammar` and `type_json` parse them.
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Value as Json, json};
-
-use super::type_grammar;
+use serde::{Deserialize, Serialize};
 
 /// The length that `STRING` and `BYTES` stand for.
 pub(crate) const MAX_LENGTH: u32 = i32::MAX as u32;
@@ -76,7 +73,7 @@ impl Field {
         &self.data_type.kind
     }
 
-    /// The dotted path and type of the first part of this field, at any depth, that the test accepts.
+    /// Returns the dotted path and type of the first part of this field, at any depth, that the test accepts.
     pub(crate) fn find(&self, test: &impl Fn(&Kind) -> bool) -> Option<(String, &Kind)> {
         self.data_type.find(test).map(|(path, kind)| (format!("{}{path}", self.name), kind))
     }
@@ -94,33 +91,6 @@ impl Type {
             _ => None,
         }
     }
-
-    fn from_json(json: &Json) -> Result<Self, String> {
-        if let Some(text) = json.as_str() {
-            return Ok(type_grammar::parse(text));
-        }
-        let name = json["type"].as_str().ok_or("a type is neither text nor an object with a \"type\"")?;
-        let part = |key: &str| Self::from_json(&json[key]).map(Box::new);
-        let kind = match name.split([' ', '<']).next() {
-            Some("ARRAY") => Kind::Array(part("element")?),
-            Some("MULTISET") => Kind::Multiset(part("element")?),
-            Some("MAP") => Kind::Map(part("key")?, part("value")?),
-            Some("ROW") => Kind::Row(Vec::deserialize(&json["fields"]).map_err(|cause| cause.to_string())?),
-            other => Kind::Unknown(other.unwrap_or(name).to_owned()),
-        };
-        Ok(Self { kind, nullable: json["nullable"].as_bool().unwrap_or(!name.ends_with("NOT NULL")) })
-    }
-
-    fn to_json(&self) -> Json {
-        let named = |name: &str| if self.nullable { name.to_owned() } else { format!("{name} NOT NULL") };
-        match &self.kind {
-            Kind::Array(element) => json!({"type": named("ARRAY"), "element": element}),
-            Kind::Multiset(element) => json!({"type": named("MULTISET"), "element": element}),
-            Kind::Map(key, value) => json!({"type": named("MAP"), "key": key, "value": value}),
-            Kind::Row(fields) => json!({"type": named("ROW"), "fields": fields}),
-            _ => json!(self.to_string()),
-        }
-    }
 }
 
 impl Kind {
@@ -135,7 +105,7 @@ impl Kind {
         Type { kind: self, nullable: false }
     }
 
-    /// Whether values have an order and a form in a binary row, as keys and bounds need.
+    /// Returns whether values have an order and a form in a binary row, as keys and bounds need.
     pub(crate) fn is_ordered(&self) -> bool {
         !self.is_spatial()
             && !matches!(
@@ -171,7 +141,7 @@ impl Kind {
         }
     }
 
-    /// Whether every value of this atomic type is, unchanged, a value of the other.
+    /// Returns whether every value of this atomic type is, unchanged, a value of the other.
     pub(crate) fn widens_to(&self, other: &Self) -> bool {
         match (self, other) {
             _ if self == other => true,
@@ -221,8 +191,8 @@ impl fmt::Display for Kind {
             Self::Timestamp(precision) => write!(f, "TIMESTAMP({precision})"),
             Self::TimestampLtz(precision) => write!(f, "TIMESTAMP({precision}) WITH LOCAL TIME ZONE"),
             Self::Variant => f.write_str("VARIANT"),
-            Self::Geometry { crs } => write!(f, "GEOMETRY({})", type_grammar::quote_crs(crs)),
-            Self::Geography { crs, algorithm } => write!(f, "GEOGRAPHY({}, {algorithm})", type_grammar::quote_crs(crs)),
+            Self::Geometry { crs } => write!(f, "GEOMETRY({})", quote_crs(crs)),
+            Self::Geography { crs, algorithm } => write!(f, "GEOGRAPHY({}, {algorithm})", quote_crs(crs)),
             Self::Array(element) => write!(f, "ARRAY<{element}>"),
             Self::Multiset(element) => write!(f, "MULTISET<{element}>"),
             Self::Map(key, value) => write!(f, "MAP<{key}, {value}>"),
@@ -248,16 +218,10 @@ pub(crate) fn quote(mark: char, text: &str) -> String {
     format!("{mark}{}{mark}", text.replace(mark, &format!("{mark}{mark}")))
 }
 
-impl Serialize for Type {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.to_json().serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Type {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_json(&Json::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-    }
+fn quote_crs(crs: &str) -> String {
+    let needs_quotes = crs.starts_with(|c: char| c.is_ascii_digit())
+        || crs.contains(|c: char| c.is_whitespace() || "<>(),.'`".contains(c));
+    if needs_quotes { quote('\'', crs) } else { crs.to_owned() }
 }
 
 /// Which child of an array or map an id is wanted for.
@@ -267,8 +231,8 @@ pub(crate) enum Child {
     Value,
 }
 
-/// The id that Parquet files and Iceberg give to an array's element or a map's key or value,
-/// `depth` levels below the nearest named field.
+/// Returns the id that Parquet files and Iceberg give to an array's element or a map's key or value, `depth` levels
+/// below the nearest named field.
 pub(crate) fn child_id(field_id: i32, depth: i32, child: Child) -> i32 {
     let offset = field_id.wrapping_mul(1024).wrapping_add(depth);
     match child {

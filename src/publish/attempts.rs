@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 
-use super::draft::Draft;
-use super::history::Base;
+use super::attempt_files::AttemptFiles;
+use super::history::BuildMode;
 use crate::cache::Fingerprint;
 use crate::error::Result;
 use crate::paimon::table::Table;
@@ -24,29 +24,29 @@ pub(super) enum Attempt<T> {
 pub(super) trait Publish: Send {
     type Output: Send;
 
-    /// Writes its files through the draft, which is discarded afterwards.
-    async fn attempt(&mut self, draft: &Draft, base: Base) -> Result<Attempt<Self::Output>>;
+    /// Writes its files through `attempt_files`, which is discarded afterwards.
+    async fn attempt(&mut self, attempt_files: &AttemptFiles, mode: BuildMode) -> Result<Attempt<Self::Output>>;
 }
 
 /// Returns `None` if other publishers win every attempt. Those of this process that name the same `folder` take turns.
-pub(super) async fn publish_in_turn<T: Send>(
+pub(super) async fn publish_with_retries<T: Send>(
     publisher: &mut dyn Publish<Output = T>,
     table: &Table,
     folder: &Location,
-    mut base: Base,
+    mut mode: BuildMode,
 ) -> Result<Option<T>> {
-    let turn = table.cache.shared::<tokio::sync::Mutex<()>>(Fingerprint::of(folder));
-    let _turn = turn.lock().await;
+    let folder_lock = table.cache.shared::<tokio::sync::Mutex<()>>(Fingerprint::of(folder));
+    let _guard = folder_lock.lock().await;
     for _ in 0..MAX_ATTEMPTS {
-        let draft = Draft::default();
-        let outcome = publisher.attempt(&draft, base).await;
-        draft.discard().await;
+        let attempt_files = AttemptFiles::default();
+        let outcome = publisher.attempt(&attempt_files, mode).await;
+        attempt_files.discard().await;
         match outcome {
             Ok(Attempt::Done(output)) => return Ok(Some(output)),
-            Ok(Attempt::Replaced) => base = Base::Extend,
+            Ok(Attempt::Replaced) => mode = BuildMode::Extend,
             Ok(Attempt::Lost) => {}
             // The snapshot may have expired, or a file of the base may be lost. A fresh start tells.
-            Err(error) if error.is_unreadable() && base == Base::Extend => base = Base::Rebuild,
+            Err(error) if error.is_unreadable() && mode == BuildMode::Extend => mode = BuildMode::Rebuild,
             Err(error) => return Err(error),
         }
     }

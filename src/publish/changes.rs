@@ -1,4 +1,5 @@
-//! What one Paimon snapshot changes for Iceberg readers.
+//! Computes the files and deletion vectors that one Paimon snapshot adds and removes for Iceberg readers. `history`
+//! calls it for each snapshot, and `manifests` writes the result.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use datafusion::execution::memory_pool::MemoryPool;
 use roaring::RoaringBitmap;
 
 use super::entries::NewFile;
-use super::head::{Found, Head, Located, Reader};
+use super::head::{Head, LocatedEntry, ManifestReader, PublishedEntries};
 use super::name_mapping::NameMapping;
 use super::settings::{FORMAT_VERSION, Settings};
 use crate::error::{Result, bail};
@@ -31,7 +32,7 @@ pub(super) struct NewVector {
 pub(super) struct Changes {
     pub added_files: Vec<NewFile>,
     pub added_vectors: Vec<NewVector>,
-    pub removed: Vec<Located>,
+    pub removed: Vec<LocatedEntry>,
     /// How many files Paimon's readers see and Iceberg's do not, afterwards.
     pub hidden_files: i64,
 }
@@ -50,7 +51,7 @@ struct Delta {
     /// Files that Paimon's readers saw and that the commit removed.
     removed: View,
     /// Buckets where a stored vector changed.
-    revised: HashSet<BucketId>,
+    with_new_vectors: HashSet<BucketId>,
 }
 
 pub(super) struct Comparison<'a> {
@@ -58,14 +59,15 @@ pub(super) struct Comparison<'a> {
     pub settings: &'a Settings,
     pub mapping: &'a NameMapping,
     pub head: &'a Head,
-    pub reader: Reader<'a>,
+    pub reader: ManifestReader<'a>,
     pub pool: &'a Arc<dyn MemoryPool>,
     /// A publication without a base also shows the buckets that need no merge, whatever their level.
     pub is_rebuilding: bool,
 }
 
 impl Comparison<'_> {
-    /// `previous` is the Paimon snapshot just before this one, if the head is its publication.
+    /// Returns what has to change in the head. `previous` is the Paimon snapshot just before this one, if the head
+    /// is its publication.
     pub(super) async fn changes(&self, previous: Option<&Snapshot>) -> Result<Changes> {
         let scope = match previous {
             Some(previous) => self.scope_of_commit(previous).await?,
@@ -87,7 +89,7 @@ impl Comparison<'_> {
         let merge = self.state.schema.config().merge()?;
         let is_published = |file: &ViewFile| found.data.contains_key(&file.data.location.to_string());
         let is_shown = |file: &ViewFile, bucket: &Bucket| match delta {
-            _ if levels.reach(file) => levels.show(file, &view.files[bucket.files.clone()]),
+            _ if levels.includes_level_of(file) => levels.shows_file(file, &view.files[bucket.files.clone()]),
             Some(_) if !self.is_rebuilding => !is_added(file) && is_published(file),
             // Java's rule for what a publication without a base may take from below the highest level.
             _ => needs_no_merge(entries_of(&view, bucket), merge),
@@ -125,26 +127,30 @@ impl Comparison<'_> {
 
     async fn scope_of_commit(&self, previous: &Snapshot) -> Result<Scope> {
         let (added, removed) = self.state.committed_changes().await?;
-        let (added, removed) = (self.readable(added)?, self.readable(removed)?);
-        let revised_files = self.state.files_with_new_vectors(previous).await?;
-        let revised: HashSet<_> = revised_files.values().cloned().collect();
+        let added = self.readable(added)?;
+        let removed = self.readable(removed)?;
+        let files_with_new_vectors = self.state.files_with_new_vectors(previous).await?;
+        let with_new_vectors: HashSet<_> = files_with_new_vectors.values().cloned().collect();
         let names: HashSet<_> = added.iter().map(|entry| entry.file_name.clone()).collect();
 
         // A commit can change its neighbours' vectors, or whether they need a merge.
         let may_overlap = self.state.schema.is_keyed() && !self.state.schema.config().merge()?.hides_level_zero();
         let levels = self.settings.published_levels(&self.state.schema)?;
-        let may_add_a_run = levels.is_one_run && added.iter().any(|entry| entry.level >= levels.lowest);
+        let may_add_a_run = levels.is_single_run && added.iter().any(|entry| entry.level >= levels.lowest);
         let has_neighbours = may_overlap && (self.settings.shows_latest || self.is_rebuilding || may_add_a_run);
-        let mut buckets = revised.clone();
-        buckets.extend(added.iter().chain(&removed).filter(|_| has_neighbours).map(|entry| BucketId::of(entry)));
+        let mut buckets = with_new_vectors.clone();
+        if has_neighbours {
+            buckets.extend(added.iter().chain(&removed).map(|entry| BucketId::of(entry)));
+        }
         let is_candidate = |entry: &ManifestEntry| {
-            !names.contains(&entry.file_name) && (has_neighbours || revised_files.contains_key(&entry.file_name))
+            !names.contains(&entry.file_name)
+                && (has_neighbours || files_with_new_vectors.contains_key(&entry.file_name))
         };
         let mut candidates = self.readable(self.state.live_entries_in(&buckets, is_candidate).await?)?;
         candidates.extend(added);
         Ok(Scope {
             candidates,
-            delta: Some(Delta { added: names, removed: self.state.view_of_entries(removed).await?, revised }),
+            delta: Some(Delta { added: names, removed: self.state.view_of_entries(removed).await?, with_new_vectors }),
         })
     }
 
@@ -154,16 +160,15 @@ impl Comparison<'_> {
         view: &View,
         bucket: &Bucket,
         delta: Option<&Delta>,
-        found: &mut Found,
+        found: &mut PublishedEntries,
         changes: &mut Changes,
     ) -> Result<()> {
         let plain = &view.files[bucket.plain_files()];
-        let mut hidden = match plain.iter().any(|file| file.data.vector.is_some()) {
-            true => {
-                let cache = view.cache();
-                concurrently(plain.iter().map(|file| file.data.stored_deletes(&cache))).await?
-            }
-            false => vec![Arc::default(); plain.len()],
+        let mut hidden = if plain.iter().any(|file| file.data.vector.is_some()) {
+            let cache = view.cache();
+            concurrently(plain.iter().map(|file| file.data.stored_deletes(&cache))).await?
+        } else {
+            vec![Arc::default(); plain.len()]
         };
         for (overlap, merge) in bucket.overlaps.iter().zip(view.merge(self.pool).iter().cycle()) {
             hidden.extend(self.resolve(merge, &view.files[overlap.files.clone()], overlap, delta, found).await?);
@@ -206,13 +211,16 @@ impl Comparison<'_> {
         files: &[ViewFile],
         overlap: &Overlap,
         delta: Option<&Delta>,
-        found: &Found,
+        found: &PublishedEntries,
     ) -> Result<Vec<Arc<RoaringBitmap>>> {
         let bucket = files.first().and_then(ViewFile::entry).map(|entry| BucketId::of(entry));
-        let only_added = delta.filter(|_| self.settings.shows_latest).filter(|delta| {
+        let only_added = delta.filter(|delta| {
+            if !self.settings.shows_latest {
+                return false;
+            }
             let lost_a_file =
                 delta.removed.files.iter().filter_map(ViewFile::entry).any(|entry| Some(BucketId::of(entry)) == bucket);
-            !lost_a_file && bucket.as_ref().is_some_and(|bucket| !delta.revised.contains(bucket))
+            !lost_a_file && bucket.as_ref().is_some_and(|bucket| !delta.with_new_vectors.contains(bucket))
         });
         let Some(delta) = only_added else { return Ok(merge.resolve(&overlap.section).await?.hidden.clone()) };
         let published = |file| async move {
@@ -224,7 +232,7 @@ impl Comparison<'_> {
         Ok(merge.resolve_from(&overlap.section, known).await?.hidden.clone())
     }
 
-    async fn published_vector(&self, file: &ViewFile, found: &Found) -> Result<Arc<RoaringBitmap>> {
+    async fn published_vector(&self, file: &ViewFile, found: &PublishedEntries) -> Result<Arc<RoaringBitmap>> {
         let vectors: &HashMap<_, _> = &found.vectors;
         let entry = if vectors.is_empty() { None } else { vectors.get(&file.data.location.to_string()) };
         match entry.map(|(_, entry)| entry.file.vector(self.reader.store)).transpose()?.flatten() {

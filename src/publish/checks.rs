@@ -66,32 +66,29 @@ pub(super) fn check_publishable(schemas: &[Arc<TableSchema>], settings: &Setting
 
 /// Refuses a new schema, the last of `schemas`, that the table's files or its publication rule out.
 pub(super) async fn check_transition(state: &TableState, schemas: &[Arc<TableSchema>]) -> Result<()> {
-    let Some(settings) = schemas
-        .last()
-        .map(|schema| Settings::of_table(schema))
-        .transpose()?
-        .flatten()
-        .filter(|_| state.table.is_main())
-    else {
+    let Some(schema) = schemas.last() else { return Ok(()) };
+    let Some(settings) = Settings::of_table(schema)? else { return Ok(()) };
+    if !state.table.is_main() {
         return Ok(());
-    };
+    }
     let folder = settings.place.folder(&state.table.root)?;
     if let Some(version) = folder.newest_version().await? {
         settings.continuing(if_readable(folder.read(version).await)?.map(|metadata| metadata.format_version))?;
     }
-    let (mapping, mut entries) =
-        (NameMapping::new(schemas), state.table.live_entries(&state.manifests().await?).await?);
+    let mapping = NameMapping::new(schemas);
+    let mut entries = state.table.live_entries(&state.manifests().await?).await?;
     entries.retain(|entry| {
         entry.bucket >= 0
             && (mapping.reused.contains_key(&entry.schema_id) || DataFormat::of_file_name(&entry.file_name).is_err())
     });
-    let (view, mapping) = (state.view_of_entries(entries).await?, &mapping);
+    let view = state.view_of_entries(entries).await?;
+    let mapping = &mapping;
     concurrently(view.files.iter().filter_map(|file| Some(mapping.check(&file.data, file.entry()?.schema_id))))
         .await
         .map(drop)
 }
 
-fn type_fault(kind: &Kind, format_version: u8) -> Option<String> {
+fn unsupported_type_reason(kind: &Kind, format_version: u8) -> Option<String> {
     let reason = match kind {
         Kind::Time(4..) => "Paimon's files hold milliseconds, so only TIME(0) to TIME(3) are published",
         Kind::Timestamp(..=2) | Kind::TimestampLtz(..=2) => "only precisions 3 to 6 are published, as in Java Paimon",
@@ -123,11 +120,11 @@ fn check_service(schema: &TableSchema, settings: &Settings) -> Result<()> {
 
 fn check_types(schema: &TableSchema, format_version: u8) -> Result<()> {
     for field in &schema.fields {
-        if let Some((column, kind)) = field.find(&|kind| type_fault(kind, format_version).is_some()) {
+        if let Some((column, kind)) = field.find(&|kind| unsupported_type_reason(kind, format_version).is_some()) {
             bail!(
                 Unsupported,
                 "column \"{column}\" has type {kind}: {}",
-                type_fault(kind, format_version).unwrap_or_default()
+                unsupported_type_reason(kind, format_version).unwrap_or_default()
             );
         }
     }

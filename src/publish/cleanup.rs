@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 
-use super::head::Reader;
+use super::head::ManifestReader;
 use crate::error::Result;
 use crate::iceberg::entry::Content;
 use crate::iceberg::manifest_list::ManifestFile;
@@ -17,15 +17,15 @@ pub(super) const CATALOG_FILE_PREFIX: &str = "catalog-";
 
 pub(super) struct Cleanup<'a> {
     pub folder: &'a MetadataFolder,
-    pub reader: Reader<'a>,
+    pub reader: ManifestReader<'a>,
 }
 
 /// Snapshots by the path of their manifest list.
-pub(super) type Lists = HashMap<String, Snapshot>;
+pub(super) type SnapshotsByList = HashMap<String, Snapshot>;
 
 impl Cleanup<'_> {
-    /// Deletes the files of these versions, and returns their snapshots for [`Self::collect`].
-    pub(super) async fn retire(&self, versions: &[i64]) -> Result<Lists> {
+    /// Deletes the files of these versions, and returns their snapshots for [`Self::delete_unreferenced`].
+    pub(super) async fn delete_versions(&self, versions: &[i64]) -> Result<SnapshotsByList> {
         let lists = self.lists(versions).await?;
         let files = versions.iter().map(|version| self.folder.version_file(*version)).collect::<Result<Vec<_>>>()?;
         delete_all(&files).await.map(|()| lists)
@@ -34,9 +34,9 @@ impl Cleanup<'_> {
     /// Deletes what only the `unused` snapshots need. With `sweep_before`, it also deletes files of that
     /// age that nothing refers to, which rebuilds and crashes leave. `also_kept` is metadata that is in use
     /// though it may have no file of its own any more.
-    pub(super) async fn collect(
+    pub(super) async fn delete_unreferenced(
         &self,
-        mut unused: Lists,
+        mut unused: SnapshotsByList,
         kept: &[i64],
         also_kept: &[&TableMetadata],
         sweep_before: Option<DateTime<Utc>>,
@@ -44,7 +44,7 @@ impl Cleanup<'_> {
         if unused.is_empty() && sweep_before.is_none() {
             return Ok(());
         }
-        let mut used: Lists = also_kept.iter().flat_map(|metadata| by_list(&metadata.snapshots)).collect();
+        let mut used: SnapshotsByList = also_kept.iter().flat_map(|metadata| by_list(&metadata.snapshots)).collect();
         unused.retain(|list, _| !used.contains_key(list));
         if unused.is_empty() && sweep_before.is_none() {
             return Ok(());
@@ -52,7 +52,8 @@ impl Cleanup<'_> {
         used.extend(self.lists(kept).await?);
         unused.retain(|list, _| !used.contains_key(list));
 
-        let (used_manifests, mut unused_manifests) = (self.manifests(&used).await?, self.manifests(&unused).await?);
+        let used_manifests = self.manifests(&used).await?;
+        let mut unused_manifests = self.manifests(&unused).await?;
         unused_manifests.retain(|path, _| !used_manifests.contains_key(path));
         let mut garbage: HashSet<_> = self.puffin_files(&unused_manifests).await?;
         garbage.extend(unused.into_keys().chain(unused_manifests.into_keys()));
@@ -77,13 +78,13 @@ impl Cleanup<'_> {
     }
 
     /// No reader gets past a missing or damaged file, so here and below it keeps nothing alive.
-    async fn lists(&self, versions: &[i64]) -> Result<Lists> {
+    async fn lists(&self, versions: &[i64]) -> Result<SnapshotsByList> {
         let read = concurrently(versions.iter().map(|version| async { if_readable(self.folder.read(*version).await) }))
             .await?;
         Ok(read.iter().flatten().flat_map(|metadata| by_list(&metadata.snapshots)).collect())
     }
 
-    async fn manifests(&self, lists: &Lists) -> Result<HashMap<String, ManifestFile>> {
+    async fn manifests(&self, lists: &SnapshotsByList) -> Result<HashMap<String, ManifestFile>> {
         let own = lists.iter().filter(|(path, _)| self.is_here(path));
         let read = concurrently(own.map(|(_, snapshot)| async {
             if_readable(snapshot.manifests(self.reader.store, self.reader.cache).await)

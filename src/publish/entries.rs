@@ -1,8 +1,8 @@
-//! A view's file as an Iceberg manifest entry.
+//! Describes a view's file as an Iceberg manifest entry, for `manifests`.
 
 use std::sync::Arc;
 
-use super::boxes::with_boxes;
+use super::geometry_bounds::with_geometry_bounds;
 use crate::error::Result;
 use crate::files::Naming;
 use crate::iceberg::entry::ContentFile;
@@ -18,7 +18,7 @@ pub(super) struct NewFile {
 
 impl NewFile {
     pub(super) async fn describe(&self) -> Result<ContentFile> {
-        with_boxes(data_file(&self.file, &self.partition), &self.file.data).await
+        with_geometry_bounds(data_file(&self.file, &self.partition), &self.file.data).await
     }
 }
 

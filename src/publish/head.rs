@@ -1,4 +1,4 @@
-//! The newest published snapshot, and finding files in it without reading all of it.
+//! Holds the newest published snapshot (the head), and finds files in it for `changes` without reading all of it.
 //!
 //! A manifest holds few files, sorted by partition and by a hash of the data file's name. Its own
 //! name ends in the range of those hashes, and its list entry has the range of partitions.
@@ -48,30 +48,30 @@ pub(super) struct Head {
 }
 
 /// A published entry, and the index of its manifest.
-pub(super) type Located = (usize, Entry);
+pub(super) type LocatedEntry = (usize, Entry);
 
 /// Entries by the path of their data file.
 #[derive(Default)]
-pub(super) struct Found {
-    pub data: HashMap<String, Located>,
-    pub vectors: HashMap<String, Located>,
+pub(super) struct PublishedEntries {
+    pub data: HashMap<String, LocatedEntry>,
+    pub vectors: HashMap<String, LocatedEntry>,
 }
 
 /// Reads the manifests of one publication.
 #[derive(Clone, Copy)]
-pub(super) struct Reader<'a> {
+pub(super) struct ManifestReader<'a> {
     pub store: &'a Location,
     pub partition_fields: &'a [Field],
     pub cache: &'a Cache,
 }
 
-impl Reader<'_> {
+impl ManifestReader<'_> {
     pub(super) async fn entries(self, manifest: &ManifestFile) -> Result<Arc<Vec<Entry>>> {
         manifest.live_entries(self.store, self.partition_fields, self.cache).await
     }
 
-    /// The entries of the wanted data files, given with their partitions, or else all entries.
-    pub(super) async fn find(self, head: &Head, wanted: Option<&[(String, &[Datum])]>) -> Result<Found> {
+    /// Returns the entries of the wanted data files, given with their partitions, or else all entries.
+    pub(super) async fn find(self, head: &Head, wanted: Option<&[(String, &[Datum])]>) -> Result<PublishedEntries> {
         let hashed: Option<Vec<_>> =
             wanted.map(|wanted| wanted.iter().map(|(path, partition)| (name_hash(path), *partition)).collect());
         let may_hold_one = |manifest: &ManifestFile| {
@@ -93,7 +93,7 @@ impl Reader<'_> {
         )
         .await?;
         let paths: Option<HashSet<&str>> = wanted.map(|wanted| wanted.iter().map(|(path, _)| path.as_str()).collect());
-        let mut found = Found::default();
+        let mut found = PublishedEntries::default();
         for (index, content, entries) in read {
             let by_path = if content == Content::Data { &mut found.data } else { &mut found.vectors };
             let matching = entries

@@ -1,17 +1,17 @@
-//! Which published snapshots stay, and publishing those that are missing.
+//! Decides which published snapshots stay, and publishes the missing ones through `changes` and `manifests`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use datafusion::execution::memory_pool::MemoryPool;
 
+use super::attempt_files::AttemptFiles;
 use super::changes::Comparison;
 use super::checks::check_publishable;
-use super::draft::Draft;
-use super::head::{Head, Reader};
+use super::head::{Head, ManifestReader};
 use super::manifests::{COMMIT_IDENTITY, SnapshotWriter};
 use super::name_mapping::NameMapping;
-use super::settings::{Audience, Settings};
+use super::settings::{PublishTarget, Settings};
 use super::table_metadata::{BASIS, skeleton, with_snapshots};
 use crate::error::{ErrorKind, Result};
 use crate::iceberg::encode::ManifestFormat;
@@ -26,7 +26,7 @@ use crate::view::TableState;
 
 /// What becomes of the metadata that is there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Base {
+pub(crate) enum BuildMode {
     Extend,
     /// Every snapshot gets new manifests.
     Rebuild,
@@ -38,7 +38,7 @@ pub(super) struct MetadataBuilder<'a> {
     settings: &'a Settings,
     /// Where the new files go.
     folder: &'a MetadataFolder,
-    draft: &'a Draft,
+    attempt_files: &'a AttemptFiles,
     pool: &'a Arc<dyn MemoryPool>,
     /// The table's history, up to the state's schema.
     schemas: Vec<Arc<TableSchema>>,
@@ -46,7 +46,7 @@ pub(super) struct MetadataBuilder<'a> {
     partition_fields: Vec<Field>,
 }
 
-struct Published {
+struct PublishedSnapshots {
     /// One for each snapshot that Paimon retains or tags, in rising order.
     snapshots: Vec<Snapshot>,
     tags: BTreeMap<String, Arc<PaimonSnapshot>>,
@@ -57,13 +57,13 @@ struct Published {
 }
 
 /// The snapshots that Paimon still has.
-struct Retained {
+struct RetainedSnapshots {
     listed: Snapshots,
     tags: BTreeMap<String, Arc<PaimonSnapshot>>,
     ids: BTreeSet<i64>,
 }
 
-impl Retained {
+impl RetainedSnapshots {
     fn tagged(&self, id: i64) -> Option<Arc<PaimonSnapshot>> {
         self.tags.values().find(|tag| tag.id == id).cloned()
     }
@@ -86,7 +86,7 @@ impl<'a> MetadataBuilder<'a> {
         state: &'a TableState,
         settings: &'a Settings,
         folder: &'a MetadataFolder,
-        draft: &'a Draft,
+        attempt_files: &'a AttemptFiles,
         pool: &'a Arc<dyn MemoryPool>,
     ) -> Result<Self> {
         // A past version knows nothing of later schemas, but is read under today's options.
@@ -99,7 +99,7 @@ impl<'a> MetadataBuilder<'a> {
             state,
             settings,
             folder,
-            draft,
+            attempt_files,
             pool,
             schemas,
             mapping,
@@ -107,8 +107,12 @@ impl<'a> MetadataBuilder<'a> {
         })
     }
 
-    pub(super) fn reader(&self) -> Reader<'_> {
-        Reader { store: &self.folder.0, partition_fields: &self.partition_fields, cache: &self.state.table.cache }
+    pub(super) fn reader(&self) -> ManifestReader<'_> {
+        ManifestReader {
+            store: &self.folder.0,
+            partition_fields: &self.partition_fields,
+            cache: &self.state.table.cache,
+        }
     }
 
     /// Returns a table UUID that is the same in every process, since clients refuse a table whose UUID changes.
@@ -122,13 +126,17 @@ impl<'a> MetadataBuilder<'a> {
 
     /// Writes the manifests that `previous` lacks. Returns the metadata that is true now, without its UUID, time and
     /// log, and whether it owes nothing to `previous`.
-    pub(super) async fn build(&self, previous: Option<&TableMetadata>, base: Base) -> Result<(TableMetadata, bool)> {
+    pub(super) async fn build(
+        &self,
+        previous: Option<&TableMetadata>,
+        mode: BuildMode,
+    ) -> Result<(TableMetadata, bool)> {
         let skeleton = skeleton(self.state, &self.schemas, self.settings, &self.mapping)?;
         if self.state.snapshot.is_none() {
             let next_row_id = (self.settings.format_version >= 3).then_some(0);
             return Ok((TableMetadata { next_row_id, ..skeleton }, true));
         }
-        let published = on_heap(|| self.publish(previous, &skeleton, base)).await?;
+        let published = on_heap(|| self.publish(previous, &skeleton, mode)).await?;
         let metadata = with_snapshots(skeleton, published.snapshots, &published.tags, published.earliest);
         Ok((TableMetadata { next_row_id: published.next_row_id, ..metadata }, published.is_rebuilt))
     }
@@ -137,8 +145,8 @@ impl<'a> MetadataBuilder<'a> {
         &self,
         base: Option<&TableMetadata>,
         skeleton: &TableMetadata,
-        use_of_base: Base,
-    ) -> Result<Published> {
+        mode: BuildMode,
+    ) -> Result<PublishedSnapshots> {
         let latest = self.state.snapshot_id().unwrap_or_default();
         let retained = self.retained(latest).await?;
         let is_extensible = |base: &&TableMetadata| {
@@ -148,7 +156,7 @@ impl<'a> MetadataBuilder<'a> {
                     == (skeleton.format_version, &skeleton.location, skeleton.properties.get(BASIS))
         };
         let (mut snapshots, parent) = match base.filter(is_extensible) {
-            Some(base) if use_of_base == Base::Extend => surviving(base, &retained).await?,
+            Some(base) if mode == BuildMode::Extend => reusable_snapshots(base, &retained).await?,
             _ => Default::default(),
         };
         let is_rebuilt = parent.is_none();
@@ -172,7 +180,7 @@ impl<'a> MetadataBuilder<'a> {
         for id in missing {
             let source = if id == latest { self.state.snapshot.clone() } else { retained.get(id).await? };
             let Some(source) = source else { continue };
-            match self.step(&head, source, &retained, &format, &mut next_row_id, is_rebuilt).await {
+            match self.publish_snapshot(&head, source, &retained, &format, &mut next_row_id, is_rebuilt).await {
                 Ok(next) => head = next,
                 // Expiry deletes a snapshot's manifests before its file.
                 Err(error) if error.kind() == ErrorKind::NotFound && id != latest && retained.tagged(id).is_none() => {
@@ -183,32 +191,34 @@ impl<'a> MetadataBuilder<'a> {
             snapshots.extend(head.snapshot.clone());
         }
         let earliest = match retained.listed.ids().next() {
-            Some(oldest) if self.settings.audience == Audience::Warehouse => oldest.min(latest),
+            Some(oldest) if self.settings.target == PublishTarget::Warehouse => oldest.min(latest),
             _ => latest,
         };
-        Ok(Published { snapshots, tags: retained.tags, earliest, next_row_id, is_rebuilt })
+        Ok(PublishedSnapshots { snapshots, tags: retained.tags, earliest, next_row_id, is_rebuilt })
     }
 
-    async fn retained(&self, latest: i64) -> Result<Retained> {
+    async fn retained(&self, latest: i64) -> Result<RetainedSnapshots> {
         let table = &self.state.table;
-        let tags = async { if self.settings.audience.gets_tags() { table.tags().await } else { Ok(BTreeMap::new()) } };
+        let tags =
+            async { if self.settings.target.includes_tags() { table.tags().await } else { Ok(BTreeMap::new()) } };
         let (listed, mut tags) = futures::try_join!(table.snapshots(), tags)?;
         // Iceberg keeps that name for its branch.
         tags.retain(|name, tag| name != MAIN_REF && tag.id <= latest);
         let ids = listed
             .ids()
-            .filter(|id| *id < latest && self.settings.audience == Audience::Warehouse)
+            .filter(|id| *id < latest && self.settings.target == PublishTarget::Warehouse)
             .chain([latest])
             .chain(tags.values().map(|tag| tag.id))
             .collect();
-        Ok(Retained { listed, tags, ids })
+        Ok(RetainedSnapshots { listed, tags, ids })
     }
 
-    async fn step(
+    /// Publishes one Paimon snapshot on top of `head`, and returns the new head.
+    async fn publish_snapshot(
         &self,
         head: &Head,
         source: Arc<PaimonSnapshot>,
-        retained: &Retained,
+        retained: &RetainedSnapshots,
         format: &Arc<ManifestFormat>,
         next_row_id: &mut Option<i64>,
         is_rebuilding: bool,
@@ -234,7 +244,7 @@ impl<'a> MetadataBuilder<'a> {
             || (self.settings.shows_latest && !state.schema.config().merge()?.hides_level_zero());
         let writer = SnapshotWriter {
             folder: self.folder,
-            draft: self.draft,
+            attempt_files: self.attempt_files,
             settings: self.settings,
             format,
             reader: self.reader(),
@@ -245,9 +255,12 @@ impl<'a> MetadataBuilder<'a> {
     }
 }
 
-/// The base's snapshots that are still Paimon's, and the one to continue from. Nothing survives when
-/// a tag needs an old snapshot that the base lacks.
-async fn surviving(base: &TableMetadata, retained: &Retained) -> Result<(Vec<Snapshot>, Option<Snapshot>)> {
+/// Returns the base's snapshots that are still Paimon's, and the one to continue from. Nothing survives when a tag
+/// needs an old snapshot that the base lacks.
+async fn reusable_snapshots(
+    base: &TableMetadata,
+    retained: &RetainedSnapshots,
+) -> Result<(Vec<Snapshot>, Option<Snapshot>)> {
     let mut snapshots: Vec<_> =
         base.snapshots.iter().filter(|snapshot| retained.ids.contains(&snapshot.snapshot_id)).cloned().collect();
     // After a rollback ids are used again. Once one commit matches, so do all before it.
@@ -257,15 +270,15 @@ async fn surviving(base: &TableMetadata, retained: &Retained) -> Result<(Vec<Sna
         snapshots.pop();
     }
     // A head that has expired meanwhile is still the closest state, and its files keep their row ids.
-    let survivor = snapshots.last().map_or(i64::MIN, |snapshot| snapshot.snapshot_id);
-    let next = retained.ids.iter().copied().find(|id| *id > survivor);
+    let newest_reusable = snapshots.last().map_or(i64::MIN, |snapshot| snapshot.snapshot_id);
+    let next = retained.ids.iter().copied().find(|id| *id > newest_reusable);
     let expired_head = base
         .current_snapshot()
-        .filter(|head| head.snapshot_id > survivor && next.is_some_and(|next| head.snapshot_id < next));
+        .filter(|head| head.snapshot_id > newest_reusable && next.is_some_and(|next| head.snapshot_id < next));
     let lacks_a_tag = retained
         .tags
         .values()
-        .any(|tag| tag.id <= survivor && snapshots.iter().all(|snapshot| snapshot.snapshot_id != tag.id));
+        .any(|tag| tag.id <= newest_reusable && snapshots.iter().all(|snapshot| snapshot.snapshot_id != tag.id));
     let parent = expired_head.or(snapshots.last()).cloned();
     Ok(if lacks_a_tag { Default::default() } else { (snapshots, parent) })
 }

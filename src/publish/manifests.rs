@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use super::attempt_files::AttemptFiles;
 use super::changes::{Changes, NewVector};
-use super::draft::Draft;
 use super::entries::NewFile;
-use super::head::{Head, Reader, manifest_name, name_hash};
+use super::head::{Head, ManifestReader, manifest_name, name_hash};
 use super::settings::Settings;
 use crate::error::Result;
 use crate::iceberg::encode::ManifestFormat;
@@ -21,15 +21,15 @@ use crate::tasks::{REQUESTS_IN_FLIGHT, concurrently, in_parallel};
 
 pub(crate) const COMMIT_IDENTITY: &str = "paimon-commit-identity";
 /// Removing a file rewrites its manifest, so this bounds the cost of that.
-const MOST_ENTRIES: usize = 1000;
+const MAX_ENTRIES: usize = 1000;
 const PUFFIN_TARGET_BYTES: usize = 64 << 20;
 
 pub(super) struct SnapshotWriter<'a> {
     pub folder: &'a MetadataFolder,
-    pub draft: &'a Draft,
+    pub attempt_files: &'a AttemptFiles,
     pub settings: &'a Settings,
     pub format: &'a Arc<ManifestFormat>,
-    pub reader: Reader<'a>,
+    pub reader: ManifestReader<'a>,
     pub paimon: &'a PaimonSnapshot,
     /// Whether a compaction leaves the rows that Iceberg's readers see unchanged.
     pub shows_every_row: bool,
@@ -41,22 +41,32 @@ impl SnapshotWriter<'_> {
         let id = self.paimon.id;
         let vectors = self.write_vectors(std::mem::take(&mut changes.added_vectors)).await?;
         let mut summary = self.summary(head, &vectors, &changes);
-        let files = std::mem::take(&mut changes.added_files).into_iter().map(Pending::File).collect();
-        let vectors = vectors.into_iter().map(|vector| Pending::Entry(added(vector, id))).collect();
+        let files = std::mem::take(&mut changes.added_files).into_iter().map(PendingEntry::File).collect();
+        let vectors = vectors.into_iter().map(|vector| PendingEntry::Entry(added(vector, id))).collect();
 
-        let (mut manifests, mut batches) = (Vec::new(), Vec::new());
+        let mut manifests = Vec::new();
+        let mut batches = Vec::new();
         for (content, added) in [(Content::Data, files), (Content::Deletes, vectors)] {
             let (kept, rewritten) = self.carry_over(head, content, &changes).await?;
             manifests.extend(kept);
-            let groups =
-                rewritten.into_iter().map(|entries| entries.into_iter().map(Pending::Entry).collect()).chain([added]);
+            let groups = rewritten
+                .into_iter()
+                .map(|entries| entries.into_iter().map(PendingEntry::Entry).collect())
+                .chain([added]);
             batches.extend(groups.flat_map(into_batches).map(|entries| (content, entries)));
         }
         let first_row_id = *next_row_id;
         let mut written = in_parallel(
             REQUESTS_IN_FLIGHT,
             batches.into_iter().map(|(content, entries)| {
-                write_manifest(self.folder.clone(), self.draft.clone(), Arc::clone(self.format), content, entries, id)
+                write_manifest(
+                    self.folder.clone(),
+                    self.attempt_files.clone(),
+                    Arc::clone(self.format),
+                    content,
+                    entries,
+                    id,
+                )
             }),
         )
         .await?;
@@ -75,7 +85,7 @@ impl SnapshotWriter<'_> {
             ("total-position-deletes", total(Content::Deletes, ManifestFile::live_rows)),
             ("total-delete-files", total(Content::Deletes, ManifestFile::live_files)),
         ]);
-        let list = self.draft.new_file(self.folder, &format!("snap-{id}-{}.avro", uuid::Uuid::new_v4()))?;
+        let list = self.attempt_files.new_file(self.folder, &format!("snap-{id}-{}.avro", uuid::Uuid::new_v4()))?;
         let parent = head.snapshot.as_ref();
         let snapshot = Snapshot {
             sequence_number: id,
@@ -94,17 +104,18 @@ impl SnapshotWriter<'_> {
     }
 
     async fn write_vectors(&self, vectors: Vec<NewVector>) -> Result<Vec<ContentFile>> {
-        let (mut entries, mut rest) = (Vec::new(), &vectors[..]);
+        let mut entries = Vec::new();
+        let mut rest = &vectors[..];
         while !rest.is_empty() {
             let mut bytes = 0;
             let fits = |vector: &&NewVector| {
                 bytes += vector.positions.serialized_size();
                 bytes < PUFFIN_TARGET_BYTES
             };
-            let (batch, later) = rest.split_at(rest.iter().take(MOST_ENTRIES).take_while(fits).count().max(1));
+            let (batch, later) = rest.split_at(rest.iter().take(MAX_ENTRIES).take_while(fits).count().max(1));
             let (bytes, ranges) =
                 puffin::encode(batch.iter().map(|vector| (vector.data_path.as_str(), &*vector.positions)));
-            let file = self.draft.new_file(self.folder, &format!("{}-deletes.puffin", uuid::Uuid::new_v4()))?;
+            let file = self.attempt_files.new_file(self.folder, &format!("{}-deletes.puffin", uuid::Uuid::new_v4()))?;
             entries.extend(batch.iter().zip(ranges).map(|(vector, range)| ContentFile {
                 content: 1,
                 path: file.to_string(),
@@ -123,7 +134,7 @@ impl SnapshotWriter<'_> {
         Ok(entries)
     }
 
-    /// The head's manifests that stay as they are, and the entries of those that lose a file or are merged.
+    /// Returns the head's manifests that stay as they are, and the entries of those that lose a file or are merged.
     async fn carry_over(
         &self,
         head: &Head,
@@ -132,7 +143,7 @@ impl SnapshotWriter<'_> {
     ) -> Result<(Vec<ManifestFile>, Vec<Vec<Entry>>)> {
         let removed: HashSet<_> =
             changes.removed.iter().map(|(manifest, entry)| (*manifest, entry.file.data_path())).collect();
-        let losing: HashSet<_> = removed.iter().map(|(manifest, _)| *manifest).collect();
+        let with_removals: HashSet<_> = removed.iter().map(|(manifest, _)| *manifest).collect();
         let live: Vec<_> = head
             .manifests
             .iter()
@@ -140,26 +151,30 @@ impl SnapshotWriter<'_> {
             .filter(|(_, manifest)| manifest.content == content && manifest.live_files() > 0)
             .collect();
         let is_small = |manifest: &ManifestFile| {
-            3 * (manifest.live_files() as usize) < 2 * MOST_ENTRIES
+            3 * (manifest.live_files() as usize) < 2 * MAX_ENTRIES
                 && 3 * (manifest.length as usize) < 2 * self.settings.manifest_target_bytes
         };
         let small: Vec<_> = live.iter().map(|(_, manifest)| *manifest).filter(|manifest| is_small(manifest)).collect();
-        let fills_one = small.iter().map(|manifest| manifest.live_files() as usize).sum::<usize>() >= MOST_ENTRIES
+        let fills_one = small.iter().map(|manifest| manifest.live_files() as usize).sum::<usize>() >= MAX_ENTRIES
             || small.iter().map(|manifest| manifest.length as usize).sum::<usize>()
                 >= self.settings.manifest_target_bytes;
         let merges = small.len() >= self.settings.merge_max_manifests.max(2)
             || (small.len() >= self.settings.merge_min_manifests.max(2) && fills_one);
 
-        let (rewritten, kept): (Vec<_>, Vec<_>) =
-            live.into_iter().partition(|(index, manifest)| losing.contains(index) || (merges && is_small(manifest)));
+        let (rewritten, kept): (Vec<_>, Vec<_>) = live
+            .into_iter()
+            .partition(|(index, manifest)| with_removals.contains(index) || (merges && is_small(manifest)));
         let entries = concurrently(rewritten.iter().map(|(_, manifest)| self.reader.entries(manifest))).await?;
-        let (mut groups, mut merged) = (Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut merged = Vec::new();
         for ((index, manifest), entries) in rewritten.into_iter().zip(entries) {
-            let entries =
-                entries.iter().cloned().map(|entry| match removed.contains(&(index, entry.file.data_path())) {
-                    true => Entry { status: Status::Deleted, snapshot_id: self.paimon.id, ..entry },
-                    false => Entry { status: Status::Existing, ..entry },
-                });
+            let entries = entries.iter().cloned().map(|entry| {
+                if removed.contains(&(index, entry.file.data_path())) {
+                    Entry { status: Status::Deleted, snapshot_id: self.paimon.id, ..entry }
+                } else {
+                    Entry { status: Status::Existing, ..entry }
+                }
+            });
             if is_small(manifest) { merged.extend(entries) } else { groups.push(entries.collect()) }
         }
         groups.push(merged);
@@ -169,7 +184,8 @@ impl SnapshotWriter<'_> {
     fn summary(&self, head: &Head, vectors: &[ContentFile], changes: &Changes) -> BTreeMap<&'static str, String> {
         let (removed_files, removed_vectors): (Vec<_>, Vec<_>) =
             changes.removed.iter().map(|(_, entry)| &*entry.file).partition(|file| file.content == 0);
-        let (files, vectors): (_, Vec<_>) = (&changes.added_files, vectors.iter().collect());
+        let files = &changes.added_files;
+        let vectors: Vec<_> = vectors.iter().collect();
         let rows = |files: &[&ContentFile]| files.iter().map(|file| file.record_count).sum::<i64>();
         let size = |files: &[&ContentFile]| files.iter().map(|file| file.size()).sum::<i64>();
         let added_size = files.iter().map(|new| new.file.data.size as i64).fold(size(&vectors), i64::saturating_add);
@@ -214,12 +230,12 @@ impl SnapshotWriter<'_> {
 }
 
 /// What goes into a new manifest.
-enum Pending {
+enum PendingEntry {
     File(NewFile),
     Entry(Entry),
 }
 
-impl Pending {
+impl PendingEntry {
     fn partition(&self) -> &[Datum] {
         match self {
             Self::File(new) => &new.partition,
@@ -239,11 +255,11 @@ fn added(file: ContentFile, id: i64) -> Entry {
     Entry { status: Status::Added, snapshot_id: id, sequence_number: id, first_row_id: None, file: Arc::new(file) }
 }
 
-fn into_batches(mut entries: Vec<Pending>) -> Vec<Vec<Pending>> {
+fn into_batches(mut entries: Vec<PendingEntry>) -> Vec<Vec<PendingEntry>> {
     entries.sort_by(|left, right| compare_rows(left.partition(), right.partition()));
-    let size = entries.len().div_ceil(entries.len().div_ceil(MOST_ENTRIES).max(1)).max(1);
+    let size = entries.len().div_ceil(entries.len().div_ceil(MAX_ENTRIES).max(1)).max(1);
     for partition in entries.chunk_by_mut(|left, right| compare_rows(left.partition(), right.partition()).is_eq()) {
-        partition.sort_by_cached_key(Pending::name_hash);
+        partition.sort_by_cached_key(PendingEntry::name_hash);
     }
     let mut entries = entries.into_iter();
     std::iter::from_fn(|| Some(entries.by_ref().take(size).collect::<Vec<_>>()).filter(|batch| !batch.is_empty()))
@@ -252,20 +268,21 @@ fn into_batches(mut entries: Vec<Pending>) -> Vec<Vec<Pending>> {
 
 async fn write_manifest(
     folder: MetadataFolder,
-    draft: Draft,
+    attempt_files: AttemptFiles,
     format: Arc<ManifestFormat>,
     content: Content,
-    pending: Vec<Pending>,
+    pending: Vec<PendingEntry>,
     snapshot_id: i64,
 ) -> Result<ManifestFile> {
     let mut entries = Vec::with_capacity(pending.len());
     for pending in pending {
         entries.push(match pending {
-            Pending::File(new) => added(new.describe().await?, snapshot_id),
-            Pending::Entry(entry) => entry,
+            PendingEntry::File(new) => added(new.describe().await?, snapshot_id),
+            PendingEntry::Entry(entry) => entry,
         });
     }
-    let (file, bytes) = (draft.new_file(&folder, &manifest_name(&entries))?, format.encode(content, &entries)?);
+    let file = attempt_files.new_file(&folder, &manifest_name(&entries))?;
+    let bytes = format.encode(content, &entries)?;
     let manifest = ManifestFile {
         path: file.to_string(),
         length: bytes.len() as i64,

@@ -7,16 +7,16 @@
 //!                     -> vN.metadata.json -> version hint -> external catalog -> cleanup
 //! ```
 
+mod attempt_files;
 mod attempts;
-mod boxes;
 mod callback;
 mod changes;
 mod checks;
 mod cleanup;
-mod draft;
 mod entries;
 #[cfg_attr(not(feature = "catalogs"), path = "no_external.rs")]
 mod external;
+mod geometry_bounds;
 mod head;
 mod history;
 #[cfg(feature = "iceberg")]
@@ -29,16 +29,16 @@ mod publisher;
 mod served;
 mod settings;
 mod table_metadata;
-mod withdrawal;
+mod unpublish;
 
 pub(crate) use callback::write_context;
-pub(crate) use history::Base;
+pub(crate) use history::BuildMode;
 #[cfg(feature = "iceberg")]
 pub(crate) use in_memory::to_iceberg;
 pub(crate) use manifests::COMMIT_IDENTITY;
 pub use publisher::Publication;
 pub(crate) use publisher::publish;
 #[cfg(feature = "serve")]
-pub(crate) use served::Served;
+pub(crate) use served::ServedMetadata;
 pub(crate) use settings::{FORMAT_VERSION, Settings, metadata_folders};
-pub(crate) use withdrawal::{drop_table, rename_table};
+pub(crate) use unpublish::{drop_table, rename_table};

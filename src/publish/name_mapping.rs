@@ -1,4 +1,5 @@
-//! The name mapping, through which Iceberg reads files that have no field ids.
+//! Builds the name mapping, through which Iceberg reads files that have no field ids, and refuses files that it would
+//! misread.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -92,7 +93,9 @@ fn add(mapping: &mut Vec<MappedField>, older: &[MappedField]) -> Option<String> 
             (_, Some(owner)) if *owner != field.field_id => reused = Some(name.clone()),
             (Some(place), owner) => {
                 let known = &mut mapping[*place];
-                known.names.extend(owner.is_none().then(|| name.clone()));
+                if owner.is_none() {
+                    known.names.push(name.clone());
+                }
                 reused = add(&mut known.fields, &field.fields).map(|inner| format!("{name}.{inner}")).or(reused);
             }
             (None, _) => mapping.push(field.clone()),

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use chrono::{TimeDelta, Utc};
 use datafusion::execution::memory_pool::MemoryPool;
 
-use super::attempts::{Attempt, MAX_ATTEMPTS, Publish, publish_in_turn};
+use super::attempt_files::AttemptFiles;
+use super::attempts::{Attempt, MAX_ATTEMPTS, Publish, publish_with_retries};
 use super::cleanup::Cleanup;
-use super::draft::Draft;
-use super::history::{Base, MetadataBuilder};
-use super::settings::{Place, STORAGE, Settings};
+use super::history::{BuildMode, MetadataBuilder};
+use super::settings::{STORAGE, Settings, StorageLocation};
 use crate::error::{ErrorKind, Result, bail, error};
 use crate::iceberg::metadata::{HIDDEN_FILES, MetadataFolder, MetadataLogEntry, TableMetadata};
 use crate::paimon::schema::TableSchema;
@@ -47,7 +47,7 @@ pub struct Publication {
 pub(crate) async fn publish(
     table: &Table,
     overrides: &Overrides,
-    base: Base,
+    mode: BuildMode,
     pool: &Arc<dyn MemoryPool>,
 ) -> Result<Publication> {
     Settings::check_keys(overrides.keys())?;
@@ -62,13 +62,13 @@ pub(crate) async fn publish(
             .map_or_else(|| [(STORAGE.to_owned(), "table-location".to_owned())].into(), |(_, recorded)| recorded);
     }
     options.extend(overrides.clone());
-    run(table, &options, base, pool).await
+    run(table, &options, mode, pool).await
 }
 
 /// Publishes after a change, if the table's options ask for that.
 pub(super) async fn publish_commit(table: &Table, pool: &Arc<dyn MemoryPool>) -> Result<()> {
     if table.is_main() && Settings::of_table(&table.schemas().await?.latest)?.is_some() {
-        run(table, &Overrides::new(), Base::Extend, pool).await?;
+        run(table, &Overrides::new(), BuildMode::Extend, pool).await?;
     }
     Ok(())
 }
@@ -79,13 +79,13 @@ pub(super) async fn catch_up(table: &Table, pool: &Arc<dyn MemoryPool>) -> Resul
     publish_commit(&main, pool).await?;
     let own = Settings::of_table(&main.schemas().await?.latest)?.map(|settings| settings.place);
     for (_, recorded) in existing_publications(&main).await?.iter().filter(|(place, _)| Some(*place) != own) {
-        run(&main, recorded, Base::Extend, pool).await?;
+        run(&main, recorded, BuildMode::Extend, pool).await?;
     }
     Ok(())
 }
 
 /// Deletes the metadata that a publisher has written for a table that is gone by now.
-pub(super) async fn withdraw_if_dropped(table: &Table) -> Result<()> {
+pub(super) async fn unpublish_if_dropped(table: &Table) -> Result<()> {
     for (place, _) in existing_publications(table).await? {
         if !table.exists().await? {
             place.folder(&table.root)?.0.delete_folder().await?;
@@ -94,10 +94,11 @@ pub(super) async fn withdraw_if_dropped(table: &Table) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn existing_publications(table: &Table) -> Result<Vec<(Place, Overrides)>> {
+pub(super) async fn existing_publications(table: &Table) -> Result<Vec<(StorageLocation, Overrides)>> {
     let mut found = Vec::new();
-    for (place, folder) in
-        [Place::Catalog, Place::Table].into_iter().filter_map(|place| Some((place, place.folder(&table.root).ok()?)))
+    for (place, folder) in [StorageLocation::Catalog, StorageLocation::Table]
+        .into_iter()
+        .filter_map(|place| Some((place, place.folder(&table.root).ok()?)))
     {
         if let Some((version, metadata, _)) = newest_readable(&folder, &versions(&folder).await?).await?
             && is_from_paimon(version, &metadata)
@@ -131,15 +132,15 @@ fn is_from_paimon(version: i64, metadata: &TableMetadata) -> bool {
     metadata.current_snapshot_id == Some(version)
 }
 
-async fn run(table: &Table, overrides: &Overrides, base: Base, pool: &Arc<dyn MemoryPool>) -> Result<Publication> {
+async fn run(table: &Table, overrides: &Overrides, mode: BuildMode, pool: &Arc<dyn MemoryPool>) -> Result<Publication> {
     let mut publisher = Publisher { table, overrides, pool, has_replaced: false };
-    match publish_in_turn(&mut publisher, table, &table.root, base).await {
+    match publish_with_retries(&mut publisher, table, &table.root, mode).await {
         Ok(Some(publication)) => {
             Ok(Publication { changed: publisher.has_replaced || publication.changed, ..publication })
         }
         Ok(None) => bail!(Conflict, "other publishers kept changing its Iceberg metadata; publish again"),
         Err(error) if error.is_unreadable() && !table.exists().await? => {
-            withdraw_if_dropped(table).await.and(Err(error))
+            unpublish_if_dropped(table).await.and(Err(error))
         }
         // Whether a metadata file was written does not matter to the caller: publishing can be repeated.
         Err(error) if error.kind() == ErrorKind::InDoubt => bail!(Storage, source: error, "{error}"),
@@ -159,7 +160,7 @@ struct Publisher<'a> {
 impl Publish for Publisher<'_> {
     type Output = Publication;
 
-    async fn attempt(&mut self, draft: &Draft, use_of_base: Base) -> Result<Attempt<Publication>> {
+    async fn attempt(&mut self, attempt_files: &AttemptFiles, mode: BuildMode) -> Result<Attempt<Publication>> {
         let disabled = || {
             error!(
                 Invalid,
@@ -184,7 +185,7 @@ impl Publish for Publisher<'_> {
         let settings = Settings::new(&state.schema, self.overrides)?
             .ok_or_else(disabled)?
             .continuing(base.as_ref().map(|base| base.format_version))?;
-        let builder = MetadataBuilder::new(&state, &settings, &folder, draft, self.pool).await?;
+        let builder = MetadataBuilder::new(&state, &settings, &folder, attempt_files, self.pool).await?;
         let Some(snapshot) = &state.snapshot else {
             // A stalled publisher has written these for an earlier table of this name.
             if base.is_some() {
@@ -197,7 +198,7 @@ impl Publish for Publisher<'_> {
             return Ok(Attempt::Lost);
         }
 
-        let (mut metadata, is_rebuilt) = builder.build(base.as_ref(), use_of_base).await?;
+        let (mut metadata, is_rebuilt) = builder.build(base.as_ref(), mode).await?;
         metadata.table_uuid =
             base.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), |base| base.table_uuid.clone());
 
@@ -211,7 +212,7 @@ impl Publish for Publisher<'_> {
         });
         let replaces = changed && versions.contains(&version);
         if changed {
-            stamp(&mut metadata, base.as_ref(), kept, &folder)?;
+            set_time_and_log(&mut metadata, base.as_ref(), kept, &folder)?;
             // Another publisher may have written a snapshot that this one has written too. Building on its version keeps one list for each.
             let skips_versions = versions.last().copied().unwrap_or_default() + 1 < version;
             if skips_versions
@@ -226,12 +227,12 @@ impl Publish for Publisher<'_> {
                 _ if replaces => file.read_versioned().await?,
                 _ => None,
             };
-            // Losing before the write lets the draft be deleted on any store. Skipped versions are the sign of a race.
+            // Losing before the write lets the files be deleted on any store. Skipped versions are the sign of a race.
             if skips_versions && replaced.is_none() && file.head().await?.is_some() {
                 return Ok(Attempt::Lost);
             }
             let json = metadata.to_json()?;
-            if !draft.submit(&file, on_heap(|| file.replace_if_unchanged(replaced, json))).await? {
+            if !attempt_files.submit(&file, on_heap(|| file.replace_if_unchanged(replaced, json))).await? {
                 return Ok(Attempt::Lost);
             }
         }
@@ -242,9 +243,9 @@ impl Publish for Publisher<'_> {
             // Readers walk up from the hint, so it must not name a version that is about to go.
             folder.hint_file()?.write(version.to_string()).await?;
         }
-        let rolled_back = cleanup.retire(&rolled_back).await?;
+        let rolled_back = cleanup.delete_versions(&rolled_back).await?;
         if let Some(base) = &base {
-            on_heap(|| leave_former_entries(self.table, &state.schema, base, &settings)).await;
+            on_heap(|| remove_former_catalog_entry(self.table, &state.schema, base, &settings)).await;
         }
         point_hint_at_newest(&folder).await?;
         // Until the catalog has followed, it may need any of the older files.
@@ -252,11 +253,17 @@ impl Publish for Publisher<'_> {
             Some(catalog) => on_heap(|| catalog.sync(self.table, &folder, &settings)).await?,
             None => false,
         };
-        cleanup.collect(rolled_back, &older, &[&metadata], None).await?;
+        cleanup.delete_unreferenced(rolled_back, &older, &[&metadata], None).await?;
         if changed {
-            let in_use: Vec<_> = base.iter().filter(|_| replaces).chain([&metadata]).collect();
+            let replaced_base = if replaces { base.as_ref() } else { None };
+            let in_use: Vec<_> = replaced_base.into_iter().chain([&metadata]).collect();
             cleanup
-                .collect(cleanup.retire(expired).await?, kept, &in_use, is_rebuilt.then(|| Utc::now() - SWEEP_AGE))
+                .delete_unreferenced(
+                    cleanup.delete_versions(expired).await?,
+                    kept,
+                    &in_use,
+                    is_rebuilt.then(|| Utc::now() - SWEEP_AGE),
+                )
                 .await?;
         }
         let hidden_files = metadata.current_snapshot().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES)) as u64;
@@ -277,7 +284,7 @@ impl Publish for Publisher<'_> {
 }
 
 /// An entry that the options no longer name would go stale, and then lose its files.
-async fn leave_former_entries(table: &Table, schema: &TableSchema, base: &TableMetadata, now: &Settings) {
+async fn remove_former_catalog_entry(table: &Table, schema: &TableSchema, base: &TableMetadata, now: &Settings) {
     if let Ok(Settings { external: Some(former), .. }) = Settings::of_metadata(schema, base)
         && let Err(cause) = former.hand_over(table, now.external.as_ref()).await
     {
@@ -289,7 +296,7 @@ async fn leave_former_entries(table: &Table, schema: &TableSchema, base: &TableM
 }
 
 /// Sets the time of the update, and the log of the earlier versions that are kept.
-fn stamp(
+fn set_time_and_log(
     metadata: &mut TableMetadata,
     base: Option<&TableMetadata>,
     kept: &[i64],

@@ -1,4 +1,4 @@
-//! Metadata for a table's newest snapshot and its tags, written on demand outside the table.
+//! Writes metadata for a table's newest snapshot and its tags, outside the table, when the REST server asks for it.
 //!
 //! Every change gets a version of its own, so a version's successor tells when it was replaced.
 
@@ -7,10 +7,10 @@ use std::sync::Arc;
 use chrono::{TimeDelta, Utc};
 use datafusion::execution::memory_pool::MemoryPool;
 
-use super::attempts::{Attempt, Publish, publish_in_turn};
+use super::attempt_files::AttemptFiles;
+use super::attempts::{Attempt, Publish, publish_with_retries};
 use super::cleanup::Cleanup;
-use super::draft::Draft;
-use super::history::{Base, MetadataBuilder};
+use super::history::{BuildMode, MetadataBuilder};
 use super::settings::Settings;
 use crate::error::{Result, error};
 use crate::iceberg::metadata::{MetadataFolder, TableMetadata};
@@ -21,30 +21,30 @@ use crate::view::TableState;
 use async_trait::async_trait;
 
 /// How long a client may go on reading the files of a version that has been replaced.
-const GRACE: TimeDelta = TimeDelta::hours(1);
+const GRACE_PERIOD: TimeDelta = TimeDelta::hours(1);
 
-pub(crate) struct Served<'a> {
+pub(crate) struct ServedMetadata<'a> {
     pub table: &'a Table,
     pub folder: MetadataFolder,
     pub format_version: u8,
     pub pool: &'a Arc<dyn MemoryPool>,
 }
 
-impl Served<'_> {
+impl ServedMetadata<'_> {
     /// Returns the metadata that is true now, and its file.
     pub(crate) async fn current(mut self) -> Result<(TableMetadata, Location)> {
         let table = self.table;
         let folder = self.folder.0.clone();
-        let current = publish_in_turn(&mut self, table, &folder, Base::Extend).await?;
+        let current = publish_with_retries(&mut self, table, &folder, BuildMode::Extend).await?;
         current.ok_or_else(|| error!(Conflict, "other servers kept writing to {folder}; ask again"))
     }
 }
 
 #[async_trait]
-impl Publish for Served<'_> {
+impl Publish for ServedMetadata<'_> {
     type Output = (TableMetadata, Location);
 
-    async fn attempt(&mut self, draft: &Draft, use_of_base: Base) -> Result<Attempt<Self::Output>> {
+    async fn attempt(&mut self, attempt_files: &AttemptFiles, mode: BuildMode) -> Result<Attempt<Self::Output>> {
         let folder = &self.folder;
         let versions = folder.versions().await?;
         let newest = versions.last().map_or(0, |(version, _)| *version);
@@ -52,8 +52,8 @@ impl Publish for Served<'_> {
 
         let state = TableState::latest(self.table).await?;
         let settings = Settings::served(&state.schema, self.format_version)?;
-        let builder = MetadataBuilder::new(&state, &settings, folder, draft, self.pool).await?;
-        let (mut metadata, _) = builder.build(base.as_ref(), use_of_base).await?;
+        let builder = MetadataBuilder::new(&state, &settings, folder, attempt_files, self.pool).await?;
+        let (mut metadata, _) = builder.build(base.as_ref(), mode).await?;
         metadata.table_uuid = builder.stable_uuid();
         if let Some(base) = base.filter(|base| TableMetadata { last_updated_ms: 0, ..base.clone() } == metadata) {
             return Ok(Attempt::Done((base, folder.version_file(newest)?)));
@@ -61,8 +61,9 @@ impl Publish for Served<'_> {
 
         let newest_snapshot = metadata.current_snapshot().map_or(0, |snapshot| snapshot.timestamp_ms);
         metadata.last_updated_ms = Utc::now().timestamp_millis().max(newest_snapshot);
-        let (file, json) = (folder.version_file(newest.saturating_add(1))?, metadata.to_json()?);
-        if !draft.submit(&file, on_heap(|| file.create(json))).await? {
+        let file = folder.version_file(newest.saturating_add(1))?;
+        let json = metadata.to_json()?;
+        if !attempt_files.submit(&file, on_heap(|| file.create(json))).await? {
             return Ok(Attempt::Lost);
         }
         if let Err(cause) = clean_up(&Cleanup { folder, reader: builder.reader() }, &versions, &metadata).await {
@@ -74,11 +75,11 @@ impl Publish for Served<'_> {
 
 /// Cleaning reads every version that stays, so it waits until it has a whole period's worth to delete.
 async fn clean_up(cleanup: &Cleanup<'_>, versions: &[(i64, ListedFile)], current: &TableMetadata) -> Result<()> {
-    let cutoff = Utc::now() - GRACE;
+    let cutoff = Utc::now() - GRACE_PERIOD;
     let is_older = async |listed: &ListedFile, instant| {
         Result::<_>::Ok(listed.meta().await?.is_some_and(|meta| meta.last_modified < instant))
     };
-    if versions.len() < 2 || !is_older(&versions[1].1, cutoff - GRACE).await? {
+    if versions.len() < 2 || !is_older(&versions[1].1, cutoff - GRACE_PERIOD).await? {
         return Ok(());
     }
     let mut replaced = 1;
@@ -86,5 +87,12 @@ async fn clean_up(cleanup: &Cleanup<'_>, versions: &[(i64, ListedFile)], current
         replaced += 1;
     }
     let numbers: Vec<_> = versions.iter().map(|(version, _)| *version).collect();
-    cleanup.collect(cleanup.retire(&numbers[..replaced]).await?, &numbers[replaced..], &[current], Some(cutoff)).await
+    cleanup
+        .delete_unreferenced(
+            cleanup.delete_versions(&numbers[..replaced]).await?,
+            &numbers[replaced..],
+            &[current],
+            Some(cutoff),
+        )
+        .await
 }

@@ -21,13 +21,13 @@ pub(crate) static FORMAT_VERSION: &str = keys::ICEBERG_FORMAT_VERSION.key;
 pub(super) static VISIBILITY: &str = keys::ICEBERG_VISIBILITY.key;
 pub(super) const TABLE_PROPERTY: &str = "metadata.iceberg.table-properties.";
 
-/// The publisher's own options, as opposed to those that it passes on to an external catalog.
+/// Returns the publisher's own options, as opposed to those that it passes on to an external catalog.
 fn own_keys() -> impl Iterator<Item = &'static str> {
     keys::ALL.iter().filter(|spec| spec.support == Support::Publication).map(|spec| spec.key)
 }
 
 /// The options of external catalogs. One that ends in a dot or a dash starts many.
-const OF_CATALOGS: [&str; 9] =
+const CATALOG_OPTIONS: [&str; 9] =
     ["uri", "hive-", "hadoop-conf-dir", "database", "table", "glue.", "rest.", "table-properties.", "hive."];
 
 /// Properties that Iceberg or the publisher owns, by how they start.
@@ -61,14 +61,14 @@ pub(super) struct External {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum StorageLocation {
     /// `<table>/metadata`
     Table,
     /// `<warehouse>/iceberg/<database>/<table>/metadata`
     Catalog,
 }
 
-impl Place {
+impl StorageLocation {
     pub(super) fn folder(self, table: &Location) -> Result<MetadataFolder> {
         let parent = match (self, split_table_path(table)) {
             (Self::Table, _) => table.clone(),
@@ -86,7 +86,7 @@ impl Place {
 
 /// Who the metadata is for, which decides how much history it has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Audience {
+pub(super) enum PublishTarget {
     /// Readers of the warehouse get every snapshot that Paimon retains or tags.
     Warehouse,
     /// The server has a folder of its own, and shows the newest snapshot and the tags.
@@ -97,8 +97,8 @@ pub(super) enum Audience {
     InMemory,
 }
 
-impl Audience {
-    pub(super) fn gets_tags(self) -> bool {
+impl PublishTarget {
+    pub(super) fn includes_tags(self) -> bool {
         #[cfg(feature = "iceberg")]
         if self == Self::InMemory {
             return false;
@@ -111,9 +111,9 @@ impl Audience {
 pub(crate) struct Settings {
     /// The options in effect, without secrets. They are recorded in the metadata's properties.
     pub(super) options: Options,
-    pub(super) place: Place,
+    pub(super) place: StorageLocation,
     pub(super) external: Option<External>,
-    pub(super) audience: Audience,
+    pub(super) target: PublishTarget,
     pub(super) format_version: u8,
     /// Whether readers see a keyed table's newest rows, instead of its compacted ones.
     pub(super) shows_latest: bool,
@@ -127,7 +127,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// What the table's own options ask for. `None` when they leave publication off.
+    /// Returns what the table's own options ask for. `None` when they leave publication off.
     pub(crate) fn of_table(schema: &TableSchema) -> Result<Option<Self>> {
         Self::new(schema, &BTreeMap::new())
     }
@@ -136,7 +136,7 @@ impl Settings {
     pub(crate) fn check_keys<'a>(keys: impl IntoIterator<Item = &'a String>) -> Result<()> {
         let is_known = |name: &str| {
             own_keys().any(|key| key.strip_prefix(PREFIX) == Some(name))
-                || OF_CATALOGS
+                || CATALOG_OPTIONS
                     .iter()
                     .any(|known| name == *known || (known.ends_with(['.', '-']) && name.starts_with(known)))
         };
@@ -161,26 +161,27 @@ impl Settings {
         key.starts_with(PREFIX)
     }
 
-    /// The options that a publication was made with. Java records none, so those are the defaults.
-    pub(super) fn recorded(metadata: &TableMetadata, place: Place) -> BTreeMap<String, String> {
+    /// Returns the options that a publication was made with. Java records none, so those are the defaults.
+    pub(super) fn recorded(metadata: &TableMetadata, place: StorageLocation) -> BTreeMap<String, String> {
         let mut options: BTreeMap<_, _> =
             metadata.properties.clone().into_iter().filter(|(key, _)| Self::is_option(key)).collect();
-        options
-            .entry(STORAGE.to_owned())
-            .or_insert_with(|| if place == Place::Table { "table-location" } else { "hadoop-catalog" }.to_owned());
+        options.entry(STORAGE.to_owned()).or_insert_with(|| {
+            if place == StorageLocation::Table { "table-location" } else { "hadoop-catalog" }.to_owned()
+        });
         options
     }
 
-    /// What a publication was made with, whatever the table's options are now.
+    /// Returns what a publication was made with, whatever the table's options are now.
     pub(crate) fn of_metadata(schema: &TableSchema, metadata: &TableMetadata) -> Result<Self> {
-        let settings = Self::new(&without_options(schema), &Self::recorded(metadata, Place::Table))?;
+        let settings = Self::new(&without_options(schema), &Self::recorded(metadata, StorageLocation::Table))?;
         settings.ok_or_else(
             || error!(Damaged, advice: "publish it again", "its Iceberg metadata records that publication is off"),
         )
     }
 
     pub(super) fn new(schema: &TableSchema, overrides: &BTreeMap<String, String>) -> Result<Option<Self>> {
-        let (mut given, mut options) = (Options::default(), Options::default());
+        let mut given = Options::default();
+        let mut options = Options::default();
         // `latest-storage` sorts before `storage`, so Java's key wins where a table has both.
         for (key, value) in schema.options.0.iter().chain(overrides) {
             given
@@ -210,7 +211,7 @@ impl Settings {
         Ok(Some(Self {
             place,
             external: service.map(|service| External { service, options: given }),
-            audience: Audience::Warehouse,
+            target: PublishTarget::Warehouse,
             format_version,
             shows_latest,
             codec: codec.ok_or_else(|| {
@@ -232,7 +233,7 @@ impl Settings {
     #[cfg(feature = "serve")]
     pub(super) fn served(schema: &Arc<TableSchema>, format_version: u8) -> Result<Self> {
         let options = [(FORMAT_VERSION.to_owned(), format_version.to_string())];
-        Self::outside_warehouse(schema, options.into(), Audience::Server)
+        Self::outside_warehouse(schema, options.into(), PublishTarget::Server)
     }
 
     /// Returns the settings for metadata that is not stored with the table, whose own publication options play no
@@ -241,7 +242,7 @@ impl Settings {
     pub(super) fn outside_warehouse(
         schema: &Arc<TableSchema>,
         mut options: BTreeMap<String, String>,
-        audience: Audience,
+        target: PublishTarget,
     ) -> Result<Self> {
         let has_vectors = options.get(FORMAT_VERSION).is_some_and(|version| version.trim() == "3");
         let visibility =
@@ -251,15 +252,14 @@ impl Settings {
         let settings = Self::new(&without_options(schema), &options)?;
         let mut settings = settings.ok_or_else(|| error!(Engine, "the metadata has no storage"))?;
         settings.options.0.remove(STORAGE);
-        Ok(Self { audience, ..settings })
+        Ok(Self { target, ..settings })
     }
 
-    /// What `table-properties.*` asks for, and what keeps a REST service's own metadata files few.
+    /// Returns what `table-properties.*` asks for, and what keeps a REST service's own metadata files few.
     pub(super) fn table_properties(&self) -> BTreeMap<String, String> {
         let mut properties = BTreeMap::new();
-        if let Some(count) = self
-            .previous_versions
-            .filter(|_| self.external.as_ref().is_some_and(|external| external.service == Service::Rest))
+        if let Some(count) = self.previous_versions
+            && self.external.as_ref().is_some_and(|external| external.service == Service::Rest)
         {
             properties.insert("write.metadata.delete-after-commit.enabled".to_owned(), "true".to_owned());
             properties.insert("write.metadata.previous-versions-max".to_owned(), count.max(1).to_string());
@@ -291,9 +291,9 @@ impl Settings {
 
     pub(crate) fn published_levels(&self, schema: &Arc<TableSchema>) -> Result<PublishedLevels> {
         Ok(match schema.config().merge()?.levels_are_merged() {
-            _ if self.shows_latest || !schema.is_keyed() => PublishedLevels { lowest: 0, is_one_run: false },
-            true => PublishedLevels { lowest: 1, is_one_run: false },
-            false => PublishedLevels { lowest: schema.config().levels()?.top_level, is_one_run: true },
+            _ if self.shows_latest || !schema.is_keyed() => PublishedLevels { lowest: 0, is_single_run: false },
+            true => PublishedLevels { lowest: 1, is_single_run: false },
+            false => PublishedLevels { lowest: schema.config().levels()?.top_level, is_single_run: true },
         })
     }
 
@@ -301,9 +301,9 @@ impl Settings {
         self.place.folder(table)
     }
 
-    /// Whether Java's publisher, going by the table's options, writes to the same folder.
+    /// Returns whether Java's publisher, going by the table's options, writes to the same folder.
     pub(super) fn is_shared_with_java(&self, schema: &TableSchema) -> bool {
-        self.audience == Audience::Warehouse && place(&schema.options).map_or(true, |java| java == Some(self.place))
+        self.target == PublishTarget::Warehouse && place(&schema.options).map_or(true, |java| java == Some(self.place))
     }
 }
 
@@ -315,32 +315,35 @@ fn without_options(schema: &TableSchema) -> TableSchema {
 
 /// Where a table can have Iceberg metadata.
 pub(crate) fn metadata_folders(table: &Table) -> Vec<MetadataFolder> {
-    [Place::Catalog, Place::Table].into_iter().filter_map(|place| place.folder(&table.root).ok()).collect()
+    [StorageLocation::Catalog, StorageLocation::Table]
+        .into_iter()
+        .filter_map(|place| place.folder(&table.root).ok())
+        .collect()
 }
 
 fn is_reserved(property: &str) -> bool {
     property.is_empty() || RESERVED_PROPERTIES.iter().any(|start| property.starts_with(start))
 }
 
-fn storage(options: &Options) -> Result<Option<(Place, Option<Service>)>> {
+fn storage(options: &Options) -> Result<Option<(StorageLocation, Option<Service>)>> {
     options.choice(
         &keys::ICEBERG_STORAGE,
         &[
             ("disabled", None),
-            ("table-location", Some((Place::Table, None))),
-            ("hadoop-catalog", Some((Place::Catalog, None))),
-            ("rest-catalog", Some((Place::Catalog, Some(Service::Rest)))),
-            ("hive-catalog", Some((Place::Catalog, Some(Service::Hive)))),
+            ("table-location", Some((StorageLocation::Table, None))),
+            ("hadoop-catalog", Some((StorageLocation::Catalog, None))),
+            ("rest-catalog", Some((StorageLocation::Catalog, Some(Service::Rest)))),
+            ("hive-catalog", Some((StorageLocation::Catalog, Some(Service::Hive)))),
         ],
     )
 }
 
-fn place(options: &Options) -> Result<Option<Place>> {
+fn place(options: &Options) -> Result<Option<StorageLocation>> {
     let implied = storage(options)?.map(|(place, _)| place);
     match implied {
         Some(_) if options.is_set(&keys::ICEBERG_STORAGE_LOCATION) => options.choice(
             &keys::ICEBERG_STORAGE_LOCATION,
-            &[("table-location", Some(Place::Table)), ("catalog-location", Some(Place::Catalog))],
+            &[("table-location", Some(StorageLocation::Table)), ("catalog-location", Some(StorageLocation::Catalog))],
         ),
         _ => Ok(implied),
     }

@@ -1,4 +1,4 @@
-//! Everything in the metadata JSON that is not a snapshot's own.
+//! Builds everything in the metadata JSON that is not a snapshot's own, for `history`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::view::TableState;
 /// another basis, or with none because Java wrote it, cannot be extended.
 pub(super) const BASIS: &str = "paimon.publication.basis";
 
-/// The parts that follow from the table's schemas and options alone.
+/// Returns the parts that follow from the table's schemas and options alone.
 pub(super) fn skeleton(
     state: &TableState,
     schemas: &[Arc<TableSchema>],

@@ -1,4 +1,5 @@
-//! Writes that depend on what a file holds, on which commits and publications rest.
+//! Implements the conditional writes on which commits and publications rest: create if absent, and replace if
+//! unchanged.
 
 use bytes::Bytes;
 use object_store::UpdateVersion;

@@ -1,4 +1,5 @@
-//! AWS credentials and region: given ones, or else those of the environment and the profile chain.
+//! Finds the AWS credentials and region for S3 and for signed requests: given ones, or else those of the environment
+//! and the profile chain.
 
 use std::time::{Duration, SystemTime};
 
@@ -86,7 +87,8 @@ impl CredentialProvider for Account {
     async fn get_credential(&self) -> object_store::Result<std::sync::Arc<AwsCredential>> {
         let found = self.credentials().await;
         let found = found.map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })?;
-        let (key_id, token) = (found.access_key_id(), found.session_token());
+        let key_id = found.access_key_id();
+        let token = found.session_token();
         // The client panics on a header value with a control character.
         if key_id.chars().chain(token.unwrap_or_default().chars()).any(|c| !c.is_ascii_graphic()) {
             let source =

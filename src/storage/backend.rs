@@ -1,4 +1,4 @@
-//! What a kind of store has to provide. `local` and `object` implement it, and a `Location` calls it.
+//! Defines what a kind of store has to provide. `local` and `object` implement it, and a `Location` calls it.
 
 use std::fmt::Debug;
 use std::io;
@@ -65,7 +65,7 @@ pub(super) enum FolderEntry {
 pub(super) trait Backend: Debug + Send + Sync {
     fn capabilities(&self) -> Capabilities;
 
-    /// The client that reads ranges of data files, and uploads large ones.
+    /// Returns the client that reads ranges of data files, and uploads large ones.
     fn client(&self) -> &Arc<dyn ObjectStore>;
 
     /// Returns no bytes for a file that has more than `max_bytes`.

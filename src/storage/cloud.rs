@@ -1,4 +1,4 @@
-//! Clients of cloud object stores, from a URL, the environment and Paimon's catalog options.
+//! Builds the client of a cloud object store for `open`, from a URL, the environment and Paimon's catalog options.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub(super) async fn connect(prefix: &str, options: &BTreeMap<String, String>) ->
     let failed = |cause: object_store::Error| error!(Storage, source: cause, "cannot connect to {prefix}: {cause}");
     Ok(match scheme {
         "s3" | "s3a" | "s3n" | "oss" => {
-            Arc::new(s3(bucket, &S3Options::new(options, scheme == "oss")?).await?.build().map_err(failed)?)
+            Arc::new(s3(bucket, &S3Options::new(options, scheme)?).await?.build().map_err(failed)?)
         }
         "gs" => Arc::new(
             GoogleCloudStorageBuilder::from_env().with_url(prefix).with_retry(retries()).build().map_err(failed)?,
@@ -57,21 +57,23 @@ struct S3Options<'a> {
 
 impl<'a> S3Options<'a> {
     /// Hadoop's many other options are ignored. A near miss is refused: the request would go elsewhere, or as someone else.
-    fn new(options: &'a BTreeMap<String, String>, is_oss: bool) -> Result<Self> {
+    fn new(options: &'a BTreeMap<String, String>, scheme: &str) -> Result<Self> {
+        let is_oss = scheme == "oss";
         let mut prefixes = STORE_OPTION_PREFIXES.to_vec();
         prefixes.retain(|prefix| prefix.contains("oss") == is_oss);
         let mut values = BTreeMap::new();
         for (key, value) in options {
-            let given = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix)).map(bare);
+            let given = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix)).map(normalize_name);
             if given.is_none() && is_store_option(key) {
                 continue;
             }
-            let name = given.clone().unwrap_or_else(|| bare(key).trim_start_matches("aws").replacen("s3", "", 1));
+            let name =
+                given.clone().unwrap_or_else(|| normalize_name(key).trim_start_matches("aws").replacen("s3", "", 1));
             let mut settings = [ACCESS_KEY, SECRET_KEY, TOKEN, REGION, ENDPOINT, PATH_STYLE].into_iter();
-            if given.is_some() && settings.clone().flatten().any(|known| bare(known) == name) {
+            if given.is_some() && settings.clone().flatten().any(|known| normalize_name(known) == name) {
                 values.insert(name, value.trim());
-            } else if let Some(meant) =
-                settings.find(|names| Suggestion::among(&name, names.iter().map(|known| bare(known))).is_some())
+            } else if let Some(meant) = settings
+                .find(|names| Suggestion::among(&name, names.iter().map(|known| normalize_name(known))).is_some())
             {
                 bail!(Invalid, "there is no store option '{key}'; did you mean '{}{}'?", prefixes[0], meant[0]);
             }
@@ -80,11 +82,11 @@ impl<'a> S3Options<'a> {
     }
 
     fn get(&self, names: &[&str]) -> Option<&'a str> {
-        names.iter().find_map(|name| self.values.get(&bare(name)).copied())
+        names.iter().find_map(|name| self.values.get(&normalize_name(name)).copied())
     }
 }
 
-fn bare(name: &str) -> String {
+fn normalize_name(name: &str) -> String {
     name.replace(['.', '-', '_'], "").to_ascii_lowercase()
 }
 
@@ -111,8 +113,7 @@ async fn s3(bucket: &str, options: &S3Options<'_>) -> Result<AmazonS3Builder> {
     };
     match options.get(ENDPOINT).map(str::to_owned).or_else(|| if options.is_oss { None } else { of_environment() }) {
         Some(endpoint) => {
-            let path_style = options.get(PATH_STYLE).map(|value| value.eq_ignore_ascii_case("true"));
-            builder = with_endpoint(builder, &endpoint, bucket, path_style.unwrap_or(!options.is_oss))?;
+            builder = with_endpoint(builder, &endpoint, bucket, options)?;
         }
         None if options.is_oss => bail!(Invalid, "an oss:// warehouse needs the option 'fs.oss.endpoint'"),
         None => {}
@@ -120,7 +121,13 @@ async fn s3(bucket: &str, options: &S3Options<'_>) -> Result<AmazonS3Builder> {
     Ok(builder.with_credentials(Arc::new(account)))
 }
 
-fn with_endpoint(builder: AmazonS3Builder, endpoint: &str, bucket: &str, path_style: bool) -> Result<AmazonS3Builder> {
+fn with_endpoint(
+    builder: AmazonS3Builder,
+    endpoint: &str,
+    bucket: &str,
+    options: &S3Options<'_>,
+) -> Result<AmazonS3Builder> {
+    let path_style = options.get(PATH_STYLE).map_or(!options.is_oss, |value| value.eq_ignore_ascii_case("true"));
     let scheme = if endpoint.contains("://") { "" } else { "https://" };
     let invalid =
         || error!(Invalid, "the store's endpoint must be an http:// or https:// URL, with no user or password in it");

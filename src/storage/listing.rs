@@ -31,7 +31,7 @@ impl ListedFile {
 }
 
 impl Listing {
-    /// The files named `<prefix><number><suffix>`, by rising number.
+    /// Returns the files named `<prefix><number><suffix>`, by rising number.
     pub(crate) fn numbered(self, prefix: &str, suffix: &str) -> Vec<(i64, ListedFile)> {
         let number = |listed: &ListedFile| {
             let digits = listed.file.name().strip_prefix(prefix)?.strip_suffix(suffix)?;
@@ -45,7 +45,7 @@ impl Listing {
 }
 
 impl Location {
-    /// The direct entries of this folder. A missing folder has none.
+    /// Returns the direct entries of this folder. A missing folder has none.
     pub(crate) async fn list(&self) -> Result<Listing> {
         let entries = self.backend().list(&self.path).await.map_err(|cause| self.failure("list", cause))?;
         let mut listing = Listing::default();

@@ -37,7 +37,7 @@ impl Location {
         self.backend().capabilities()
     }
 
-    /// Whether another process can open it by its text.
+    /// Returns whether another process can open it by its text.
     #[cfg(feature = "cluster")]
     pub(crate) fn is_addressable(&self) -> bool {
         self.store.is_addressable
@@ -51,12 +51,12 @@ impl Location {
         self.path.filename().unwrap_or_default()
     }
 
-    /// Another path in the same store.
+    /// Returns another path in the same store.
     pub(crate) fn with_path(&self, path: Path) -> Self {
         Self { store: Arc::clone(&self.store), path }
     }
 
-    /// The entry of this folder with the given name, which cannot lead out of it.
+    /// Returns the entry of this folder with the given name, which cannot lead out of it.
     pub(crate) fn child(&self, name: &str) -> Result<Self> {
         match PathPart::parse(name) {
             Ok(part) if !name.is_empty() => Ok(self.with_path(self.path.clone().join(part))),

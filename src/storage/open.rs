@@ -1,4 +1,4 @@
-//! Turning the paths and URLs that users type, and that metadata stores, into locations.
+//! Turns the paths and URLs that users type, and that metadata stores, into locations, and chooses their backend.
 
 use std::collections::BTreeMap;
 use std::path::{Component, PathBuf};
@@ -58,7 +58,7 @@ impl Location {
         Ok(self.with_path(parse(path)?))
     }
 
-    /// The `scheme://authority` of a location that is not a local path.
+    /// Returns the `scheme://authority` of a location that is not a local path.
     pub(crate) fn store_url(text: &str) -> Option<&str> {
         Some(split(text).0).filter(|prefix| !prefix.is_empty())
     }

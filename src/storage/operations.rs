@@ -1,4 +1,4 @@
-//! Reading, writing and deleting at a location, with errors that name it.
+//! Reads, writes and deletes at a location through its backend, with errors that name the location.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! Files that are written before the snapshot or the metadata file that will refer to them.
+//! Tracks files that are written before the snapshot or metadata file that will refer to them, and deletes them if that
+//! never comes.
 
 use std::collections::HashSet;
 

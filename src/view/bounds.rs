@@ -1,4 +1,4 @@
-//! One column's bounds across many files or manifests.
+//! Collects one column's bounds across many files or manifests into Arrow arrays, which the scan prunes with.
 
 use std::sync::Arc;
 

@@ -1,13 +1,14 @@
-//! From a Paimon snapshot to a view.
+//! Builds the view of a Paimon snapshot from its manifests and its index, for all partitions or only some.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
+use super::model::{Bucket, Origin, Overlap, View, ViewFile};
 use super::needs_merge::needs_no_merge;
+use super::state::TableState;
 use super::vectors::Vectors;
-use super::{Bucket, Origin, Overlap, TableState, View, ViewFile};
 use crate::cache::Fingerprint;
 use crate::error::{Result, bail, error};
 use crate::files::{Columns, DataFile, Naming};
@@ -60,14 +61,14 @@ impl Levels {
 
 /// Chooses partitions.
 pub(crate) trait PartitionFilter: Sync {
-    /// Which manifests may hold a chosen one.
+    /// Returns which manifests may hold a chosen one.
     fn manifests(&self, manifests: &[ManifestMeta], fields: &[Field]) -> Vec<bool>;
 
     fn partitions(&self, partitions: &[&Vec<Datum>], fields: &[Field]) -> Result<Vec<bool>>;
 }
 
 /// Some partitions, and the manifests that were read for them.
-struct Part {
+struct PartitionSubset {
     partitions: BTreeSet<Bytes>,
     manifests: Vec<Arc<ManifestFile>>,
 }
@@ -94,23 +95,23 @@ impl TableState {
             return Ok(view);
         }
         let manifests = self.manifests().await?;
-        let part = match filter {
-            Some(filter) => self.part(&manifests, filter).await?,
+        let subset = match filter {
+            Some(filter) => self.subset(&manifests, filter).await?,
             None => None,
         };
-        let key = part.as_ref().map_or(whole, |part| {
+        let key = subset.as_ref().map_or(whole, |subset| {
             Fingerprint::of((
                 whole,
-                &part.partitions,
-                part.manifests.iter().map(|manifest| &manifest.file).collect::<Vec<_>>(),
+                &subset.partitions,
+                subset.manifests.iter().map(|manifest| &manifest.file).collect::<Vec<_>>(),
             ))
         });
         let load = async {
             let total = manifests
                 .iter()
                 .fold(0_i64, |total, manifest| total.saturating_add(manifest.added_files - manifest.deleted_files));
-            let mut entries = match &part {
-                Some(Part { manifests, partitions }) => self
+            let mut entries = match &subset {
+                Some(PartitionSubset { manifests, partitions }) => self
                     .table
                     .still_live(self.table.entries_in(manifests, |partition| partitions.contains(partition))?)?,
                 None => self.table.live_entries(&manifests).await?,
@@ -122,12 +123,12 @@ impl TableState {
         self.table.cache.get_or_load(key, load).await
     }
 
-    /// `None` for the whole table.
-    async fn part(&self, all: &[ManifestMeta], filter: &dyn PartitionFilter) -> Result<Option<Part>> {
+    /// Returns `None` for the whole table.
+    async fn subset(&self, all: &[ManifestMeta], filter: &dyn PartitionFilter) -> Result<Option<PartitionSubset>> {
         let paths = self.paths()?;
         let chosen = all.iter().zip(filter.manifests(all, &paths.partition_fields)).filter(|(_, chosen)| *chosen);
         let chosen: Vec<_> = chosen.map(|(manifest, _)| manifest.clone()).collect();
-        let manifests = self.table.manifest_files(&chosen, false).await?;
+        let manifests = self.table.manifest_files(&chosen).await?;
         let found: BTreeSet<_> =
             manifests.iter().flat_map(|manifest| &manifest.runs).map(|run| &run.partition).collect();
         let values = found.iter().map(|partition| paths.partition_values(partition)).collect::<Result<Vec<_>>>()?;
@@ -139,7 +140,7 @@ impl TableState {
         }
         let partitions =
             found.into_iter().zip(accepted).filter(|(_, accepted)| *accepted).map(|(found, _)| found.clone());
-        Ok(Some(Part { partitions: partitions.collect(), manifests }))
+        Ok(Some(PartitionSubset { partitions: partitions.collect(), manifests }))
     }
 
     /// A view of exactly these files, with the snapshot's deletion vectors.
@@ -150,10 +151,10 @@ impl TableState {
         let schemas =
             concurrently(schema_ids.into_iter().map(|id| async move { Ok((id, self.schemas.get(id).await?)) })).await?;
         let paths = self.paths()?;
-        let builder = Builder {
+        let builder = ViewBuilder {
             schemas: schemas.into_iter().collect(),
             vectors: Vectors::of(self).await?,
-            listed: paths.list_if_spelling_is_uncertain().await?,
+            listed: paths.list_if_folder_names_vary().await?,
             paths,
             state: self,
         };
@@ -179,7 +180,7 @@ impl TableState {
     }
 }
 
-struct Builder<'a> {
+struct ViewBuilder<'a> {
     state: &'a TableState,
     paths: Paths,
     schemas: BTreeMap<i64, Arc<TableSchema>>,
@@ -188,7 +189,7 @@ struct Builder<'a> {
     listed: HashMap<String, Location>,
 }
 
-impl Builder<'_> {
+impl ViewBuilder<'_> {
     fn hasher(&self) -> Result<Option<BucketHasher>> {
         let schema = &self.state.schema;
         let buckets = schema.config().buckets()?;

@@ -1,10 +1,11 @@
-//! Parts of a table, found without building its whole view.
+//! Finds a commit's changes, or the files of some buckets, without building the whole view. Writers and the publisher
+//! use it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::Bytes;
 
-use super::TableState;
+use super::state::TableState;
 use crate::error::Result;
 use crate::paimon::datum::Datum;
 use crate::paimon::index_manifest::IndexEntry;
@@ -33,19 +34,21 @@ impl BucketId {
 /// Groups files by their partition and bucket.
 pub(crate) fn by_bucket(entries: Entries) -> BTreeMap<BucketId, Entries> {
     let mut buckets: BTreeMap<_, Entries> = BTreeMap::new();
-    entries.into_iter().for_each(|entry| buckets.entry(BucketId::of(&entry)).or_default().push(entry));
+    for entry in entries {
+        buckets.entry(BucketId::of(&entry)).or_default().push(entry);
+    }
     buckets
 }
 
 impl TableState {
-    /// The files that the snapshot's own commit added, and those that it removed.
+    /// Returns the files that the snapshot's own commit added, and those that it removed.
     pub(crate) async fn committed_changes(&self) -> Result<(Entries, Entries)> {
         let Some(snapshot) = &self.snapshot else { return Ok(Default::default()) };
         let entries = self.table.entries(&self.table.delta_manifests(snapshot).await?).await?;
         Ok(self.table.net_changes(entries)?.into_iter().partition(|entry| entry.is_add))
     }
 
-    /// The data files, by name, whose stored vector is not where it was in an earlier snapshot.
+    /// Returns the data files, by name, whose stored vector is not where it was in an earlier snapshot.
     pub(crate) async fn files_with_new_vectors(&self, earlier: &Snapshot) -> Result<HashMap<String, BucketId>> {
         if self.snapshot.as_ref().is_none_or(|snapshot| snapshot.index_manifest == earlier.index_manifest) {
             return Ok(HashMap::new());
@@ -54,14 +57,15 @@ impl TableState {
             self.table.index_entries(Some(earlier)),
             self.table.index_entries(self.snapshot.as_deref())
         )?;
-        let (before, after): (HashSet<_>, HashSet<_>) = (before.iter().collect(), after.iter().collect());
+        let before: HashSet<_> = before.iter().collect();
+        let after: HashSet<_> = after.iter().collect();
         let changed = before.symmetric_difference(&after);
         Ok(changed
             .flat_map(|entry| entry.vectors.iter().map(|vector| (vector.data_file.clone(), BucketId::of_index(entry))))
             .collect())
     }
 
-    /// The live files of these buckets that the test accepts. It must not depend on an entry's kind or level.
+    /// Returns the live files of these buckets that the test accepts. It must not depend on an entry's kind or level.
     pub(crate) async fn live_entries_in(
         &self,
         buckets: &HashSet<BucketId>,
@@ -75,7 +79,7 @@ impl TableState {
         .await
     }
 
-    /// The same for whole partitions.
+    /// Does what [`Self::live_entries_in`] does, for whole partitions.
     pub(crate) async fn live_entries_of(
         &self,
         partitions: &HashSet<Bytes>,
@@ -89,7 +93,7 @@ impl TableState {
             partitions.iter().map(|partition| paths.partition_values(partition)).collect::<Result<Vec<_>>>()?;
         let mut manifests = self.manifests().await?;
         manifests.retain(|manifest| may_hold_any(manifest, &values, &paths.partition_fields));
-        let manifests = self.table.manifest_files(&manifests, false).await?;
+        let manifests = self.table.manifest_files(&manifests).await?;
         let mut entries = self.table.entries_in(&manifests, |partition| partitions.contains(partition))?;
         entries.retain(|entry| accept(entry));
         self.table.still_live(entries)

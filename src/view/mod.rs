@@ -6,140 +6,17 @@
 mod bounds;
 mod build;
 mod delta;
+mod model;
 mod needs_merge;
 mod published;
 mod state;
 mod vectors;
 
-use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::{Arc, OnceLock, Weak};
-
 pub(crate) use bounds::ColumnBounds;
 pub(crate) use build::{Levels, PartitionFilter};
-use datafusion::execution::memory_pool::MemoryPool;
 pub(crate) use delta::{BucketId, by_bucket};
+pub(crate) use model::{Bucket, Overlap, View, ViewFile};
 pub(crate) use needs_merge::needs_no_merge;
-pub(crate) use published::Published;
+pub(crate) use published::PublishedVersion;
 pub use state::Version;
 pub(crate) use state::{TableState, with_current_options};
-
-use crate::cache::{Cache, Weigh};
-use crate::error::Result;
-use crate::files::{Columns, DataFile, Naming, ReadContext};
-use crate::merge::{Merge, MergeRules, Section};
-use crate::paimon::bucket::BucketHasher;
-use crate::paimon::datum::Datum;
-use crate::paimon::manifest::{Bounds, ManifestEntry};
-use crate::paimon::types::Field;
-
-#[derive(Debug)]
-pub(crate) struct View {
-    /// The table's name in messages.
-    pub name: Arc<str>,
-    pub snapshot_id: Option<i64>,
-    pub columns: Arc<Columns>,
-    pub partition_fields: Vec<Field>,
-    /// Each bucket's files are adjacent.
-    pub files: Vec<ViewFile>,
-    pub buckets: Vec<Bucket>,
-    /// The snapshot's files, with those that the view leaves out.
-    pub total_files: usize,
-    pub rules: Option<Arc<MergeRules>>,
-    /// Present when a key's value tells its bucket.
-    pub hasher: Option<BucketHasher>,
-    /// Weak, because the cache holds views.
-    cache: Weak<Cache>,
-    /// For each column, filled when a query first asks.
-    pub column_bounds: Vec<OnceLock<ColumnBounds>>,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct ViewFile {
-    pub data: Arc<DataFile>,
-    pub origin: Origin,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) enum Origin {
-    Paimon(Arc<ManifestEntry>),
-    /// Published metadata, with bounds by field id.
-    Iceberg(Arc<HashMap<i32, Bounds>>),
-}
-
-/// The files of one partition and bucket.
-#[derive(Debug)]
-pub(crate) struct Bucket {
-    pub partition: Vec<Datum>,
-    pub number: i32,
-    /// How many buckets its partition was written with, or zero if that does not follow from keys.
-    pub total_buckets: i32,
-    pub files: Range<usize>,
-    /// The files that cannot be read as they are.
-    pub overlaps: Vec<Overlap>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Overlap {
-    pub section: Arc<Section>,
-    /// The section's files in the view. They are adjacent and in the section's order.
-    pub files: Range<usize>,
-}
-
-impl ViewFile {
-    pub(crate) fn bounds(&self, field: &Field) -> Bounds {
-        match (&self.origin, &self.data.naming) {
-            (Origin::Paimon(entry), Naming::Schema(written)) => entry.bounds(written, field),
-            (Origin::Iceberg(bounds), _) => bounds.get(&field.id).cloned().unwrap_or(Bounds::UNKNOWN),
-            (Origin::Paimon(_), Naming::Ids(_)) => Bounds::UNKNOWN,
-        }
-    }
-
-    pub(crate) fn entry(&self) -> Option<&Arc<ManifestEntry>> {
-        match &self.origin {
-            Origin::Paimon(entry) => Some(entry),
-            Origin::Iceberg(_) => None,
-        }
-    }
-}
-
-impl Bucket {
-    /// The files whose stored rows are their result. They come first.
-    pub(crate) fn plain_files(&self) -> Range<usize> {
-        self.files.start..self.overlaps.first().map_or(self.files.end, |overlap| overlap.files.start)
-    }
-}
-
-impl View {
-    pub(crate) fn cache(&self) -> Arc<Cache> {
-        self.cache.upgrade().unwrap_or_else(|| Arc::new(Cache::new(0)))
-    }
-
-    pub(crate) fn read_context(&self, pool: &Arc<dyn MemoryPool>) -> ReadContext {
-        ReadContext { columns: Arc::clone(&self.columns), cache: self.cache(), pool: Arc::clone(pool) }
-    }
-
-    /// `None` for an append table.
-    pub(crate) fn merge(&self, pool: &Arc<dyn MemoryPool>) -> Option<Merge> {
-        self.rules.clone().map(|rules| Merge { rules, context: self.read_context(pool) })
-    }
-
-    /// One column's bounds in every file.
-    pub(crate) fn bounds(&self, column: usize) -> Result<&ColumnBounds> {
-        let (cell, field) = (&self.column_bounds[column], &self.columns.fields[column]);
-        if let Some(bounds) = cell.get() {
-            return Ok(bounds);
-        }
-        let bounds =
-            ColumnBounds::new(field.kind(), &self.files.iter().map(|file| file.bounds(field)).collect::<Vec<_>>())?;
-        Ok(cell.get_or_init(|| bounds))
-    }
-}
-
-impl Weigh for View {
-    fn weight(&self) -> usize {
-        let per_file = 400 + 24 * self.columns.fields.len();
-        self.files.iter().map(|file| per_file + file.entry().map_or(0, |entry| entry.weight())).sum::<usize>()
-            + 256 * self.columns.fields.len()
-    }
-}

@@ -1,9 +1,9 @@
-//! From published Iceberg metadata back to a view.
+//! Builds a view from published Iceberg metadata, so that it can be queried and verified.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use super::{Bucket, Origin, View, ViewFile};
+use super::model::{Bucket, Origin, View, ViewFile};
 use crate::cache::{Cache, Fingerprint};
 use crate::error::{Result, bail, error};
 use crate::files::{Columns, DataFile, MappedField, Naming};
@@ -21,7 +21,7 @@ use crate::tasks::concurrently;
 const ADVICE: &str = "which a published Paimon table never has; use an Iceberg engine for this table";
 
 /// What an Iceberg reader has in hand for one version of a table.
-pub(crate) struct Published<'a> {
+pub(crate) struct PublishedVersion<'a> {
     pub name: &'a Arc<str>,
     pub metadata: &'a TableMetadata,
     pub snapshot: Option<&'a Snapshot>,
@@ -31,7 +31,7 @@ pub(crate) struct Published<'a> {
     pub cache: &'a Arc<Cache>,
 }
 
-impl Published<'_> {
+impl PublishedVersion<'_> {
     pub(crate) async fn view(&self) -> Result<Arc<View>> {
         if !(2..=3).contains(&self.metadata.format_version) {
             bail!(Unsupported, "it has Iceberg format version {}, {ADVICE}", self.metadata.format_version);
@@ -53,8 +53,8 @@ impl Published<'_> {
 
     /// Partition values are left out: the files hold those columns, and their bounds prune as well.
     async fn build(&self, mapping: &str) -> Result<View> {
-        let mapping: Vec<MappedField> =
-            serde_json::from_str(mapping).map_err(|cause| error!(Damaged, "its name mapping is not valid: {cause}"))?;
+        let mapping: Vec<MappedField> = serde_json::from_str(mapping)
+            .map_err(|cause| error!(Damaged, source: cause, "its name mapping is not valid: {cause}"))?;
         let naming = Naming::Ids(mapping.into());
         let manifests = match self.snapshot {
             Some(snapshot) => snapshot.manifests(self.store, self.cache).await?,

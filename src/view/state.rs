@@ -1,4 +1,4 @@
-//! A table at one version.
+//! Resolves a table to one version: a snapshot and the schema to read it with. Reads and writes start from this state.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! How a table's rows are spread over buckets.
+//! Parses the options that say how a table's rows are spread over buckets. `TableConfig` holds the result.
 
 use crate::error::{Result, bail};
 use crate::paimon::bucket::{BucketFunction, POSTPONED_BUCKET};
@@ -29,7 +29,7 @@ impl BucketMode {
         matches!(self, Self::HashDynamic | Self::KeyDynamic)
     }
 
-    /// The number of buckets as a manifest entry records it.
+    /// Returns the number of buckets as a manifest entry records it.
     pub(crate) fn total_buckets(self) -> i32 {
         match self {
             Self::HashFixed(buckets) => buckets,

@@ -1,4 +1,5 @@
-//! When a table's files are compacted, and how long its snapshots are kept.
+//! Parses the options that say when files are compacted and how long snapshots are kept. `TableConfig` holds the
+//! result.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Where a table's data files lie, and how new ones are written.
+//! Parses the options that say where data files lie and how new ones are written. `TableConfig` holds the result.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! How the records of one key become a row. `merge` applies it.
+//! Parses the options that say how the records of one key become a row. `merge` applies them.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +25,7 @@ impl MergeEngine {
         Self::NAMES.iter().find(|(_, engine)| *engine == self).map_or("", |(name, _)| name)
     }
 
-    /// Whether a key's result is one of its stored rows, so that the others can simply be hidden.
+    /// Returns whether a key's result is one of its stored rows, so that the others can simply be hidden.
     pub(crate) fn picks_a_stored_row(self) -> bool {
         matches!(self, Self::Deduplicate | Self::FirstRow)
     }
@@ -156,7 +156,7 @@ impl Aggregates {
         self.columns.get(column).cloned().unwrap_or_default()
     }
 
-    /// The names of all functions that the options give.
+    /// Returns the names of all functions that the options give.
     pub(crate) fn function_names(&self) -> impl Iterator<Item = &String> {
         self.columns.values().flat_map(|column| &column.function).chain(&self.default_function)
     }

@@ -1,4 +1,4 @@
-//! What a writer does with rows, and how it commits them.
+//! Parses the options that say what a writer does with rows and how it commits them. `write` applies them.
 
 use std::time::Duration;
 

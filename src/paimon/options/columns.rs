@@ -1,4 +1,4 @@
-//! The columns that options name, and how options follow a column that is renamed.
+//! Finds the columns that options name, and rewrites the options when a column is renamed.
 
 use super::keys;
 use super::map::Options;
@@ -10,7 +10,7 @@ pub(crate) fn columns_of_option(key: &str) -> Option<&str> {
     if property == "fail-on-overflow" { Some(columns.rsplit_once('.')?.0) } else { Some(columns) }
 }
 
-/// The columns that an option lists, in its key and in its value.
+/// Returns the columns that an option lists, in its key and in its value.
 pub(crate) fn columns_in<'a>(key: &'a str, value: &'a str) -> Vec<&'a str> {
     let mut lists: Vec<_> = keys::SEQUENCE_GROUP.wildcard_in(key).into_iter().collect();
     if keys::find(key).is_some_and(|spec| spec.lists_columns) {

@@ -1,4 +1,4 @@
-//! A table's options as its schema file stores them.
+//! Holds a table's options as its schema file stores them, and looks them up by the entries of `keys`.
 
 use std::collections::BTreeMap;
 
@@ -90,7 +90,7 @@ impl Options {
         error!(Invalid, "option '{key}' is '{}', but must be {expected}", self.get(key).unwrap_or_default())
     }
 
-    /// The options as they may be shown, with credentials masked.
+    /// Returns the options as they may be shown, with credentials masked.
     pub(crate) fn redacted(&self) -> BTreeMap<&str, &str> {
         self.0.iter().map(|(key, value)| (key.as_str(), if is_secret(key, value) { "******" } else { value })).collect()
     }

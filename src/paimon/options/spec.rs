@@ -1,4 +1,4 @@
-//! What is known of one option. `keys` has a value of this type for each.
+//! Describes one option: its names, its default and how far it is supported. `keys` has such a description for each.
 
 /// What this crate does about an option.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! The types that an option's text can be parsed into.
+//! Parses an option's text into a boolean, a number, a duration or a size, for `Options`.
 
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
-//! Empty files in the snapshot folder that say that snapshots are being deleted.
+//! A deletion marker is an empty file in the snapshot folder, which says that snapshots are being deleted.
 //!
 //! A store cannot delete a file only if it is unchanged, and a rollback or a new table uses snapshot ids again.
-//! So expiry and rollback each post a notice and then look for the other's, and a drop looks for both. Java
+//! So expiry and rollback each create a marker and then look for the other's, and a drop looks for both. Java
 //! passes over these files.
 
 use std::time::Duration;
@@ -11,8 +11,8 @@ use chrono::Utc;
 use crate::error::Result;
 use crate::storage::Location;
 
-/// An older notice was left by a process that died. Its holder stops after half this time.
-pub(crate) const NOTICE_LIFETIME: Duration = Duration::from_secs(600);
+/// An older marker was left by a process that died. Its holder stops after half this time.
+pub(crate) const MARKER_LIFETIME: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Deletion {
@@ -23,30 +23,30 @@ pub(crate) enum Deletion {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Notice {
+pub(crate) struct DeletionMarker {
     pub file: Location,
     pub deletion: Deletion,
-    posted_millis: i64,
+    created_millis: i64,
 }
 
-impl Notice {
-    pub(crate) async fn post(branch_root: &Location, deletion: Deletion) -> Result<Self> {
+impl DeletionMarker {
+    pub(crate) async fn create(branch_root: &Location, deletion: Deletion) -> Result<Self> {
         let (kind, id) = match deletion {
             Deletion::ExpiryThrough(id) => ("expiry", id),
             Deletion::RollbackTo(id) => ("rollback", id),
         };
-        let posted_millis = Utc::now().timestamp_millis();
-        let name = format!(".{kind}-{id}-{posted_millis}-{}", uuid::Uuid::new_v4().simple());
-        let notice = Self { file: branch_root.child("snapshot")?.child(&name)?, deletion, posted_millis };
-        if let Err(error) = notice.file.write(Vec::new()).await {
+        let created_millis = Utc::now().timestamp_millis();
+        let name = format!(".{kind}-{id}-{created_millis}-{}", uuid::Uuid::new_v4().simple());
+        let marker = Self { file: branch_root.child("snapshot")?.child(&name)?, deletion, created_millis };
+        if let Err(error) = marker.file.write(Vec::new()).await {
             // The write may have taken effect.
-            notice.withdraw().await;
+            marker.remove().await;
             return Err(error);
         }
-        Ok(notice)
+        Ok(marker)
     }
 
-    /// Returns `None` for a file that is no notice.
+    /// Returns `None` for a file that is no marker.
     pub(crate) fn parse(file: &Location) -> Option<Self> {
         let mut parts = file.name().strip_prefix('.')?.split('-');
         let deletion = match parts.next()? {
@@ -54,24 +54,24 @@ impl Notice {
             "rollback" => Deletion::RollbackTo(parts.next()?.parse().ok()?),
             _ => return None,
         };
-        Some(Self { file: file.clone(), deletion, posted_millis: parts.next()?.parse().ok()? })
+        Some(Self { file: file.clone(), deletion, created_millis: parts.next()?.parse().ok()? })
     }
 
     fn age(&self) -> Duration {
-        Duration::from_millis(Utc::now().timestamp_millis().saturating_sub(self.posted_millis).max(0) as u64)
+        Duration::from_millis(Utc::now().timestamp_millis().saturating_sub(self.created_millis).max(0) as u64)
     }
 
     /// Returns whether others have to respect it.
-    pub(crate) fn is_in_force(&self) -> bool {
-        self.age() < NOTICE_LIFETIME
+    pub(crate) fn is_active(&self) -> bool {
+        self.age() < MARKER_LIFETIME
     }
 
     /// Returns whether its holder may still send a delete request.
-    pub(crate) fn covers_another_request(&self) -> bool {
-        self.age() < NOTICE_LIFETIME / 2
+    pub(crate) fn allows_another_request(&self) -> bool {
+        self.age() < MARKER_LIFETIME / 2
     }
 
-    pub(crate) async fn withdraw(&self) {
+    pub(crate) async fn remove(&self) {
         if let Err(cause) = self.file.delete().await {
             log::warn!("a notice stays until it runs out: {cause}");
         }

@@ -1,4 +1,4 @@
-//! The manifests, lists and Puffin files of one attempt to publish.
+//! Tracks the manifests, lists and Puffin files of one attempt to publish, so that `attempts` can delete unused ones.
 
 use std::sync::Arc;
 
@@ -8,9 +8,9 @@ use crate::storage::{Location, StagedFiles, delete_all};
 
 /// Racing publishers lose most of their attempts, and every publication lists the folder, so a loser deletes its files.
 #[derive(Clone, Default)]
-pub(super) struct Draft(Arc<StagedFiles>);
+pub(super) struct AttemptFiles(Arc<StagedFiles>);
 
-impl Draft {
+impl AttemptFiles {
     pub(super) fn new_file(&self, folder: &MetadataFolder, name: &str) -> Result<Location> {
         let file = folder.0.child(name)?;
         self.0.add([file.clone()]);
@@ -18,7 +18,7 @@ impl Draft {
     }
 
     /// Runs the write of the metadata file, which says whether it won. Afterwards, only files that nothing can
-    /// refer to are left in the draft: a remote store also refuses the repeat of a request that took effect.
+    /// refer to stay tracked: a remote store also refuses the repeat of a request that took effect.
     pub(super) async fn submit(&self, file: &Location, write: impl Future<Output = Result<bool>>) -> Result<bool> {
         let files = self.0.release();
         let has_won = write.await?;

@@ -1,4 +1,5 @@
-//! Iceberg's bounds for geometry columns. Paimon's manifests have none, so they come from footers.
+//! Adds the bounds of geometry columns to an Iceberg entry. Paimon's manifests have none, so they come from Parquet
+//! footers.
 
 use bytes::Bytes;
 use geo_types::Coord;
@@ -11,7 +12,7 @@ use crate::paimon::types::Kind;
 use crate::tasks::on_heap;
 
 /// A column gets bounds only if every row group's box is known.
-pub(super) async fn with_boxes(mut entry: ContentFile, file: &DataFile) -> Result<ContentFile> {
+pub(super) async fn with_geometry_bounds(mut entry: ContentFile, file: &DataFile) -> Result<ContentFile> {
     let Naming::Schema(written) = &file.naming else { return Ok(entry) };
     let fields: Vec<_> = written.fields.iter().filter(|field| matches!(field.kind(), Kind::Geometry { .. })).collect();
     if fields.is_empty() {
