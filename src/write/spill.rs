@@ -69,7 +69,8 @@ impl Spill {
         let read = move || {
             let mut batches = Vec::new();
             for segment in segments {
-                let (mut bytes, mut file) = (vec![0; segment.length], spill.file.lock());
+                let mut bytes = vec![0; segment.length];
+                let mut file = spill.file.lock();
                 file.seek(SeekFrom::Start(segment.offset))
                     .and_then(|_| file.read_exact(&mut bytes))
                     .map_err(spill_error)?;

@@ -98,7 +98,7 @@ fn with_options_of(schema: &TableSchema, before: &TableSchema) -> Arc<TableSchem
 }
 
 /// Returns whether the changed options can affect the section.
-/// This spares reading the files for the usual changes: those about deletes that they lack, or columns added after them.
+/// This spares reading files for the usual changes: those about deletes that they lack, or columns added after them.
 fn may_matter(changed: &BTreeSet<String>, view: &View, section: &Section) -> bool {
     let is_stored = |name: &str| {
         let Some(field) = view.columns.fields.iter().find(|field| field.name == name) else { return false };
