@@ -1,25 +1,34 @@
-//! One database of a warehouse.
+//! Implements DataFusion's `CatalogProvider` for a `PaimonCatalog`, and a `SchemaProvider` for each of its databases. A
+//! name resolves to a view or external table, a Paimon table, a branch or a system table.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::catalog::{CatalogProvider, MemTable, SchemaProvider, Session, TableProvider};
-use datafusion::common::internal_err;
+use datafusion::catalog::{CatalogProvider, MemTable, SchemaProvider, TableProvider};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::logical_expr::TableType;
 
-use super::{DEFAULT_DATABASE, PaimonCatalog, PaimonTable, SystemTable};
+use super::probe::{CatalogProbe, PROBE_TABLE_NAME};
+use super::system::SystemTable;
+use super::table::PaimonTable;
+use super::warehouse::PaimonCatalog;
 use crate::error::bail;
 
-/// No table can have this name. Asking for it reaches a warehouse through catalogs that wrap it.
-pub(super) const PROBE: &str = "\0catalog";
+impl CatalogProvider for PaimonCatalog {
+    fn schema_names(&self) -> Vec<String> {
+        self.listed_databases()
+    }
+
+    /// Whether the database exists is found out when one of its tables is asked for.
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        Some(Arc::new(Database { catalog: self.clone(), name: name.to_owned() }))
+    }
+}
 
 #[derive(Debug)]
-pub(super) struct Database {
-    pub catalog: PaimonCatalog,
-    pub name: String,
+struct Database {
+    catalog: PaimonCatalog,
+    name: String,
 }
 
 #[async_trait]
@@ -31,8 +40,8 @@ impl SchemaProvider for Database {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        if name == PROBE {
-            return Ok(Some(Arc::new(Probe(Arc::new(self.catalog.clone())))));
+        if name == PROBE_TABLE_NAME {
+            return Ok(Some(Arc::new(CatalogProbe(Arc::new(self.catalog.clone())))));
         }
         if let Some(table) = self.catalog.with_temporary(&self.name, |tables| tables.get(name).cloned()) {
             return Ok(Some(table));
@@ -45,7 +54,11 @@ impl SchemaProvider for Database {
         let Ok(handle) = self.catalog.handle(&self.name, base).await else { return Ok(None) };
         let table = PaimonTable::find(handle).await?;
         if !base.contains('$') {
-            self.catalog.note_table(&self.name, base, table.is_some());
+            if table.is_some() {
+                self.catalog.add_to_listing(&self.name, base);
+            } else {
+                self.catalog.remove_from_listing(&self.name, base);
+            }
         }
         Ok(match (table, system) {
             (None, _) => None,
@@ -90,37 +103,5 @@ impl SchemaProvider for Database {
 
     fn table_exist(&self, name: &str) -> bool {
         self.catalog.is_temporary(&self.name, name) || self.catalog.listed_tables(&self.name).contains(name)
-    }
-}
-
-/// One of our catalogs behind a provider, also when `enable_url_table` has wrapped it.
-pub(crate) async fn behind<T: CatalogProvider + Clone>(provider: &Arc<dyn CatalogProvider>) -> Option<T> {
-    if let Some(catalog) = provider.downcast_ref::<T>() {
-        return Some(catalog.clone());
-    }
-    provider.schema(DEFAULT_DATABASE)?.table(PROBE).await.ok()??.downcast_ref::<Probe>()?.0.downcast_ref().cloned()
-}
-
-#[derive(Debug)]
-pub(super) struct Probe(pub Arc<dyn CatalogProvider>);
-
-#[async_trait]
-impl TableProvider for Probe {
-    fn schema(&self) -> SchemaRef {
-        Arc::new(Schema::empty())
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        _: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        internal_err!("a catalog is not a table")
     }
 }

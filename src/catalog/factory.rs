@@ -1,4 +1,5 @@
-//! `CREATE EXTERNAL TABLE ... STORED AS PAIMON`.
+//! Opens the table of `CREATE EXTERNAL TABLE ... STORED AS PAIMON`. DataFusion calls the factory, which checks the
+//! statement and returns a `PaimonTable`.
 
 use std::sync::Arc;
 

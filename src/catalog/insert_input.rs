@@ -1,4 +1,5 @@
-//! Makes the input of DataFusion's own `INSERT` follow the rules of `PaimonSession`'s, as far as a finished plan can.
+//! Rewrites the input plan of DataFusion's own `INSERT` to follow the rules of `PaimonSession`'s, as far as a finished
+//! plan can. `PaimonTable` calls it, and plans its scans with the same `plan_state_scan`.
 
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ use crate::view::{Levels, TableState};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-pub(super) async fn scan_of(
+/// Plans a scan of these levels of one state of a table.
+pub(super) async fn plan_state_scan(
     session: &dyn Session,
     state: TableState,
     levels: Levels,
@@ -29,7 +31,8 @@ pub(super) async fn scan_of(
     scan::plan(session, view, &pruning, Request { state: Some(state), ..request })
 }
 
-/// `hidden_scans` counts the statement's scans of the table that have left out level 0.
+/// Returns the input with level 0 of the target visible, checked integer arithmetic, and times read in the session's
+/// zone. `hidden_scans` counts the statement's scans of the table that have left out level 0.
 pub(super) async fn prepare_input(
     session: &dyn Session,
     input: Plan,
@@ -41,11 +44,11 @@ pub(super) async fn prepare_input(
     if zone.is_some() {
         check_no_instant_is_folded(session, &input)?;
     }
-    let exact = |node: Plan| {
+    let rewrite_projection = |node: Plan| {
         let Some(projection) = node.downcast_ref::<ProjectionExec>() else { return Ok(Transformed::no(node)) };
         let schema = projection.input().schema();
         let rewrite = |output: &ProjectionExpr| {
-            let expr = Arc::clone(&output.expr).transform_up(|expr| exact(expr, &schema, zone)).data()?;
+            let expr = Arc::clone(&output.expr).transform_up(|expr| make_strict(expr, &schema, zone)).data()?;
             datafusion::error::Result::Ok(ProjectionExpr::new(expr, &output.alias))
         };
         let outputs = projection.expr().iter().map(rewrite).collect::<datafusion::error::Result<Vec<_>>>()?;
@@ -54,7 +57,7 @@ pub(super) async fn prepare_input(
         }
         Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(outputs, Arc::clone(projection.input()))?) as Plan))
     };
-    Ok(input.transform_up(exact).data()?)
+    Ok(input.transform_up(rewrite_projection).data()?)
 }
 
 /// Plans the input's scans of the target again, so that they see the rows that the commit replaces.
@@ -83,8 +86,10 @@ async fn with_level_zero(session: &dyn Session, input: Plan, target: &TableState
     }
     let mut scans = Vec::new();
     for request in requests {
-        scans
-            .push(scan_of(session, target.clone(), Levels::All, Request { hides_level_zero: false, ..request }).await?);
+        scans.push(
+            plan_state_scan(session, target.clone(), Levels::All, Request { hides_level_zero: false, ..request })
+                .await?,
+        );
     }
     let mut scans = scans.into_iter();
     let replace = |node: Plan| match scan::request_of(&*node).filter(is_hidden).and_then(|_| scans.next()) {
@@ -95,7 +100,7 @@ async fn with_level_zero(session: &dyn Session, input: Plan, target: &TableState
 }
 
 /// Makes arithmetic fail on an overflow, and a time without an offset be read in the session's zone.
-fn exact(
+fn make_strict(
     expr: Arc<dyn PhysicalExpr>,
     schema: &Schema,
     zone: Option<&str>,
@@ -117,7 +122,8 @@ fn exact(
     Ok(Transformed::no(expr))
 }
 
-/// DataFusion has cast a constant to `TIMESTAMP_LTZ` as if it were in UTC, and nothing shows whether it had an offset.
+/// Fails if DataFusion has cast a constant to `TIMESTAMP_LTZ` as if it were in UTC, since nothing shows whether it had
+/// an offset.
 fn check_no_instant_is_folded(session: &dyn Session, input: &Plan) -> Result<()> {
     let start = session.execution_props().query_execution_start_time.map(|start| start.timestamp());
     let is_now = |literal: &Literal| {
@@ -130,7 +136,7 @@ fn check_no_instant_is_folded(session: &dyn Session, input: &Plan) -> Result<()>
             .downcast_ref::<Literal>()
             .is_some_and(|literal| is_instant(&literal.value().data_type()) && !is_now(literal))
     };
-    let is_of_values = |node: &Plan| {
+    let is_values_with_instant = |node: &Plan| {
         let is_folded = |(index, field): (usize, &FieldRef)| {
             is_instant(field.data_type()) && *field.name() == format!("column{}", index + 1)
         };
@@ -139,7 +145,7 @@ fn check_no_instant_is_folded(session: &dyn Session, input: &Plan) -> Result<()>
             && node.schema().fields().iter().enumerate().any(is_folded)
     };
     let has_constant = input.downcast_ref::<ProjectionExec>().is_some_and(|top| top.expr().iter().any(is_folded));
-    if has_constant || input.exists(|node| Ok(is_of_values(node)))? {
+    if has_constant || input.exists(|node| Ok(is_values_with_instant(node)))? {
         bail!(
             Unsupported,
             "DataFusion alone would read a TIMESTAMP_LTZ constant in UTC, and not in the session's time zone; run the statement through PaimonSession::sql"

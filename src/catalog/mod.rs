@@ -1,24 +1,29 @@
-//! DataFusion's catalog, schema and table providers.
+//! Implements DataFusion's catalog, schema and table providers for Paimon warehouses, their system tables and their
+//! published Iceberg metadata. Reads go on to `scan`, and inserts to `write`.
 
-mod changes;
+mod changed_table;
 mod database;
 mod factory;
+mod iceberg_catalog;
+mod iceberg_source;
 mod insert_input;
 mod open;
-mod published;
-mod published_source;
+mod probe;
 mod rows;
+mod sink;
 mod system;
 mod table;
 mod warehouse;
+mod write_target;
 
-pub(crate) use changes::{ChangedTable, WriteTarget};
-pub(crate) use database::behind;
+pub(crate) use changed_table::ChangedTable;
 pub use factory::PaimonTableFactory;
+pub(crate) use iceberg_catalog::{IcebergCatalog, IcebergTable};
 pub use open::OpenOptions;
-pub(crate) use published::{IcebergCatalog, IcebergTable};
+pub(crate) use probe::downcast_catalog;
 pub(crate) use rows::{Cell, batch};
 pub(crate) use system::SystemTable;
 pub use table::PaimonTable;
 pub(crate) use warehouse::DEFAULT_DATABASE;
 pub use warehouse::PaimonCatalog;
+pub(crate) use write_target::WriteTarget;

@@ -1,4 +1,5 @@
-//! How a warehouse or a table is reached.
+//! Defines `OpenOptions`, which turns the location of a warehouse or a table into an object store and a cache.
+//! `PaimonCatalog`, `PaimonTable` and the cluster open everything through it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -46,11 +47,16 @@ impl OpenOptions {
         Self { cache_bytes: Some(bytes), ..self }
     }
 
-    /// For a location named in SQL: a store that the session has registered for it is used, unless options describe one.
+    /// Returns the settings for a location named in SQL. A store that the session has registered for it is used, unless
+    /// the options describe one.
     pub(crate) fn in_session(runtime: &RuntimeEnv, location: &str, options: BTreeMap<String, String>) -> Self {
         let url = Location::store_url(location).and_then(|url| ObjectStoreUrl::parse(url).ok());
-        let url = url.filter(|_| !options.keys().any(|key| is_store_option(key)));
-        Self { store: url.and_then(|url| runtime.object_store(url).ok()), options, cache_bytes: None }
+        let has_store_options = options.keys().any(|key| is_store_option(key));
+        let store = match url {
+            Some(url) if !has_store_options => runtime.object_store(url).ok(),
+            _ => None,
+        };
+        Self { store, options, cache_bytes: None }
     }
 
     pub(crate) async fn connect(&self, location: &str) -> Result<(Location, Arc<Cache>)> {

@@ -1,4 +1,4 @@
-//! Small results built row by row: system tables and the answers of statements.
+//! Builds small record batches row by row, for system tables and for the results of statements in `sql`.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::paimon::datum::Datum;
 use crate::paimon::types::Kind;
 
+/// One value of a result row.
 pub(crate) struct Cell(Datum);
 
 impl Cell {
@@ -67,6 +68,7 @@ pub(super) fn schema(columns: &[(&str, Kind)]) -> SchemaRef {
     ))
 }
 
+/// Builds a record batch from rows that have one cell for each column.
 pub(crate) fn batch(columns: &[(&str, Kind)], rows: &[Vec<Cell>]) -> Result<RecordBatch> {
     let arrays = columns
         .iter()

@@ -1,4 +1,5 @@
-//! One Paimon table as a table provider.
+//! Defines `PaimonTable`, DataFusion's `TableProvider` for one Paimon table. It pins one snapshot for each query, hands
+//! scans to `scan`, and hands inserts to `sink`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,8 +18,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use tokio::sync::OnceCell;
 
 use super::OpenOptions;
-use super::changes::{Sink, WriteTarget};
-use super::insert_input::{prepare_input, scan_of};
+use super::insert_input::{plan_state_scan, prepare_input};
+use super::sink::PaimonSink;
+use super::write_target::WriteTarget;
 use crate::cache::{Cache, Fingerprint};
 use crate::error::{Error, Result, bail, error};
 use crate::paimon::arrow_types::arrow_schema;
@@ -48,13 +50,13 @@ pub struct PaimonTable {
 
 /// Keeps one state of a table for all scans of one query.
 #[derive(Debug, Default)]
-pub(super) struct Pin {
+pub(super) struct SnapshotPin {
     state: OnceCell<TableState>,
     /// How many of the scans have left out level 0.
     scans_without_level_zero: AtomicUsize,
 }
 
-/// A value that the scans of one table in one query share. A query is told by its session and start time.
+/// Returns a value that the scans of one table in one query share. A query is identified by its session and start time.
 pub(super) fn shared_in_query<T: Default + Send + Sync + 'static>(
     session: &dyn Session,
     cache: &Cache,
@@ -139,6 +141,7 @@ impl PaimonTable {
         Self { levels, fixed: Some(state.clone()), ..Self::new(state.table, state.schema) }
     }
 
+    /// Returns the table, or fails if it is a past version or the `$ro` view.
     pub(crate) fn writable(&self) -> Result<&Self> {
         if self.fixed.is_some() || self.levels != Levels::Readable {
             bail!(
@@ -183,24 +186,25 @@ impl PaimonTable {
         self.handle.name_in(error)
     }
 
-    /// The state that this query reads. It stays the same while the returned pin is held.
-    pub(super) async fn pin(&self, session: &dyn Session) -> Result<(TableState, Arc<Pin>)> {
+    /// Returns the state that this query reads. It stays the same while the returned pin is held.
+    pub(super) async fn pin(&self, session: &dyn Session) -> Result<(TableState, Arc<SnapshotPin>)> {
         if let Some(state) = &self.fixed {
             return Ok((state.clone(), Arc::default()));
         }
         if let Some(target) = WriteTarget::of(session, &self.handle) {
             return Ok((target.0.clone(), Arc::default()));
         }
-        let pin: Arc<Pin> = shared_in_query(session, &self.handle.cache, &self.handle.branch_root);
+        let pin: Arc<SnapshotPin> = shared_in_query(session, &self.handle.cache, &self.handle.branch_root);
         let state = pin.state.get_or_try_init(|| TableState::latest(&self.handle)).await?.clone();
         Ok((state, pin))
     }
 
-    /// Where one of this value's columns is in a later schema.
+    /// Returns the index of one of this value's columns in a later schema, or fails if the column has changed.
     fn position_in(&self, schema: &TableSchema, field: &Field) -> Result<usize> {
         let is_same = |now: &Field| now.id == field.id && now.name == field.name && now.to_arrow() == field.to_arrow();
         let same_partitioning = schema.partition_keys == self.schema.partition_keys;
-        schema.fields.iter().position(is_same).filter(|_| same_partitioning).ok_or_else(|| {
+        let position = if same_partitioning { schema.fields.iter().position(is_same) } else { None };
+        position.ok_or_else(|| {
             error!(
                 Conflict,
                 "column \"{}\" has changed since the table was opened; open or register the table again", field.name
@@ -208,7 +212,8 @@ impl PaimonTable {
         })
     }
 
-    /// Projection indexes past the table's columns stand for [`scan::row_address_fields`].
+    /// Plans a scan of the pinned state. Projection indexes past the table's columns stand for
+    /// [`scan::row_address_fields`].
     pub(crate) async fn plan_scan(
         &self,
         session: &dyn Session,
@@ -241,7 +246,7 @@ impl PaimonTable {
         }
         let request =
             Request { state: None, hides_level_zero, filters: filters.to_vec(), projection, limit, _guard: pin };
-        scan_of(session, state, levels, request).await
+        plan_state_scan(session, state, levels, request).await
     }
 }
 
@@ -286,12 +291,9 @@ impl TableProvider for PaimonTable {
                 self.handle.name
             );
         }
-        input
-            .schema()
-            .fields()
-            .iter()
-            .zip(&self.schema.fields)
-            .try_for_each(|(source, field)| check_source(source, field))?;
+        for (source, field) in input.schema().fields().iter().zip(&self.schema.fields) {
+            check_source(source, field)?;
+        }
         let operation = match op {
             InsertOp::Append => Operation::Insert,
             InsertOp::Overwrite => Operation::Overwrite(Overwrite::Written),
@@ -302,8 +304,8 @@ impl TableProvider for PaimonTable {
         };
         let hidden_scans = pin.scans_without_level_zero.load(Ordering::Relaxed);
         let input = prepare_input(session, input, &state, hidden_scans).await.map_err(|error| self.name_in(error))?;
-        let sink = Sink {
-            table: self.clone(),
+        let sink = PaimonSink {
+            table: self.handle.clone(),
             state,
             change: Change { operation, commit_id: self.commit_id.clone() },
             schema: input.schema(),

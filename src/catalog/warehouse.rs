@@ -1,12 +1,12 @@
-//! A Paimon catalog as a DataFusion catalog. It keeps the lists of names that DataFusion asks for synchronously.
+//! Defines `PaimonCatalog`, which opens the tables of a warehouse and keeps the lists of names that DataFusion asks for
+//! synchronously. `database` implements DataFusion's provider traits on top of it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
+use datafusion::catalog::TableProvider;
 use parking_lot::Mutex;
 
-use super::database::Database;
 use super::{OpenOptions, PaimonTable};
 use crate::cache::Cache;
 use crate::error::{Error, Result, Suggestion, error};
@@ -74,7 +74,7 @@ impl PaimonCatalog {
     pub async fn list_tables(&self) -> Result<Vec<(String, String)>> {
         self.refresh().await?;
         let mut tables = Vec::new();
-        for database in self.schema_names() {
+        for database in self.listed_databases() {
             tables.extend(self.tables_in(&database).await?.into_iter().map(|name| (database.clone(), name)));
         }
         Ok(tables)
@@ -88,7 +88,7 @@ impl PaimonCatalog {
         }
     }
 
-    /// What owns the tables.
+    /// Returns the Paimon catalog that owns the tables.
     pub(crate) fn inner(&self) -> &dyn Catalog {
         &*self.0.catalog
     }
@@ -97,7 +97,7 @@ impl PaimonCatalog {
         self.0.catalog.warehouse()
     }
 
-    /// The tables that a database has now.
+    /// Returns the names of the tables that a database has now.
     pub(crate) async fn tables_in(&self, database: &str) -> Result<Vec<String>> {
         let names = self.inner().list_tables(database).await?;
         let check =
@@ -117,9 +117,10 @@ impl PaimonCatalog {
         Table::new(location, Arc::clone(&self.0.catalog), Arc::clone(&self.0.cache)).on_branch(branch)
     }
 
-    /// The database and table that the last refresh listed under these names in some case, or else the names as they are.
+    /// Returns the database and table that the last refresh listed under these names, ignoring case. An exact match
+    /// wins, and a name without a match is returned as it is.
     pub(crate) fn in_any_case(&self, database: &str, name: &str) -> (String, String) {
-        fn alike<'a>(name: &str, mut among: impl Iterator<Item = &'a String> + Clone) -> String {
+        fn find_ignoring_case<'a>(name: &str, mut among: impl Iterator<Item = &'a String> + Clone) -> String {
             let lower = name.to_lowercase();
             let exact = among.clone().find(|known| *known == name);
             exact
@@ -127,8 +128,8 @@ impl PaimonCatalog {
                 .cloned()
                 .unwrap_or_else(|| name.to_owned())
         }
-        let database = alike(database, self.schema_names().iter());
-        let name = alike(name, self.0.listing.lock().get(&database).into_iter().flatten());
+        let database = find_ignoring_case(database, self.listed_databases().iter());
+        let name = find_ignoring_case(name, self.0.listing.lock().get(&database).into_iter().flatten());
         (database, name)
     }
 
@@ -140,19 +141,22 @@ impl PaimonCatalog {
         error!(
             NotFound,
             "database \"{database}\" not found in {root} (SHOW DATABASES lists them){}",
-            Suggestion::among(database, self.schema_names())
+            Suggestion::among(database, self.listed_databases())
         )
     }
 
+    /// Builds the error for a table that was not found, with the likeliest cause or a similar name.
     pub(crate) async fn no_such_table(&self, database: &str, name: &str) -> Error {
         if let Err(error) = self.refresh().await {
             return error;
         }
         let (table, suffix) = name.split_once('$').unwrap_or((name, ""));
         let tables = self.listed_tables(database);
-        if !self.schema_names().iter().any(|known| known == database) {
+        if !self.listed_databases().iter().any(|known| known == database) {
             self.no_such_database(database).await
-        } else if let Some(branch) = suffix.strip_prefix("branch_").filter(|_| tables.contains(table)) {
+        } else if let Some(branch) = suffix.strip_prefix("branch_")
+            && tables.contains(table)
+        {
             error!(NotFound, "table {database}.{table} has no branch \"{branch}\"; its $branches table lists them")
         } else if tables.contains(table)
             && let Ok(schema) = self.handle(database, table).await.and_then(|table| table.schema_file(0))
@@ -179,16 +183,22 @@ impl PaimonCatalog {
         }
     }
 
+    pub(super) fn listed_databases(&self) -> Vec<String> {
+        self.0.listing.lock().keys().cloned().collect()
+    }
+
     pub(super) fn listed_tables(&self, database: &str) -> BTreeSet<String> {
         self.0.listing.lock().get(database).cloned().unwrap_or_default()
     }
 
-    /// Keeps the listing in step with what a look-up has just seen.
-    pub(crate) fn note_table(&self, database: &str, name: &str, exists: bool) {
-        let mut listing = self.0.listing.lock();
-        if exists {
-            listing.entry(database.to_owned()).or_default().insert(name.to_owned());
-        } else if let Some(tables) = listing.get_mut(database) {
+    /// Records that a table was just seen to exist, so that it is listed before the next refresh.
+    pub(crate) fn add_to_listing(&self, database: &str, name: &str) {
+        self.0.listing.lock().entry(database.to_owned()).or_default().insert(name.to_owned());
+    }
+
+    /// Takes a table off the listing without waiting for the next refresh.
+    pub(crate) fn remove_from_listing(&self, database: &str, name: &str) {
+        if let Some(tables) = self.0.listing.lock().get_mut(database) {
             tables.remove(name);
         }
     }
@@ -196,7 +206,11 @@ impl PaimonCatalog {
     /// Takes tables whose schema cannot be read off the listing, until the next refresh.
     pub(crate) async fn unlist_damaged(&self) -> Result<()> {
         let check = |(database, name): (String, String)| async move {
-            self.note_table(&database, &name, self.table(&database, &name).await.is_ok());
+            if self.table(&database, &name).await.is_ok() {
+                self.add_to_listing(&database, &name);
+            } else {
+                self.remove_from_listing(&database, &name);
+            }
             Ok(())
         };
         concurrently(self.list_tables().await?.into_iter().map(check)).await.map(drop)
@@ -208,16 +222,5 @@ impl PaimonCatalog {
 
     pub(crate) fn is_temporary(&self, database: &str, name: &str) -> bool {
         self.with_temporary(database, |tables| tables.contains_key(name))
-    }
-}
-
-impl CatalogProvider for PaimonCatalog {
-    fn schema_names(&self) -> Vec<String> {
-        self.0.listing.lock().keys().cloned().collect()
-    }
-
-    /// Whether the database exists is found out when one of its tables is asked for.
-    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        Some(Arc::new(Database { catalog: self.clone(), name: name.to_owned() }))
     }
 }

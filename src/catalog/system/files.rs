@@ -1,11 +1,13 @@
-//! `$files`, `$partitions` and `$manifests`. They work for tables whose data cannot be read, too.
+//! Computes `$files`, `$partitions` and `$manifests` for `provider`. They need only metadata, so they also work for
+//! tables whose data cannot be read.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use futures::FutureExt;
 
-use super::{Cell, Definition, INSTANT, LONG, Rows, TEXT};
+use super::definition::{Definition, INSTANT, LONG, Rows, TEXT};
+use crate::catalog::rows::Cell;
 use crate::error::Result;
 use crate::paimon::binary_row;
 use crate::paimon::bucket::POSTPONED_BUCKET;
@@ -71,7 +73,8 @@ pub(super) fn definitions() -> Vec<Definition> {
     ]
 }
 
-fn joined(row: &Bytes, fields: &[Field], spelling: Spelling) -> Option<String> {
+/// Returns the values of a binary row as Java prints them, separated by commas.
+fn row_text(row: &Bytes, fields: &[Field], spelling: Spelling) -> Option<String> {
     let values = binary_row::decode(row, fields)?;
     Some(
         values
@@ -84,11 +87,11 @@ fn joined(row: &Bytes, fields: &[Field], spelling: Spelling) -> Option<String> {
 }
 
 fn partition_text(row: &Bytes, fields: &[Field]) -> Cell {
-    joined(row, fields, Spelling::Cast).map(|values| format!("{{{values}}}")).into()
+    row_text(row, fields, Spelling::Cast).map(|values| format!("{{{values}}}")).into()
 }
 
-/// As in Java, files that wait for a bucket are not listed.
-async fn placed_files(state: &TableState) -> Result<Entries> {
+/// Returns the live files. As in Java, those that wait for a bucket are left out.
+async fn files_with_bucket(state: &TableState) -> Result<Entries> {
     let mut entries = state.table.live_entries(&state.manifests().await?).await?;
     entries.retain(|entry| entry.bucket != POSTPONED_BUCKET);
     Ok(entries)
@@ -99,13 +102,13 @@ async fn files(state: &TableState) -> Result<Rows> {
     let mut fields: Vec<_> = state.schema.fields.iter().collect();
     fields.sort_by_key(|field| &field.name);
     let mut rows = Rows::new();
-    for entry in placed_files(state).await? {
+    for entry in files_with_bucket(state).await? {
         let written = state.schemas.get(entry.schema_id).await?;
         let key = |row| {
-            joined(row, &written.key_fields(), Spelling::Legacy)
-                .filter(|_| written.is_keyed())
-                .map(|values| format!("[{values}]"))
-                .into()
+            if !written.is_keyed() {
+                return Cell::NULL;
+            }
+            Cell::from(row_text(row, &written.key_fields(), Spelling::Legacy).map(|values| format!("[{values}]")))
         };
         let by_column = |pick: fn(Bounds, &Kind) -> String| {
             let values: Vec<_> = fields
@@ -148,10 +151,14 @@ async fn files(state: &TableState) -> Result<Rows> {
 }
 
 async fn partitions(state: &TableState) -> Result<Rows> {
-    let (paths, index) = (state.paths()?, state.table.index_entries(state.snapshot.as_deref()).await?);
-    let entries = placed_files(state).await?;
+    let paths = state.paths()?;
+    let index = state.table.index_entries(state.snapshot.as_deref()).await?;
+    let entries = files_with_bucket(state).await?;
     let mut partitions: BTreeMap<&Bytes, (Vec<&ManifestEntry>, Option<i64>)> = BTreeMap::new();
-    entries.iter().for_each(|entry| partitions.entry(&entry.partition).or_insert((Vec::new(), Some(0))).0.push(entry));
+    for entry in &entries {
+        let (files, _) = partitions.entry(&entry.partition).or_insert((Vec::new(), Some(0)));
+        files.push(entry);
+    }
     for entry in index.iter() {
         if let Some((_, deleted)) = partitions.get_mut(&entry.partition) {
             *deleted = entry.vectors.iter().fold(*deleted, |total, vector| total?.checked_add(vector.cardinality?));

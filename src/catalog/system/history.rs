@@ -1,11 +1,13 @@
-//! `$snapshots`, `$schemas`, `$options`, `$tags` and `$branches`.
+//! Computes `$snapshots`, `$schemas`, `$options`, `$tags` and `$branches` for `provider`, from the table's metadata
+//! files.
 
 use chrono::NaiveDate;
 use futures::FutureExt;
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use super::{Cell, Definition, INSTANT, LONG, Rows, TEXT};
+use super::definition::{Definition, INSTANT, LONG, Rows, TEXT};
+use crate::catalog::rows::Cell;
 use crate::error::Result;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::snapshot::Snapshot;
@@ -95,16 +97,14 @@ fn json(value: &impl Serialize) -> Cell {
 
 async fn schemas(state: &TableState) -> Result<Rows> {
     let row = |schema: &TableSchema| {
-        let (keys, updated) =
-            ((json(&schema.partition_keys), json(&schema.primary_keys)), Cell::instant(Some(schema.time_millis)));
         vec![
             schema.id.into(),
             json(&schema.fields),
-            keys.0,
-            keys.1,
+            json(&schema.partition_keys),
+            json(&schema.primary_keys),
             json(&schema.options.redacted()),
             schema.comment.as_deref().into(),
-            updated,
+            Cell::instant(Some(schema.time_millis)),
         ]
     };
     Ok(state.schemas.all().await?.iter().map(|schema| row(schema)).collect())
@@ -131,7 +131,8 @@ async fn tags(state: &TableState) -> Result<Rows> {
     Ok(state.table.tags().await?.iter().map(|(name, tag)| row(name, tag)).collect())
 }
 
-/// Java stores `[year, month, day, hour, minute, second, nanosecond]`, without trailing zeros.
+/// Converts Java's `[year, month, day, hour, minute, second, nanosecond]`, which has no trailing zeros, to milliseconds
+/// since 1970.
 fn date_time_millis(parts: &Json) -> Option<i64> {
     let part = |index: usize| parts[index].as_u64().unwrap_or_default() as u32;
     let at = NaiveDate::from_ymd_opt(part(0) as i32, part(1), part(2))?.and_hms_nano_opt(
@@ -143,6 +144,7 @@ fn date_time_millis(parts: &Json) -> Option<i64> {
     Some(at.and_utc().timestamp_millis())
 }
 
+/// Formats seconds as Java prints a `Duration`, such as `PT1H30M`.
 fn iso_duration(seconds: f64) -> String {
     let parts = [((seconds / 3600.0).trunc(), 'H'), ((seconds % 3600.0 / 60.0).trunc(), 'M'), (seconds % 60.0, 'S')];
     let shown = parts.iter().filter(|(count, unit)| *count != 0.0 || (seconds == 0.0 && *unit == 'S'));

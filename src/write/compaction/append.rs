@@ -1,4 +1,5 @@
-//! Compacts small files of an append table, and files with many deleted rows.
+//! Compacts the small files of an append table, and its files with many deleted rows. `schedule` calls `pick_groups` to
+//! choose the files, and `jobs` calls `compact` to rewrite them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,23 +17,38 @@ use crate::write::changes::FileChanges;
 use crate::write::data_files::{FileFactory, Purpose, RollingWriter};
 use crate::write::vectors::{NewVectors, write_vectors};
 
-/// Groups of files to rewrite. In a bucketed table only neighbours join, which keeps the rows' order.
-pub(super) fn pick(
+/// Which files a compaction takes, as in the `compact_strategy` of `sys.compact`.
+#[derive(Clone, Copy)]
+pub(super) enum CompactStrategy {
+    /// Any two small files, and every file with a deleted row.
+    Full,
+    /// Only what the table's thresholds ask for.
+    Minor,
+}
+
+/// Returns the groups of files to rewrite. In a bucketed table only neighbours join, which keeps the rows' order.
+pub(super) fn pick_groups(
     factory: &FileFactory,
     mut files: Entries,
     deleted_rows: &HashMap<&str, i64>,
-    is_full: bool,
+    strategy: CompactStrategy,
 ) -> Result<Vec<Entries>> {
     let config = factory.schema.config();
-    let small = config.files()?.small_size;
-    let least_files = if is_full { 2 } else { config.compaction()?.min_files };
-    let most_deleted = if is_full { 0.0 } else { config.compaction()?.delete_ratio_threshold };
-    let is_wasteful = |file: &ManifestEntry| {
+    let small_size = config.files()?.small_size;
+    let min_files = match strategy {
+        CompactStrategy::Full => 2,
+        CompactStrategy::Minor => config.compaction()?.min_files,
+    };
+    let max_deleted_ratio = match strategy {
+        CompactStrategy::Full => 0.0,
+        CompactStrategy::Minor => config.compaction()?.delete_ratio_threshold,
+    };
+    let has_too_many_deletes = |file: &ManifestEntry| {
         deleted_rows
             .get(file.file_name.as_str())
-            .is_some_and(|rows| *rows as f64 > most_deleted * file.row_count as f64)
+            .is_some_and(|rows| *rows as f64 > max_deleted_ratio * file.row_count as f64)
     };
-    let is_candidate = |file: &Arc<ManifestEntry>| file.file_size < small || is_wasteful(file);
+    let is_candidate = |file: &Arc<ManifestEntry>| file.file_size < small_size || has_too_many_deletes(file);
     if config.bucket_mode()?.is_fixed() {
         files.sort_by_key(|file| file.min_sequence_number);
     } else {
@@ -40,10 +56,11 @@ pub(super) fn pick(
     }
     let groups = files
         .split(|file| !is_candidate(file))
-        .filter(|group| group.len() >= least_files || group.iter().any(|file| is_wasteful(file)));
+        .filter(|group| group.len() >= min_files || group.iter().any(|file| has_too_many_deletes(file)));
     Ok(groups.map(<[_]>::to_vec).collect())
 }
 
+/// Rewrites each group without its deleted rows, and drops the deletion vectors of the old files.
 pub(super) async fn compact(
     state: &TableState,
     factory: &Arc<FileFactory>,
@@ -73,6 +90,7 @@ pub(super) async fn compact(
     Ok(changes)
 }
 
+/// Copies the rows at these positions of the file to the writer.
 pub(crate) async fn copy_rows(
     context: &ReadContext,
     file: &DataFile,

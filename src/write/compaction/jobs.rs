@@ -1,12 +1,13 @@
-//! Runs the jobs of a compaction, one for each bucket, in parallel.
+//! Runs the jobs that `schedule` plans, one for each bucket, in parallel. It hands each job to `keyed`, `append` or
+//! `sort_compact`, and collects the file changes for the caller to commit.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::ordered::Order;
-use super::pick::{Pick, Strategy};
 use super::reconcile::reconcile;
-use super::{append, keyed, ordered};
+use super::sort_compact::Order;
+use super::universal::{CompactUnit, UniversalCompaction};
+use super::{append, keyed, sort_compact};
 use crate::error::Result;
 use crate::merge::Intent;
 use crate::paimon::manifest_io::Entries;
@@ -21,37 +22,41 @@ const LARGE_JOB_BYTES: i64 = 16 << 20;
 
 /// A bucket's files, and what to do with them.
 pub(in crate::write) enum Job {
-    Keyed(Entries, Pick),
+    Keyed(Entries, CompactUnit),
     /// Groups of files that each become as few files as possible.
     Append(Vec<Entries>),
-    Ordered(Entries, Order),
+    Sort(Entries, Order),
 }
 
+/// Runs the jobs, and returns the files that they add and remove.
 pub(in crate::write) async fn rewrite(
     state: &TableState,
     factory: &Arc<FileFactory>,
     jobs: Vec<Job>,
 ) -> Result<FileChanges> {
-    let is_large = |job: &Job| matches!(job, Job::Keyed(files, pick) if pick.bytes(files) > LARGE_JOB_BYTES);
-    let at_once = if jobs.iter().any(is_large) { cores() / 2 } else { cores() };
+    let is_large = |job: &Job| matches!(job, Job::Keyed(files, unit) if unit.bytes(files) > LARGE_JOB_BYTES);
+    let parallelism = if jobs.iter().any(is_large) { cores() / 2 } else { cores() };
     let jobs = jobs.into_iter().map(|job| {
-        let (state, factory) = (state.clone(), Arc::clone(factory));
+        let state = state.clone();
+        let factory = Arc::clone(factory);
         async move {
             match job {
-                Job::Keyed(files, pick) => keyed::compact(&state, &factory, files, &pick).await,
-                Job::Ordered(files, order) => ordered::compact(&state, &factory, files, &order).await,
+                Job::Keyed(files, unit) => keyed::compact(&state, &factory, files, &unit).await,
+                Job::Sort(files, order) => sort_compact::compact(&state, &factory, files, &order).await,
                 Job::Append(groups) => append::compact(&state, &factory, groups).await,
             }
         }
     });
     let mut changes = FileChanges::default();
-    in_parallel(at_once, jobs).await?.into_iter().for_each(|bucket| changes.extend(bucket));
+    for bucket in in_parallel(parallelism, jobs).await? {
+        changes.extend(bucket);
+    }
     Ok(changes)
 }
 
 /// Moves the new files of overwritten partitions to the top level before they are committed, so
 /// that no reader finds those partitions empty in between.
-pub(in crate::write) async fn settle(
+pub(in crate::write) async fn upgrade_overwritten(
     state: &TableState,
     factory: &Arc<FileFactory>,
     files: Entries,
@@ -59,28 +64,23 @@ pub(in crate::write) async fn settle(
 ) -> Result<Entries> {
     let config = state.schema.config();
     let (replacing, others): (Entries, Entries) = files.into_iter().partition(|file| replaced.covers(&file.partition));
-    let files =
-        [reconcile(&state.with_snapshot(None), factory, replacing, Intent::Merge).await?.added, others].concat();
+    let reconciled = reconcile(&state.with_snapshot(None), factory, replacing, Intent::Merge).await?.added;
+    let files = [reconciled, others].concat();
     if !state.schema.is_keyed() || !(config.merge()?.levels_are_merged() || config.write()?.overwrite_upgrade) {
         return Ok(files);
     }
-    let strategy = Strategy::new(config)?;
+    let strategy = UniversalCompaction::new(config)?;
     let buckets = by_bucket(files.clone()).into_iter().filter(|(bucket, _)| replaced.covers(&bucket.partition));
     let jobs = buckets
-        .map(|(_, files)| (strategy.everything(&files), files))
-        .map(|(pick, files)| Job::Keyed(files, pick))
+        .map(|(_, files)| {
+            let unit = strategy.pick_all(&files);
+            Job::Keyed(files, unit)
+        })
         .collect();
     let changes = rewrite(&state.with_snapshot(None), factory, jobs).await?;
     let removed: HashSet<_> = changes.removed.iter().map(|entry| &entry.file_name).collect();
     let moved: HashSet<_> = changes.added.iter().map(|entry| &entry.file_name).collect();
-    discard(
-        changes
-            .removed
-            .iter()
-            .filter(|entry| !moved.contains(&entry.file_name))
-            .map(|entry| factory.location(entry))
-            .collect::<Result<_>>()?,
-    )
-    .await;
+    let rewritten = changes.removed.iter().filter(|entry| !moved.contains(&entry.file_name));
+    discard(rewritten.map(|entry| factory.location(entry)).collect::<Result<_>>()?).await;
     Ok(files.iter().filter(|entry| !removed.contains(&entry.file_name)).chain(&changes.added).cloned().collect())
 }

@@ -1,6 +1,7 @@
-//! Merges the picked runs of a keyed bucket into one level.
+//! Merges the chosen sorted runs of a primary-key bucket into one level, using `crate::merge`. `jobs` calls `compact`.
+//! `reconcile` and the commit also use this module to rewrite files that are not committed yet.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
@@ -8,8 +9,8 @@ use datafusion::arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
-use super::hazards::needs_oldest_records;
-use super::pick::Pick;
+use super::partial_merge::needs_oldest_records;
+use super::universal::CompactUnit;
 use crate::error::{Result, bail, error};
 use crate::merge::{Merge, Retractions, Section, SortedFile};
 use crate::paimon::manifest::ManifestEntry;
@@ -22,16 +23,16 @@ use crate::write::data_files::{FileFactory, Purpose, RollingWriter};
 use crate::write::vectors::{NewVectors, write_vectors};
 
 /// Each open run holds a page of every column, so more runs than this are merged in several passes.
-const MOST_RUNS: usize = 12;
+const MAX_RUNS: usize = 12;
 
 /// Some files of one bucket, ready to be merged.
-pub(super) struct Inputs {
+pub(super) struct MergeInputs {
     pub merge: Merge,
     sorted: Vec<Arc<SortedFile>>,
     entries: HashMap<String, Arc<ManifestEntry>>,
 }
 
-impl Inputs {
+impl MergeInputs {
     pub(super) async fn new(state: &TableState, factory: &FileFactory, files: Entries) -> Result<Self> {
         let view = state.view_of_entries(files.clone()).await?;
         Ok(Self {
@@ -52,76 +53,82 @@ impl Inputs {
     }
 }
 
+/// Merges the unit's files into its output level. `files` holds all files of the bucket.
 pub(super) async fn compact(
     state: &TableState,
     factory: &Arc<FileFactory>,
     files: Entries,
-    pick: &Pick,
+    unit: &CompactUnit,
 ) -> Result<FileChanges> {
     let Some(first) = files.first().cloned() else { return Ok(FileChanges::default()) };
-    let (picked, others): (Entries, Entries) = files.into_iter().partition(|file| pick.files.contains(&file.file_name));
+    let (picked, others): (Entries, Entries) = files.into_iter().partition(|file| unit.files.contains(&file.file_name));
     // Where levels hold no duplicate keys, new rows have to be looked up in the levels that stay.
-    let looks_up = state.schema.config().merge()?.levels_are_merged();
+    let needs_lookup = state.schema.config().merge()?.levels_are_merged();
     let reduced = reduce_level_zero(state, factory, picked.clone()).await?;
-    let inputs =
-        Inputs::new(state, factory, reduced.iter().chain(others.iter().filter(|_| looks_up)).cloned().collect())
-            .await?;
+    let mut input_files = reduced.clone();
+    if needs_lookup {
+        input_files.extend(others);
+    }
+    let inputs = MergeInputs::new(state, factory, input_files).await?;
     let mut compaction = Compaction {
         writer: factory.writer(
             &BucketId::of(&first),
             first.total_buckets,
-            Purpose::Compaction { level: pick.level },
+            Purpose::Compaction { level: unit.level },
             0,
         ),
-        is_picked: reduced.iter().map(|file| file.file_name.clone()).collect(),
-        retractions: if pick.is_everything || looks_up { Retractions::Drop } else { Retractions::Keep },
+        picked_names: reduced.iter().map(|file| file.file_name.clone()).collect(),
+        retractions: if unit.includes_all_runs || needs_lookup { Retractions::Drop } else { Retractions::Keep },
         // Moving a small file up would keep it small for ever, unless there is nothing to join it with.
-        movable_size: if reduced.len() == 1 { 0 } else { state.schema.config().files()?.small_size },
+        min_upgrade_size: if reduced.len() == 1 { 0 } else { state.schema.config().files()?.small_size },
         vectors: picked.iter().map(|file| (file.file_name.clone(), Arc::default())).collect(),
-        moved: Entries::new(),
+        upgraded: Entries::new(),
         inputs: &inputs,
     };
     for section in inputs.sections() {
-        compaction.section(&section).await?;
+        compaction.compact_section(&section).await?;
     }
-    let Compaction { writer, moved, vectors, .. } = compaction;
+    let Compaction { writer, upgraded, vectors, .. } = compaction;
     if !state.schema.config().merge()?.deletion_vectors && vectors.values().any(|vector| !vector.is_empty()) {
         bail!(
             Conflict,
             "a new row of a first-row table is older than a compacted one; compact the table fully with CALL sys.compact"
         );
     }
-    let is_moved = |file: &ManifestEntry| moved.iter().any(|moved| moved.file_name == file.file_name);
-    let intermediates = reduced.iter().filter(|file| !pick.files.contains(&file.file_name) && !is_moved(file));
+    let is_upgraded = |file: &ManifestEntry| upgraded.iter().any(|upgraded| upgraded.file_name == file.file_name);
+    let intermediates = reduced.iter().filter(|file| !unit.files.contains(&file.file_name) && !is_upgraded(file));
     discard(intermediates.map(|file| factory.location(file)).collect::<Result<_>>()?).await;
 
-    let removed = picked.into_iter().filter(|file| file.level != pick.level || !is_moved(file)).collect();
+    let removed = picked.into_iter().filter(|file| file.level != unit.level || !is_upgraded(file)).collect();
     let mut added = writer.finish().await?;
     added.extend(
-        moved
+        upgraded
             .iter()
-            .filter(|file| file.level != pick.level)
-            .map(|file| Arc::new(ManifestEntry { level: pick.level, ..(**file).clone() })),
+            .filter(|file| file.level != unit.level)
+            .map(|file| Arc::new(ManifestEntry { level: unit.level, ..(**file).clone() })),
     );
     Ok(FileChanges { added, removed, index: write_vectors(state, factory, &BucketId::of(&first), vectors).await? })
 }
 
+/// The state of one bucket's compaction while it goes through the sections.
 struct Compaction<'a> {
-    inputs: &'a Inputs,
-    is_picked: std::collections::HashSet<String>,
+    inputs: &'a MergeInputs,
+    picked_names: HashSet<String>,
     writer: RollingWriter,
     retractions: Retractions,
-    movable_size: i64,
+    min_upgrade_size: i64,
     vectors: NewVectors,
     /// Files that go to the output level as they are.
-    moved: Entries,
+    upgraded: Entries,
 }
 
 impl Compaction<'_> {
-    async fn section(&mut self, section: &Section) -> Result<()> {
-        let (inputs, merge) = (self.inputs, &self.inputs.merge);
+    /// Writes or moves the picked files of one section, and records which rows of the other files they supersede.
+    async fn compact_section(&mut self, section: &Section) -> Result<()> {
+        let inputs = self.inputs;
+        let merge = &inputs.merge;
         let picked: Vec<_> =
-            section.files.iter().map(|file| self.is_picked.contains(&inputs.entry(file).file_name)).collect();
+            section.files.iter().map(|file| self.picked_names.contains(&inputs.entry(file).file_name)).collect();
         if !picked.contains(&true) {
             return Ok(());
         }
@@ -139,9 +146,9 @@ impl Compaction<'_> {
         }
         let mut read = section.files.iter().zip(&rows).filter(|(_, rows)| !rows.is_empty());
         match (read.next(), read.next()) {
-            (Some((file, rows)), None) if self.can_move(file, rows) => {
+            (Some((file, rows)), None) if self.can_upgrade(file, rows) => {
                 self.writer.end_file().await?;
-                self.moved.push(Arc::clone(inputs.entry(file)));
+                self.upgraded.push(Arc::clone(inputs.entry(file)));
             }
             _ => {
                 let mut merged = read_ahead(merge.combine_selected(
@@ -153,13 +160,16 @@ impl Compaction<'_> {
                 )?);
                 while let Some((batch, absorbed)) = merged.try_next().await? {
                     self.writer.write(&batch).await?;
-                    absorbed.into_iter().for_each(|(file, position)| _ = hidden[file].insert(position));
+                    for (file, position) in absorbed {
+                        hidden[file].insert(position);
+                    }
                 }
             }
         }
-        for ((file, hidden), _) in
-            section.files.iter().zip(hidden).zip(picked).filter(|((_, hidden), picked)| !picked && !hidden.is_empty())
-        {
+        for ((file, hidden), picked) in section.files.iter().zip(hidden).zip(picked) {
+            if picked || hidden.is_empty() {
+                continue;
+            }
             self.vectors.insert(
                 inputs.entry(file).file_name.clone(),
                 Arc::new(hidden | &*file.data.stored_deletes(&merge.context.cache).await?),
@@ -168,11 +178,12 @@ impl Compaction<'_> {
         Ok(())
     }
 
-    fn can_move(&self, file: &SortedFile, rows: &RoaringBitmap) -> bool {
+    /// Returns whether the file can be upgraded to the output level without being rewritten.
+    fn can_upgrade(&self, file: &SortedFile, rows: &RoaringBitmap) -> bool {
         let entry = self.inputs.entry(file);
         let is_whole = rows.len() == u64::from(file.data.rows)
             && (self.retractions == Retractions::Keep || entry.delete_row_count == Some(0));
-        is_whole && self.is_picked.contains(&entry.file_name) && entry.file_size >= self.movable_size
+        is_whole && self.picked_names.contains(&entry.file_name) && entry.file_size >= self.min_upgrade_size
     }
 }
 
@@ -183,20 +194,21 @@ async fn reduce_level_zero(state: &TableState, factory: &Arc<FileFactory>, files
     }
     let (mut level_zero, higher): (Entries, Entries) = files.into_iter().partition(|file| file.level == 0);
     let mut intermediates = Entries::new();
-    while level_zero.len() > MOST_RUNS
-        && Inputs::new(state, factory, level_zero.clone())
+    while level_zero.len() > MAX_RUNS
+        && MergeInputs::new(state, factory, level_zero.clone())
             .await?
             .sections()
             .iter()
-            .any(|section| section.run_count() > MOST_RUNS)
+            .any(|section| section.run_count() > MAX_RUNS)
     {
         level_zero.sort_by_key(|file| file.max_sequence_number);
         let mut merged = Entries::new();
-        for group in level_zero.chunks(MOST_RUNS) {
+        for group in level_zero.chunks(MAX_RUNS) {
             merged.extend(merge_into_level_zero(state, factory, group.to_vec()).await?);
         }
         discard(intermediates.iter().map(|file| factory.location(file)).collect::<Result<_>>()?).await;
-        (level_zero, intermediates) = (merged.clone(), merged);
+        level_zero = merged.clone();
+        intermediates = merged;
     }
     Ok([level_zero, higher].concat())
 }
@@ -209,7 +221,7 @@ pub(super) async fn merge_into_level_zero(
 ) -> Result<Entries> {
     let Some(first) = files.first() else { return Ok(files) };
     let mut writer = factory.writer(&BucketId::of(first), first.total_buckets, Purpose::Intermediate, 0);
-    let inputs = Inputs::new(state, factory, files).await?;
+    let inputs = MergeInputs::new(state, factory, files).await?;
     let schema = inputs.merge.rules.input_schema(|_| true);
     for section in inputs.sections() {
         let rows = inputs.merge.stored_rows(&section).await?;
@@ -222,7 +234,7 @@ pub(super) async fn merge_into_level_zero(
 }
 
 /// Copies an uncommitted file record by record, raising the sequence numbers by `shift`.
-async fn shifted(
+async fn copy_with_shifted_sequence(
     state: &TableState,
     factory: &Arc<FileFactory>,
     file: Arc<ManifestEntry>,
@@ -230,15 +242,16 @@ async fn shifted(
 ) -> Result<Entries> {
     let mut writer = factory.writer(&BucketId::of(&file), file.total_buckets, Purpose::Intermediate, 0);
     writer.set_level(file.level);
-    let Inputs { merge, sorted, .. } = Inputs::new(state, factory, vec![file]).await?;
+    let MergeInputs { merge, sorted, .. } = MergeInputs::new(state, factory, vec![file]).await?;
     for file in sorted {
         let records = merge.context.read(&file.data, merge.rules.input_schema(|_| true), file.data.all_rows()).await?;
         let mut records = read_ahead(records);
         while let Some(batch) = records.try_next().await? {
             let (schema, mut columns, _) = batch.into_parts();
-            let numbers = columns.len() - 2;
-            columns[numbers] =
-                Arc::new(columns[numbers].as_primitive::<Int64Type>().unary::<_, Int64Type>(|number| number + shift));
+            let sequence_column = columns.len() - 2;
+            columns[sequence_column] = Arc::new(
+                columns[sequence_column].as_primitive::<Int64Type>().unary::<_, Int64Type>(|number| number + shift),
+            );
             writer.write(&RecordBatch::try_new(schema, columns)?).await?;
         }
     }
@@ -254,8 +267,8 @@ pub(crate) async fn renumber(
 ) -> Result<Entries> {
     let mut renumbered = Entries::new();
     for (bucket, files) in by_bucket(files) {
-        let (Some(taken), Some(lowest)) = (taken.get(&bucket), files.iter().map(|file| file.min_sequence_number).min())
-        else {
+        let lowest = files.iter().map(|file| file.min_sequence_number).min();
+        let (Some(taken), Some(lowest)) = (taken.get(&bucket), lowest) else {
             renumbered.extend(files);
             continue;
         };
@@ -263,7 +276,7 @@ pub(crate) async fn renumber(
         let shift = taken - lowest + 1 + rand::random_range(1 << 20..1 << 24);
         for file in files {
             let old = factory.location(&file)?;
-            renumbered.extend(shifted(state, factory, file, shift).await?);
+            renumbered.extend(copy_with_shifted_sequence(state, factory, file, shift).await?);
             discard(vec![old]).await;
         }
     }

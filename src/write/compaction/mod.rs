@@ -1,18 +1,19 @@
-//! Rewrites a bucket's files into fewer, without changing its rows. It only writes files; `compact` commits them.
+//! Compaction rewrites a bucket's files into fewer files without changing its rows. `schedule` chooses the work and
+//! `jobs` runs it. This module only writes files: its callers in `write` commit them.
 
 mod append;
-mod hazards;
 mod jobs;
 mod keyed;
-mod ordered;
-mod pick;
+mod partial_merge;
 mod reconcile;
 mod schedule;
+mod sort_compact;
+mod universal;
 
 pub(super) use append::copy_rows;
-pub(super) use jobs::{rewrite, settle};
+pub(super) use jobs::{rewrite, upgrade_overwritten};
 pub(super) use keyed::renumber;
-pub(crate) use ordered::Order;
 pub(super) use reconcile::reconcile;
-pub(crate) use schedule::{PartitionTest, Request};
+pub(crate) use schedule::{PartitionPredicate, Request};
 pub(super) use schedule::{Trigger, plan};
+pub(crate) use sort_compact::Order;

@@ -1,17 +1,16 @@
-//! Makes sure, before a commit, that a keyed table's new files will be read as the write means them.
-//!
-//! Readers merge a key's records as Java does. For plain inserts that is what the write means. Otherwise the
-//! keys that were written are merged both ways. Where the two differ, the bucket is rewritten with the rows that
-//! are meant, in the same commit. Where those cannot be computed, as on an overflow, the write is refused.
+//! Makes sure, before a commit, that a primary-key table's new files will be read as the write intends.
+//! Readers merge a key's records as Java does, which is right for plain inserts. For other writes, the written keys
+//! are merged both ways. Where the results differ, the same commit rewrites the bucket with the intended rows.
+//! Where those cannot be computed, as on an overflow, the write is refused.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::hazards::has_hazard;
-use super::keyed::{Inputs, merge_into_level_zero};
-use super::pick::Strategy;
+use super::keyed::{MergeInputs, merge_into_level_zero};
+use super::partial_merge::is_grouping_sensitive;
+use super::universal::UniversalCompaction;
 use crate::error::{ErrorKind, Result};
 use crate::files::{BatchStream, have_same_rows};
 use crate::merge::{Intent, MergeRules, ReplayedKeys, Retractions, Section};
@@ -29,16 +28,18 @@ pub(crate) async fn reconcile(
     new: Entries,
     intent: Intent,
 ) -> Result<FileChanges> {
-    let rules = state.schema.is_keyed().then(|| MergeRules::new(&state.schema)).transpose()?;
-    let Some(rules) = rules.filter(|rules| !rules.engine.picks_a_stored_row() || is_suspect(rules, &new, intent))
-    else {
+    if !state.schema.is_keyed() {
         return Ok(FileChanges { added: new, ..FileChanges::default() });
-    };
+    }
+    let rules = MergeRules::new(&state.schema)?;
+    if rules.engine.picks_a_stored_row() && !may_be_misread(&rules, &new, intent) {
+        return Ok(FileChanges { added: new, ..FileChanges::default() });
+    }
     let new = by_bucket(new);
     let mut stored = by_bucket(state.live_entries_in(&new.keys().cloned().collect(), |_| true).await?);
     let buckets = new.into_iter().map(|(id, new)| {
         let stored = stored.remove(&id).unwrap_or_default();
-        Bucket {
+        WrittenBucket {
             state: state.clone(),
             factory: Arc::clone(factory),
             rules: Arc::clone(&rules),
@@ -49,12 +50,14 @@ pub(crate) async fn reconcile(
         }
     });
     let mut changes = FileChanges::default();
-    in_parallel(cores(), buckets.map(Bucket::reconcile)).await?.into_iter().for_each(|bucket| changes.extend(bucket));
+    for bucket in in_parallel(cores(), buckets.map(WrittenBucket::reconcile)).await? {
+        changes.extend(bucket);
+    }
     Ok(changes)
 }
 
-/// Returns whether the new files themselves give a reason to look.
-fn is_suspect(rules: &MergeRules, new: &Entries, intent: Intent) -> bool {
+/// Returns whether the new files alone, whatever is stored, could be read otherwise than the write intends.
+fn may_be_misread(rules: &MergeRules, new: &Entries, intent: Intent) -> bool {
     // The engine may keep some of the old row, or all of it.
     let may_not_replace =
         intent == Intent::Replace && !(rules.engine.picks_a_stored_row() && rules.sequence.is_empty());
@@ -63,7 +66,8 @@ fn is_suspect(rules: &MergeRules, new: &Entries, intent: Intent) -> bool {
         || new.iter().any(|file| file.level == UNMERGED_LEVEL || (rules.ignore_delete && file.has_retractions()))
 }
 
-struct Bucket {
+/// The stored and the new files of one bucket that the write touches.
+struct WrittenBucket {
     state: TableState,
     factory: Arc<FileFactory>,
     rules: Arc<MergeRules>,
@@ -73,43 +77,45 @@ struct Bucket {
     new: Entries,
 }
 
-impl Bucket {
+impl WrittenBucket {
     async fn reconcile(self) -> Result<FileChanges> {
         let all = [&self.stored[..], &self.new].concat();
-        if !is_suspect(&self.rules, &self.new, self.intent) && !has_hazard(&self.state, &self.rules, &all).await? {
+        if !may_be_misread(&self.rules, &self.new, self.intent)
+            && !is_grouping_sensitive(&self.state, &self.rules, &all).await?
+        {
             return Ok(FileChanges { added: self.new, ..FileChanges::default() });
         }
-        let meant = Arc::new(Inputs::new(&self.state, &self.factory, all).await?);
-        match self.files_that_read_right(&meant).await {
+        let intended = Arc::new(MergeInputs::new(&self.state, &self.factory, all).await?);
+        match self.files_if_read_as_intended(&intended).await {
             Ok(Some(added)) => return Ok(FileChanges { added, ..FileChanges::default() }),
-            // If the rows that are meant cannot be had either, the rewrite says so.
+            // If the intended rows cannot be computed either, the rewrite reports that.
             Err(error) if error.kind() != ErrorKind::Invalid => return Err(error),
             _ => {}
         }
-        self.rewrite(&meant).await
+        self.rewrite(&intended).await
     }
 
     /// Returns the new files with one record for each key, if readers would make the right rows of those.
-    async fn files_that_read_right(&self, meant: &Arc<Inputs>) -> Result<Option<Entries>> {
+    async fn files_if_read_as_intended(&self, intended: &Arc<MergeInputs>) -> Result<Option<Entries>> {
         let mut files = self.new.clone();
         if files.iter().any(|file| file.level == UNMERGED_LEVEL) {
             files = merge_into_level_zero(&self.state, &self.factory, files).await?;
         }
-        let read = Inputs::new(&self.state, &self.factory, [&self.stored[..], &files].concat()).await?;
-        let read = self.written_rows(&Arc::new(read), Reading::AsStored);
-        let meant = self.written_rows(meant, Reading::AsMeant(self.intent));
-        Ok(have_same_rows(meant, read, self.state.schema.fields.len()).await?.then_some(files))
+        let read = MergeInputs::new(&self.state, &self.factory, [&self.stored[..], &files].concat()).await?;
+        let read = self.written_rows(&Arc::new(read), MergeMode::AsStored);
+        let intended = self.written_rows(intended, MergeMode::AsIntended(self.intent));
+        Ok(have_same_rows(intended, read, self.state.schema.fields.len()).await?.then_some(files))
     }
 
     /// Tells for each file of the section whether this write adds it.
-    fn are_new(&self, inputs: &Inputs, section: &Section) -> Vec<bool> {
+    fn new_file_mask(&self, inputs: &MergeInputs, section: &Section) -> Vec<bool> {
         let stored: HashSet<_> = self.stored.iter().map(|file| &file.file_name).collect();
         section.files.iter().map(|file| !stored.contains(&inputs.entry(file).file_name)).collect()
     }
 
     /// Streams the rows of the keys that the write has records for.
-    fn written_rows(&self, inputs: &Arc<Inputs>, reading: Reading) -> BatchStream {
-        let sections = inputs.sections().into_iter().map(|section| (self.are_new(inputs, &section), section));
+    fn written_rows(&self, inputs: &Arc<MergeInputs>, reading: MergeMode) -> BatchStream {
+        let sections = inputs.sections().into_iter().map(|section| (self.new_file_mask(inputs, &section), section));
         let sections: Vec<_> = sections.filter(|(is_new, _)| is_new.contains(&true)).collect();
         let merge = inputs.merge.clone();
         let read = move |(is_new, section): (Vec<bool>, Section)| {
@@ -117,8 +123,10 @@ impl Bucket {
             async move {
                 let rows = merge.rows_overlapping(&section, &is_new).await?;
                 match reading {
-                    Reading::AsMeant(intent) => merge.replay(&section, rows, is_new, intent, ReplayedKeys::Written),
-                    Reading::AsStored => {
+                    MergeMode::AsIntended(intent) => {
+                        merge.replay(&section, rows, is_new, intent, ReplayedKeys::Written)
+                    }
+                    MergeMode::AsStored => {
                         let schema = merge.rules.input_schema(|_| true);
                         let absorbed = merge.combine_selected(&section, rows, is_new, &schema, Retractions::Drop)?;
                         Ok(absorbed.map_ok(|(batch, _)| batch).boxed())
@@ -130,11 +138,12 @@ impl Bucket {
     }
 
     /// Replaces all files of the bucket by one sorted run.
-    async fn rewrite(self, inputs: &Inputs) -> Result<FileChanges> {
-        let level = Strategy::new(self.state.schema.config())?.everything(&self.stored).level;
+    async fn rewrite(self, inputs: &MergeInputs) -> Result<FileChanges> {
+        let level = UniversalCompaction::new(self.state.schema.config())?.pick_all(&self.stored).level;
         let mut writer = self.factory.writer(&self.id, self.new[0].total_buckets, Purpose::Compaction { level }, 0);
         for section in inputs.sections() {
-            let (rows, is_new) = (inputs.merge.stored_rows(&section).await?, self.are_new(inputs, &section));
+            let rows = inputs.merge.stored_rows(&section).await?;
+            let is_new = self.new_file_mask(inputs, &section);
             let mut batches =
                 read_ahead(inputs.merge.replay(&section, rows, is_new, self.intent, ReplayedKeys::All)?);
             while let Some(batch) = batches.try_next().await? {
@@ -147,8 +156,9 @@ impl Bucket {
     }
 }
 
+/// How records are merged: as any reader of the files would, or as the write intends.
 #[derive(Clone, Copy)]
-enum Reading {
+enum MergeMode {
     AsStored,
-    AsMeant(Intent),
+    AsIntended(Intent),
 }

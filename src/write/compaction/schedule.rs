@@ -1,12 +1,13 @@
-//! Which buckets are due for a compaction.
+//! Decides which buckets are due for a compaction, after a write or on `CALL sys.compact`. It asks `universal` or
+//! `append` which files to take, and returns the jobs that `jobs` runs.
 
 use std::collections::{HashMap, HashSet};
 
-use super::append;
-use super::hazards::needs_oldest_records;
+use super::append::{self, CompactStrategy};
 use super::jobs::Job;
-use super::ordered::Order;
-use super::pick::Strategy;
+use super::partial_merge::needs_oldest_records;
+use super::sort_compact::Order;
+use super::universal::UniversalCompaction;
 use crate::error::Result;
 use crate::paimon::config::BucketMode;
 use crate::paimon::datum::Datum;
@@ -16,7 +17,7 @@ use crate::view::{BucketId, TableState, by_bucket};
 use crate::write::data_files::FileFactory;
 
 /// Chooses partitions by their values.
-pub(crate) type PartitionTest = Box<dyn Fn(&[Datum]) -> Result<bool> + Send + Sync>;
+pub(crate) type PartitionPredicate = Box<dyn Fn(&[Datum]) -> Result<bool> + Send + Sync>;
 
 /// What `CALL sys.compact` asks for.
 pub(crate) struct Request {
@@ -24,9 +25,10 @@ pub(crate) struct Request {
     pub is_full: bool,
     /// Rewrites every file of the partitions in this order.
     pub order: Option<Order>,
-    pub partitions: PartitionTest,
+    pub partitions: PartitionPredicate,
 }
 
+/// Why a compaction is considered.
 pub(in crate::write) enum Trigger<'a> {
     Request(&'a Request),
     /// A write has added files to these buckets.
@@ -52,7 +54,9 @@ pub(in crate::write) async fn plan(
         Trigger::Write(_) => is_automatic && is_full_compaction_due(state).await?,
     };
     let order = if let Trigger::Request(request) = trigger { request.order.as_ref() } else { None };
-    order.map_or(Ok(()), |order| order.check(schema))?;
+    if let Some(order) = order {
+        order.check(schema)?;
+    }
     let empties_level_zero = merge.levels_are_merged() || config.compaction()?.forces_up_level_zero;
     let index = state.table.index_entries(state.snapshot.as_deref()).await?;
     let deleted_rows: HashMap<_, _> = index
@@ -60,7 +64,9 @@ pub(in crate::write) async fn plan(
         .flat_map(|entry| &entry.vectors)
         .map(|range| (range.data_file.as_str(), range.cardinality.unwrap_or(i64::MAX)))
         .collect();
-    let (strategy, mut jobs) = (Strategy::new(config)?, Vec::new());
+    let strategy = UniversalCompaction::new(config)?;
+    let append_strategy = if is_full { CompactStrategy::Full } else { CompactStrategy::Minor };
+    let mut jobs = Vec::new();
     let files = match trigger {
         Trigger::Write(written) if !is_full && !must_empty_level_zero => {
             state.live_entries_in(written, |_| true).await?
@@ -78,48 +84,56 @@ pub(in crate::write) async fn plan(
             Trigger::Write(written) => is_automatic && (is_full || written.contains(&bucket)),
         };
         if let Some(order) = order {
-            jobs.push(Job::Ordered(files, order.clone()));
+            jobs.push(Job::Sort(files, order.clone()));
             continue;
         }
         if !schema.is_keyed() {
-            let groups = if is_chosen { append::pick(factory, files, &deleted_rows, is_full)? } else { Vec::new() };
-            jobs.extend((!groups.is_empty()).then_some(Job::Append(groups)));
+            if is_chosen {
+                let groups = append::pick_groups(factory, files, &deleted_rows, append_strategy)?;
+                if !groups.is_empty() {
+                    jobs.push(Job::Append(groups));
+                }
+            }
             continue;
         }
         let is_done = strategy.is_fully_compacted(&files)
             && files.iter().all(|file| !deleted_rows.contains_key(file.file_name.as_str()));
-        let pick = if is_full {
-            (!is_done).then(|| strategy.everything(&files))
+        let mut unit = if is_full {
+            (!is_done).then(|| strategy.pick_all(&files))
+        } else if is_chosen {
+            strategy.pick_by_triggers(&files)
         } else {
-            strategy.triggered(&files).filter(|_| is_chosen)
+            None
         };
-        let pick = pick.or_else(|| {
-            strategy.level_zero(&files).filter(|_| must_empty_level_zero || (is_chosen && empties_level_zero))
-        });
-        let Some(mut pick) = pick else { continue };
+        if unit.is_none() && (must_empty_level_zero || (is_chosen && empties_level_zero)) {
+            unit = strategy.pick_level_zero(&files);
+        }
+        let Some(mut unit) = unit else { continue };
         // Where levels are merged, a compaction looks the older rows up.
-        if !pick.is_everything && !merge.levels_are_merged() {
-            let picked = files.iter().filter(|file| pick.files.contains(&file.file_name)).cloned().collect();
+        if !unit.includes_all_runs && !merge.levels_are_merged() {
+            let picked = files.iter().filter(|file| unit.files.contains(&file.file_name)).cloned().collect();
             if needs_oldest_records(state, &picked).await? {
-                pick = strategy.everything(&files);
+                unit = strategy.pick_all(&files);
             }
         }
-        jobs.push(Job::Keyed(files, pick));
+        jobs.push(Job::Keyed(files, unit));
     }
     Ok(jobs)
 }
 
-/// Under `full-compaction.delta-commits` and `compaction.optimization-interval`. Writers keep no
-/// state between statements, so the last full compaction is looked up in the snapshots.
+/// Returns whether `full-compaction.delta-commits` or `compaction.optimization-interval` asks for a full compaction.
+/// Writers keep no state between statements, so the last one is looked up in the snapshots.
 async fn is_full_compaction_due(state: &TableState) -> Result<bool> {
     let config = state.schema.config();
-    let most_commits = config.compaction()?.full_compaction_delta_commits;
+    let max_commits = config.compaction()?.full_compaction_delta_commits;
     let interval = config.compaction()?.optimization_interval;
-    if most_commits.is_none() && interval.is_none() {
+    if max_commits.is_none() && interval.is_none() {
         return Ok(false);
     }
     let top_level = if state.schema.is_keyed() { config.levels()?.top_level } else { 0 };
-    let (listed, now, mut commits) = (state.table.snapshots().await?, chrono::Utc::now().timestamp_millis(), 0);
+    let listed = state.table.snapshots().await?;
+    let now = chrono::Utc::now().timestamp_millis();
+    let mut commits = 0;
     for id in listed.ids().rev() {
         let Some(snapshot) = if_found(listed.get(id).await)? else { break };
         if snapshot.commit_kind != CommitKind::Compact {
@@ -134,7 +148,7 @@ async fn is_full_compaction_due(state: &TableState) -> Result<bool> {
         {
             return Ok(interval.is_some_and(|interval| now - snapshot.time_millis >= interval.as_millis() as i64));
         }
-        if most_commits.is_some_and(|most| commits >= most) {
+        if max_commits.is_some_and(|max| commits >= max) {
             return Ok(true);
         }
     }

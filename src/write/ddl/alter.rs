@@ -1,9 +1,12 @@
-//! Schema changes. Each statement writes one new schema file.
+//! Applies `ALTER TABLE` changes to a schema, validates the result, and writes it as one new schema file. `sql`,
+//! `ingest` and `sync` call it. It retries when another statement takes the schema's id first.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::definition::number;
+use async_trait::async_trait;
+
+use super::definition::assign_field_ids;
 use super::validate::validate;
 use crate::error::{ErrorKind, Result, Suggestion, bail, error};
 use crate::paimon::config::RetryConfig;
@@ -16,7 +19,6 @@ use crate::view::TableState;
 use crate::write::retry::{Attempt, Retryable, retry};
 use crate::write::schema_change::{check_fixed_options, check_schema_change};
 use crate::write::{WriteContext, check_writable};
-use async_trait::async_trait;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Position {
@@ -24,7 +26,7 @@ pub(crate) enum Position {
     After(String),
 }
 
-/// Columns are named by their path from the top level.
+/// One change to a schema, like Paimon's `SchemaChange`. Columns are named by their path from the top level.
 #[derive(Debug, Clone)]
 pub(crate) enum Alteration {
     Add {
@@ -39,9 +41,9 @@ pub(crate) enum Alteration {
     },
     Rename(Vec<String>, String),
     /// A type without `NOT NULL` leaves a required column required.
-    Retype(Vec<String>, Type),
+    UpdateType(Vec<String>, Type),
     AllowNull(Vec<String>),
-    Describe(Vec<String>, String),
+    UpdateComment(Vec<String>, String),
     Move(Vec<String>, Position),
     SetOptions(BTreeMap<String, String>),
     ResetOptions(Vec<String>),
@@ -74,7 +76,7 @@ impl Retryable for AlterAction<'_> {
                 "other statements kept altering the table; run this one again"
             )));
         }
-        Ok(Attempt::Done(confirm(&state, &schema, self.context).await))
+        Ok(Attempt::Done(verify_or_undo(&state, &schema, self.context).await))
     }
 }
 
@@ -88,12 +90,12 @@ async fn create_schema(table: &Table, schema: &TableSchema) -> Result<bool> {
 
 /// Takes the new schema back if it has landed on another table, or does not suit rows that came meanwhile.
 /// A writer looks at the schemas after its commit in the same way, so one of the two sees the other.
-async fn confirm(checked: &TableState, schema: &Arc<TableSchema>, context: &WriteContext) -> Result<()> {
+async fn verify_or_undo(checked: &TableState, schema: &Arc<TableSchema>, context: &WriteContext) -> Result<()> {
     let table = &checked.table;
-    let unsure = |cause: crate::Error| error!(InDoubt, source: cause, "{cause}; the table is altered, unless it was dropped: look at its $schemas");
-    let schemas = table.find_schemas().await.map_err(unsure)?;
+    let in_doubt = |cause: crate::Error| error!(InDoubt, source: cause, "{cause}; the table is altered, unless it was dropped: look at its $schemas");
+    let schemas = table.find_schemas().await.map_err(in_doubt)?;
     let is_same_table = match &schemas {
-        Some(schemas) => schemas.contains(&checked.schema).await.map_err(unsure)?,
+        Some(schemas) => schemas.contains(&checked.schema).await.map_err(in_doubt)?,
         None => false,
     };
     if !is_same_table {
@@ -103,23 +105,28 @@ async fn confirm(checked: &TableState, schema: &Arc<TableSchema>, context: &Writ
         }
         bail!(Conflict, "the table was dropped or renamed while this statement ran");
     }
-    let snapshot = table.latest_snapshot().await.map_err(unsure)?;
+    let snapshot = table.latest_snapshot().await.map_err(in_doubt)?;
     // A commit under the new schema has been checked against it.
     if snapshot == checked.snapshot || snapshot.as_ref().is_some_and(|newest| newest.schema_id >= schema.id) {
         return Ok(());
     }
     match check_schema_change(&checked.with_snapshot(snapshot), schema, context).await {
         Err(refusal) if refusal.kind() == ErrorKind::Invalid => {
-            let (id, highest_field_id, time_millis) = (schema.id + 1, schema.highest_field_id, schema.time_millis);
-            let former = TableSchema { id, highest_field_id, time_millis, ..(*checked.schema).clone() };
+            let former = TableSchema {
+                id: schema.id + 1,
+                highest_field_id: schema.highest_field_id,
+                time_millis: schema.time_millis,
+                ..(*checked.schema).clone()
+            };
             let is_undone = create_schema(table, &former).await?;
-            Err(if is_undone { refusal } else { unsure(refusal) })
+            Err(if is_undone { refusal } else { in_doubt(refusal) })
         }
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(unsure(error)),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(in_doubt(error)),
         _ => Ok(()),
     }
 }
 
+/// Returns the schema with the alterations applied. It keeps its id, and is not validated as a whole.
 pub(crate) fn altered(schema: &TableSchema, alterations: &[Alteration]) -> Result<TableSchema> {
     let mut schema = schema.clone();
     alterations.iter().try_for_each(|alteration| apply(&mut schema, alteration))?;
@@ -127,7 +134,7 @@ pub(crate) fn altered(schema: &TableSchema, alterations: &[Alteration]) -> Resul
     Ok(schema)
 }
 
-/// The next schema, if the table could be altered so, or `None` if that would change nothing. Nothing is written.
+/// Validates the alterations and returns the next schema, or `None` if they would change nothing. Nothing is written.
 pub(crate) async fn check_alterations(
     state: &TableState,
     alterations: &[Alteration],
@@ -137,12 +144,13 @@ pub(crate) async fn check_alterations(
     if schema == *state.schema {
         return Ok(None);
     }
-    let set: Vec<_> = schema.options.0.keys().filter(|key| state.schema.options.get(key).is_none()).cloned().collect();
-    let (version, time_millis) = (TableSchema::VERSION, chrono::Utc::now().timestamp_millis());
-    let schema = Arc::new(TableSchema { id: schema.id + 1, version, time_millis, ..schema });
+    let new_options: Vec<_> =
+        schema.options.0.keys().filter(|key| state.schema.options.get(key).is_none()).cloned().collect();
+    let time_millis = chrono::Utc::now().timestamp_millis();
+    let schema = Arc::new(TableSchema { id: schema.id + 1, version: TableSchema::VERSION, time_millis, ..schema });
     check_fixed_options(state, &schema)?;
     let history = [state.schemas.all().await?, vec![Arc::clone(&schema)]].concat();
-    validate(&state.table, &history, &set, context)?;
+    validate(&state.table, &history, &new_options, context)?;
     if check_writable(&state.schema).is_ok() {
         check_writable(&schema)?;
     }
@@ -159,18 +167,22 @@ fn apply(schema: &mut TableSchema, alteration: &Alteration) -> Result<()> {
         Alteration::Add { parent, field, position, if_absent } => {
             let mut field = field.clone();
             let mut highest = schema.highest_field_id;
-            number(&mut field, &mut highest);
+            assign_field_ids(&mut field, &mut highest);
             let fields = fields_in(&mut schema.fields, parent)?;
-            match fields.iter().any(|known| known.name == field.name) {
-                true if *if_absent => return Ok(()),
-                true => bail!(AlreadyExists, "column \"{}\" exists already", field.name),
-                false if !field.data_type.nullable => bail!(
+            if fields.iter().any(|known| known.name == field.name) {
+                if *if_absent {
+                    return Ok(());
+                }
+                bail!(AlreadyExists, "column \"{}\" exists already", field.name);
+            }
+            if !field.data_type.nullable {
+                bail!(
                     Invalid,
                     "new column \"{}\" cannot be NOT NULL, because existing rows have no value for it",
                     field.name
-                ),
-                false => fields.insert(place(fields, position.as_ref())?, field),
+                );
             }
+            fields.insert(insertion_index(fields, position.as_ref())?, field);
             schema.highest_field_id = highest;
         }
         Alteration::Drop { column, if_exists } => {
@@ -185,18 +197,18 @@ fn apply(schema: &mut TableSchema, alteration: &Alteration) -> Result<()> {
             }
         }
         Alteration::Rename(column, name) => rename(schema, column, name)?,
-        Alteration::Retype(column, data_type) => retype(schema, column, data_type)?,
-        Alteration::AllowNull(column) if is_top_level(column, &schema.primary_keys) => {
+        Alteration::UpdateType(column, data_type) => change_type(schema, column, data_type)?,
+        Alteration::AllowNull(column) if is_one_of(column, &schema.primary_keys) => {
             bail!(Invalid, "primary key column \"{}\" cannot be nullable", column[0])
         }
         Alteration::AllowNull(column) => field_at(&mut schema.fields, column)?.data_type.nullable = true,
-        Alteration::Describe(column, comment) => {
+        Alteration::UpdateComment(column, comment) => {
             field_at(&mut schema.fields, column)?.description = Some(comment.clone())
         }
         Alteration::Move(column, position) => {
             let (fields, index) = locate(&mut schema.fields, column)?;
             let field = fields.remove(index);
-            fields.insert(place(fields, Some(position))?, field);
+            fields.insert(insertion_index(fields, Some(position))?, field);
         }
         Alteration::SetOptions(options) => {
             schema.options.0.extend(options.clone());
@@ -207,13 +219,16 @@ fn apply(schema: &mut TableSchema, alteration: &Alteration) -> Result<()> {
                 keys.iter().any(|reset| reset == key || reset.replace(".storage", ".latest-storage") == key)
             };
             schema.options.0.retain(|key, _| !is_reset(key));
-            schema.comment = schema.comment.take().filter(|_| !is_reset("comment"));
+            if is_reset("comment") {
+                schema.comment = None;
+            }
         }
     }
     Ok(())
 }
 
-fn is_top_level(column: &[String], names: &[impl AsRef<str>]) -> bool {
+/// Returns whether the path names a top-level column that is one of `names`.
+fn is_one_of(column: &[String], names: &[impl AsRef<str>]) -> bool {
     matches!(column, [name] if names.iter().any(|known| known.as_ref() == name))
 }
 
@@ -221,36 +236,40 @@ fn is_option_of(key: &str, column: &str) -> bool {
     key.strip_prefix("fields.").and_then(|rest| rest.strip_prefix(column)).is_some_and(|rest| rest.starts_with('.'))
 }
 
+/// Fails if the column is a primary or partition key, or if an option names it.
 fn check_unused(schema: &TableSchema, column: &[String], verb: &str) -> Result<()> {
-    if is_top_level(column, &schema.primary_keys) || is_top_level(column, &schema.partition_keys) {
+    if is_one_of(column, &schema.primary_keys) || is_one_of(column, &schema.partition_keys) {
         bail!(Invalid, "column \"{}\" is a primary or partition key, and cannot be {verb}", column[0]);
     }
-    check_not_named(schema, column, verb, sources_in)?;
-    check_not_named(schema, column, verb, columns_in)
+    check_not_in_options(schema, column, verb, derivation_sources)?;
+    check_not_in_options(schema, column, verb, columns_in)
 }
 
-/// Ingest computes a partition column from another, which an option names as in `days(ts)`.
-fn sources_in<'a>(key: &'a str, value: &'a str) -> Vec<&'a str> {
-    value.split(['(', ',', ')']).skip(1).map(str::trim).filter(|_| keys::DERIVED_FROM.matches(key)).collect()
+/// Returns the columns from which this option has ingest compute a partition column, such as `ts` in `days(ts)`.
+fn derivation_sources<'a>(key: &'a str, value: &'a str) -> Vec<&'a str> {
+    if !keys::DERIVED_FROM.matches(key) {
+        return Vec::new();
+    }
+    value.split(['(', ',', ')']).skip(1).map(str::trim).collect()
 }
 
-fn check_not_named(
+fn check_not_in_options(
     schema: &TableSchema,
     column: &[String],
     verb: &str,
     names_in: impl for<'a> Fn(&'a str, &'a str) -> Vec<&'a str>,
 ) -> Result<()> {
-    match schema.options.0.iter().find(|(key, value)| is_top_level(column, &names_in(key.as_str(), value.as_str()))) {
+    match schema.options.0.iter().find(|(key, value)| is_one_of(column, &names_in(key.as_str(), value.as_str()))) {
         Some((key, _)) => bail!(Invalid, "column \"{}\" cannot be {verb} while option '{key}' names it", column[0]),
         None => Ok(()),
     }
 }
 
 fn rename(schema: &mut TableSchema, column: &[String], name: &str) -> Result<()> {
-    if is_top_level(column, &schema.partition_keys) {
+    if is_one_of(column, &schema.partition_keys) {
         bail!(Invalid, "column \"{}\" is a partition key, which names folders, and cannot be renamed", column[0]);
     }
-    check_not_named(schema, column, "renamed", sources_in)?;
+    check_not_in_options(schema, column, "renamed", derivation_sources)?;
     name.clone_into(&mut field_at(&mut schema.fields, column)?.name);
     let [old] = column else { return Ok(()) };
     schema.primary_keys.iter_mut().filter(|key| *key == old).for_each(|key| name.clone_into(key));
@@ -258,11 +277,12 @@ fn rename(schema: &mut TableSchema, column: &[String], name: &str) -> Result<()>
     Ok(())
 }
 
-fn retype(schema: &mut TableSchema, column: &[String], wanted: &Type) -> Result<()> {
-    let is_key = is_top_level(column, &schema.primary_keys)
-        || is_top_level(column, &schema.partition_keys)
-        || is_top_level(column, &schema.options.list(&keys::BUCKET_KEY));
-    let (name, current) = (column.join("."), &mut field_at(&mut schema.fields, column)?.data_type);
+fn change_type(schema: &mut TableSchema, column: &[String], wanted: &Type) -> Result<()> {
+    let is_key = is_one_of(column, &schema.primary_keys)
+        || is_one_of(column, &schema.partition_keys)
+        || is_one_of(column, &schema.options.list(&keys::BUCKET_KEY));
+    let name = column.join(".");
+    let current = &mut field_at(&mut schema.fields, column)?.data_type;
     let widened = widen(current, wanted).ok_or_else(|| {
         error!(Invalid, "column \"{name}\" cannot change from {current} to {wanted}: only a widening keeps every stored value; add a new column instead")
     })?;
@@ -273,7 +293,7 @@ fn retype(schema: &mut TableSchema, column: &[String], wanted: &Type) -> Result<
     Ok(())
 }
 
-/// The wanted type with the current one's field ids, if it holds all of the current one's values.
+/// Returns the wanted type with the current one's field ids, if it holds all of the current one's values.
 fn widen(current: &Type, wanted: &Type) -> Option<Type> {
     let part = |current: &Type, wanted: &Type| widen(current, wanted).map(Box::new);
     let kind = match (&current.kind, &wanted.kind) {
@@ -297,7 +317,7 @@ fn widen(current: &Type, wanted: &Type) -> Option<Type> {
     (wanted.nullable || !current.nullable).then_some(Type { kind, nullable: current.nullable })
 }
 
-fn place(fields: &[Field], position: Option<&Position>) -> Result<usize> {
+fn insertion_index(fields: &[Field], position: Option<&Position>) -> Result<usize> {
     match position {
         None => Ok(fields.len()),
         Some(Position::First) => Ok(0),
@@ -316,7 +336,7 @@ fn index_of(fields: &[Field], name: &str) -> Result<usize> {
     fields.iter().position(|field| field.name == name).ok_or_else(missing)
 }
 
-/// The fields of the row type at this path. `element` and `value` step into arrays and maps, as in Spark.
+/// Returns the fields of the row type at this path. `element` and `value` step into arrays and maps, as in Spark.
 fn fields_in<'a>(fields: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut Vec<Field>> {
     let Some((name, mut rest)) = path.split_first() else { return Ok(fields) };
     let index = index_of(fields, name)?;
@@ -333,6 +353,7 @@ fn fields_in<'a>(fields: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut 
     }
 }
 
+/// Returns the list of fields that holds the column, and the column's index in it.
 fn locate<'a>(fields: &'a mut Vec<Field>, column: &[String]) -> Result<(&'a mut Vec<Field>, usize)> {
     let (name, parent) = column.split_last().ok_or_else(|| error!(Invalid, "a column needs a name"))?;
     let fields = fields_in(fields, parent)?;

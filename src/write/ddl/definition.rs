@@ -1,4 +1,5 @@
-//! A table as `CREATE TABLE` describes it, and its first schema.
+//! Turns a table as `CREATE TABLE` describes it into its first schema, checks that with `validate`, and creates the
+//! table in the catalog.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
+    /// Builds schema 0: it assigns the field ids, and moves keys that are given as options to their own lists.
     pub(crate) fn into_schema(mut self) -> Result<TableSchema> {
         for (key, declared) in
             [(keys::PRIMARY_KEY.key, &mut self.primary_keys), (keys::PARTITION.key, &mut self.partition_keys)]
@@ -33,14 +35,14 @@ impl Definition {
                 bail!(Invalid, "option '{key}' repeats what the statement declares; give one of them");
             }
             // Unquoted names have been lowercased, and a name in an option cannot be quoted.
-            let spelled = |name: &str| {
+            let resolve_name = |name: &str| {
                 if self.fields.iter().any(|field| field.name == name) {
                     name.to_owned()
                 } else {
                     name.to_ascii_lowercase()
                 }
             };
-            declared.extend(names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(spelled));
+            declared.extend(names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(resolve_name));
         }
         let options = Options(self.options);
         if let Some(connector) = options.get("connector").filter(|name| !name.trim().eq_ignore_ascii_case("paimon")) {
@@ -52,13 +54,13 @@ impl Definition {
         let mut highest_field_id = options.choice(&keys::FIRST_FIELD_ID, &[("0", -1), ("1", 0)])?;
         let keys_may_be_null: bool = options.value(&keys::PRIMARY_KEY_NULLABLE)?;
         for field in &mut self.fields {
-            number(field, &mut highest_field_id);
+            assign_field_ids(field, &mut highest_field_id);
             field.data_type.nullable &= keys_may_be_null || !self.primary_keys.contains(&field.name);
         }
-        let (version, time_millis) = (TableSchema::VERSION, chrono::Utc::now().timestamp_millis());
+        let time_millis = chrono::Utc::now().timestamp_millis();
         let Self { fields, primary_keys, partition_keys, comment, .. } = self;
         Ok(TableSchema {
-            version,
+            version: TableSchema::VERSION,
             id: 0,
             fields,
             highest_field_id,
@@ -73,25 +75,28 @@ impl Definition {
 }
 
 /// Gives the field, and the fields inside it, the next ids.
-pub(super) fn number(field: &mut Field, highest: &mut i32) {
-    fn inside(kind: &mut Kind, highest: &mut i32) {
+pub(super) fn assign_field_ids(field: &mut Field, highest: &mut i32) {
+    fn assign_nested_ids(kind: &mut Kind, highest: &mut i32) {
         match kind {
             // Below the top level, Java numbers a field after its children.
             Kind::Row(fields) => {
                 for field in fields {
-                    inside(&mut field.data_type.kind, highest);
+                    assign_nested_ids(&mut field.data_type.kind, highest);
                     *highest += 1;
                     field.id = *highest;
                 }
             }
-            Kind::Array(element) | Kind::Multiset(element) => inside(&mut element.kind, highest),
-            Kind::Map(key, value) => [key, value].into_iter().for_each(|part| inside(&mut part.kind, highest)),
+            Kind::Array(element) | Kind::Multiset(element) => assign_nested_ids(&mut element.kind, highest),
+            Kind::Map(key, value) => {
+                assign_nested_ids(&mut key.kind, highest);
+                assign_nested_ids(&mut value.kind, highest);
+            }
             _ => {}
         }
     }
     *highest += 1;
     field.id = *highest;
-    inside(&mut field.data_type.kind, highest);
+    assign_nested_ids(&mut field.data_type.kind, highest);
 }
 
 /// Refuses names that could not be told from a system table, or that listings hide.
@@ -110,7 +115,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// The first schema of a table that could be created so. Nothing is written.
+/// Validates the definition, and returns the first schema that the table would have. Nothing is written.
 pub(crate) fn check_definition(
     table: &Table,
     definition: Definition,
@@ -121,7 +126,8 @@ pub(crate) fn check_definition(
     let keys: Vec<_> = schema.options.0.keys().cloned().collect();
     let schema = Arc::new(schema);
     validate(table, std::slice::from_ref(&schema), &keys, context)?;
-    check_writable(&schema).map(|()| schema)
+    check_writable(&schema)?;
+    Ok(schema)
 }
 
 /// Returns `false` if the table exists already.

@@ -1,4 +1,5 @@
-//! Creating and altering tables. Each statement is validated, and then hands one new schema to the catalog.
+//! Creates and alters tables for `sql`, `ingest` and `sync`. Each statement is validated, and then hands one new schema
+//! to the catalog.
 
 mod alter;
 mod definition;

@@ -1,4 +1,5 @@
-//! Refuses a schema before it is written, where Java or a later statement would fail on it.
+//! Refuses a schema before it is written, where Java or a later statement would fail on it. `definition` calls it for a
+//! new table, and `alter` for a changed one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -15,17 +16,17 @@ use crate::write::context::WriteContext;
 use crate::write::data_files::FileFactory;
 use crate::write::rows::default_value;
 
-/// The last of `history` is the new schema, and `set` has the options that the statement sets.
+/// Checks the new schema, which is the last of `history`. `new_options` has the keys that the statement sets.
 pub(super) fn validate(
     table: &Table,
     history: &[Arc<TableSchema>],
-    set: &[String],
+    new_options: &[String],
     context: &WriteContext,
 ) -> Result<()> {
     let Some(schema) = history.last() else { return Ok(()) };
     check_fields(&schema.fields)?;
     check_keys(schema)?;
-    for key in set.iter().filter(|key| keys::find(key).is_none() && !key.starts_with(PUBLICATION_PREFIX)) {
+    for key in new_options.iter().filter(|key| keys::find(key).is_none() && !key.starts_with(PUBLICATION_PREFIX)) {
         let suggestion = keys::suggestion_for(key);
         if suggestion.is_some() {
             bail!(Invalid, "'{key}' is not an option{suggestion}");
@@ -33,9 +34,10 @@ pub(super) fn validate(
     }
     check_combinations(schema)?;
     check_option_values(table, schema, context)?;
-    context.callback.check_schema(history, set)
+    context.callback.check_schema(history, new_options)
 }
 
+/// Checks the names, types and default values of the fields, at every depth.
 pub(crate) fn check_fields(fields: &[Field]) -> Result<()> {
     if fields.is_empty() {
         bail!(Invalid, "a table or a row type needs at least one column");
@@ -75,6 +77,7 @@ fn check_kind(kind: &Kind) -> Result<()> {
     }
 }
 
+/// Checks that the columns named as keys or sequence fields exist and suit that role.
 fn check_keys(schema: &Arc<TableSchema>) -> Result<()> {
     let merge = schema.config().merge()?;
     let bucket_key = &schema.config().buckets()?.key;
@@ -112,6 +115,7 @@ fn check_keys(schema: &Arc<TableSchema>) -> Result<()> {
     Ok(())
 }
 
+/// Refuses options that contradict each other, the table's keys or its column types.
 fn check_combinations(schema: &Arc<TableSchema>) -> Result<()> {
     let config = schema.config();
     let buckets = config.buckets()?;
@@ -121,7 +125,7 @@ fn check_combinations(schema: &Arc<TableSchema>) -> Result<()> {
     let is_first_row = merge.engine == MergeEngine::FirstRow;
     let has_sequence_field = schema.options.is_set(&keys::SEQUENCE_FIELD);
     let removes_on_delete: bool = schema.options.value(&keys::PARTIAL_UPDATE_REMOVE_ON_DELETE)?;
-    let faults = [
+    let violations = [
         (
             buckets.mode.total_buckets() == -1 && schema.options.is_set(&keys::BUCKET_KEY),
             "option 'bucket-key' needs a 'bucket' count above 0",
@@ -158,7 +162,7 @@ fn check_combinations(schema: &Arc<TableSchema>) -> Result<()> {
             "'num-levels' and 'num-sorted-run.compaction-trigger' must leave at least two levels",
         ),
     ];
-    if let Some((_, fault)) = faults.iter().find(|(applies, _)| *applies) {
+    if let Some((_, fault)) = violations.iter().find(|(applies, _)| *applies) {
         bail!(Invalid, "{fault}");
     }
     let per_level = schema.options.list(&keys::FILE_FORMAT_PER_LEVEL);

@@ -1,5 +1,5 @@
-//! Which files a table still needs. Expiry, rollback, orphan removal and the deletion of tags and branches
-//! all ask [`FileSet::live`] before they delete a file.
+//! Works out which files a table still needs, from the snapshots and tags of all its branches. Expiry, rollback, orphan
+//! removal and the deletion of tags and branches all ask [`FileSet::live`] before they delete a file.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -36,10 +36,11 @@ pub(super) struct FileSet {
     /// Data and changelog files, and their side files.
     data: HashMap<String, Arc<ManifestEntry>>,
     /// Manifests whose additions are all in `data`.
-    expanded: HashSet<String>,
+    read_manifests: HashSet<String>,
 }
 
 impl FileSet {
+    /// Returns the files that these snapshots of one branch refer to.
     pub(super) async fn of(table: &Table, snapshots: &[Arc<Snapshot>]) -> Result<Self> {
         let paths = Paths::new(&table.root, &table.schemas().await?.latest)?;
         let mut files = Self {
@@ -47,15 +48,15 @@ impl FileSet {
             paths,
             metadata: HashMap::new(),
             data: HashMap::new(),
-            expanded: HashSet::new(),
+            read_manifests: HashSet::new(),
         };
         files.add(snapshots).await?;
         Ok(files)
     }
 
-    /// The files of snapshots that are about to go. What cannot be read is left to orphan removal: damage, or
-    /// an expiry that died here or in Java, must not bar the way.
-    pub(super) async fn of_doomed(
+    /// Returns the files of snapshots and tags that are about to be deleted. What cannot be read is left to orphan
+    /// removal: damage, or an expiry that died here or in Java, must not block the deletion.
+    pub(super) async fn of_snapshots_to_delete(
         table: &Table,
         listed: &Snapshots,
         ids: &[i64],
@@ -83,14 +84,15 @@ impl FileSet {
         }
         // A snapshot may expire while it is read.
         for _ in 0..3 {
-            if let Some(live) = if_found(Self::live_now(&main, purpose).await)? {
+            if let Some(live) = if_found(Self::try_live(&main, purpose).await)? {
                 return Ok(live);
             }
         }
-        Self::live_now(&main, purpose).await
+        Self::try_live(&main, purpose).await
     }
 
-    async fn live_now(main: &Table, purpose: Purpose<'_>) -> Result<Self> {
+    /// Makes one attempt at [`Self::live`]. It fails with `NotFound` if a snapshot expires while it is read.
+    async fn try_live(main: &Table, purpose: Purpose<'_>) -> Result<Self> {
         let mut live = Self::of(main, &[]).await?;
         live.add_branch(main, purpose).await?;
         // Branches are made from each other, so a file could slip through by moving to one that is new.
@@ -106,6 +108,7 @@ impl FileSet {
         }
     }
 
+    /// Adds the files of the branch's snapshots and tags.
     async fn add_branch(&mut self, branch: &Table, purpose: Purpose<'_>) -> Result<()> {
         if !branch.branch_root.child("changelog")?.list().await?.numbered("changelog-", "").is_empty() {
             bail!(
@@ -116,12 +119,12 @@ impl FileSet {
         // Snapshots may expire while they are read. Were the newest among them, files in use would count as unused.
         let (listed, latest) = branch.current_snapshots().await?;
         let ids: Vec<_> = listed.ids().collect();
-        // Two are asked at the start, because a stalled writer's void snapshot can stand there for a moment.
+        // The first two are always read, because a stalled writer's void snapshot can stand there for a moment.
         let is_inner =
             |index: usize| index >= 2 && ids[index - 2] + 2 == ids[index] && ids[index] + 1 == ids[index + 1];
         let is_expiring = matches!(purpose, Purpose::Expire(expiring) if expiring.branch_root == branch.branch_root);
-        let asked = (0..ids.len().saturating_sub(1)).filter(|index| !(is_expiring && is_inner(*index)));
-        let older = concurrently(asked.map(|index| listed.get(ids[index]))).await?;
+        let to_read = (0..ids.len().saturating_sub(1)).filter(|index| !(is_expiring && is_inner(*index)));
+        let older = concurrently(to_read.map(|index| listed.get(ids[index]))).await?;
         self.add(&older.into_iter().chain(latest).collect::<Vec<_>>()).await?;
         for tag in branch.tags().await?.into_values() {
             self.add(&[tag]).await?;
@@ -144,7 +147,9 @@ impl FileSet {
             if previous.replace(manifests.clone()).is_some_and(builds_on) {
                 self.add_additions(&delta).await?;
             } else {
-                table.live_entries(&manifests).await?.iter().for_each(|entry| self.add_entry(entry));
+                for entry in table.live_entries(&manifests).await?.iter() {
+                    self.add_entry(entry);
+                }
             }
             let mut changelog = Arc::default();
             // A tag outlives its snapshot's changelog in Java.
@@ -167,7 +172,8 @@ impl FileSet {
                     slot.insert(file);
                 }
             }
-            for entry in table.index_entries(Some(&**snapshot).filter(|_| is_new_index)).await?.iter() {
+            let snapshot_with_new_index = if is_new_index { Some(&**snapshot) } else { None };
+            for entry in table.index_entries(snapshot_with_new_index).await?.iter() {
                 self.metadata.insert(entry.file_name.clone(), self.paths.index_file(entry)?);
             }
             if let Some(name) = &snapshot.statistics {
@@ -177,10 +183,17 @@ impl FileSet {
         Ok(())
     }
 
+    /// Adds the files that these manifests add, skipping manifests that were read before.
     async fn add_additions(&mut self, manifests: &[ManifestMeta]) -> Result<()> {
-        let new: Vec<_> =
-            manifests.iter().filter(|manifest| self.expanded.insert(manifest.file_name.clone())).cloned().collect();
-        self.table.entries(&new).await?.iter().filter(|entry| entry.is_add).for_each(|entry| self.add_entry(entry));
+        let new: Vec<_> = manifests
+            .iter()
+            .filter(|manifest| self.read_manifests.insert(manifest.file_name.clone()))
+            .cloned()
+            .collect();
+        let entries = self.table.entries(&new).await?;
+        for entry in entries.iter().filter(|entry| entry.is_add) {
+            self.add_entry(entry);
+        }
         Ok(())
     }
 
@@ -190,16 +203,17 @@ impl FileSet {
         );
     }
 
-    /// Adds what a drop of the branch would leave unused. Like [`Self::of_doomed`], it passes over what it cannot read.
-    pub(super) async fn add_doomed_branch(&mut self, branch: &Table) -> Result<()> {
+    /// Adds what a drop of the branch would leave unused. Like [`Self::of_snapshots_to_delete`], it passes over what it cannot read.
+    pub(super) async fn add_branch_to_delete(&mut self, branch: &Table) -> Result<()> {
         if_readable(self.add_branch(branch, Purpose::Delete).await).map(drop)
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub(super) fn contains(&self, name: &str) -> bool {
         self.metadata.contains_key(name) || self.data.contains_key(name)
     }
 
-    /// Call this once the snapshots or tags that these files belonged to are gone.
+    /// Deletes the files of this set that are no longer live. Call it once the snapshots or tags that they belonged to
+    /// are gone.
     pub(super) async fn delete_unused(self, purpose: Purpose<'_>, context: &WriteContext) -> Result<()> {
         let main = self.table.on_branch(MAIN_BRANCH)?;
         let in_use = match Self::live(&main, purpose, context).await {
@@ -211,24 +225,24 @@ impl FileSet {
             {
                 return Ok(());
             }
-            Err(error) => return Err(files_stay(error)),
+            Err(error) => return Err(cleanup_error(error)),
         };
         let mut files = Vec::new();
-        for (name, entry) in self.data.iter().filter(|(name, _)| !in_use.has(name)) {
+        for (name, entry) in self.data.iter().filter(|(name, _)| !in_use.contains(name)) {
             let folder = match &entry.external_path {
                 Some(uri) => main.root.resolve(uri).ok().and_then(|file| file.parent()),
                 None => Some(self.paths.bucket_folder(&self.paths.partition_values(&entry.partition)?, entry.bucket)?),
             };
             files.extend(folder.and_then(|folder| folder.child(name).ok()));
         }
-        files.extend(self.metadata.into_iter().filter(|(name, _)| !in_use.has(name)).map(|(_, file)| file));
+        files.extend(self.metadata.into_iter().filter(|(name, _)| !in_use.contains(name)).map(|(_, file)| file));
         // A manifest can name any path. Only the table's own files are ours to delete.
-        files.retain(|file| is_in_a_data_folder(&main.root, file) && !in_use.has(file.name()));
-        delete_all(&files).await.map_err(files_stay)
+        files.retain(|file| is_in_a_data_folder(&main.root, file) && !in_use.contains(file.name()));
+        delete_all(&files).await.map_err(cleanup_error)
     }
 }
 
-fn files_stay(cause: Error) -> Error {
+fn cleanup_error(cause: Error) -> Error {
     error!(
         Committed,
         source: cause,
@@ -236,7 +250,7 @@ fn files_stay(cause: Error) -> Error {
     )
 }
 
-/// Whether the file is in one of the folders that hold files which manifests name.
+/// Returns whether the file is in one of the folders that hold files which manifests name.
 pub(super) fn is_in_a_data_folder(root: &Location, file: &Location) -> bool {
     file.parent().filter(|folder| root.contains(folder) && folder != root).is_some_and(|folder| {
         let is_bucket = folder

@@ -1,11 +1,12 @@
-//! Takes a branch back to one of its snapshots or tags.
+//! Takes a branch back to one of its snapshots or tags, for `sys.rollback_to`. A deletion marker announces the rollback
+//! to other processes, and `liveness` decides which files can be deleted afterwards.
 
 use std::sync::Arc;
 
+use super::drop_checks::wait_for_deletions;
 use super::liveness::{FileSet, Purpose};
-use super::removal::wait_for_deletions;
 use crate::error::{Result, bail, error};
-use crate::paimon::notice::{Deletion, Notice};
+use crate::paimon::deletion_marker::{Deletion, DeletionMarker};
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Table};
 use crate::view::{TableState, Version};
@@ -33,46 +34,47 @@ pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &Writ
         }
         _ => {}
     }
-    let notice = Notice::post(&table.branch_root, Deletion::RollbackTo(target.id)).await?;
-    let outcome = roll_back(table, version, &target, &notice).await;
-    notice.withdraw().await;
+    let marker = DeletionMarker::create(&table.branch_root, Deletion::RollbackTo(target.id)).await?;
+    let outcome = delete_after_target(table, version, &target, &marker).await;
+    marker.remove().await;
     let (rolled_back, files) = outcome?;
-    files.delete_unused(Purpose::Delete, context).await.map(|()| rolled_back)
+    files.delete_unused(Purpose::Delete, context).await?;
+    Ok(rolled_back)
 }
 
-/// Also returns the files of what it removed.
-async fn roll_back(
+/// Deletes the snapshots and tags after the target. Returns the outcome, and the files that those referred to.
+async fn delete_after_target(
     table: &Table,
     version: &Version,
     target: &Snapshot,
-    notice: &Notice,
+    marker: &DeletionMarker,
 ) -> Result<(RolledBack, FileSet)> {
-    let is_in_the_way = |deletion| match deletion {
+    let conflicts = |deletion| match deletion {
         Deletion::ExpiryThrough(last) => last >= target.id,
         // The same rollback may have been interrupted.
         Deletion::RollbackTo(other) => other != target.id,
     };
-    wait_for_deletions(table, is_in_the_way).await?;
-    let is_still_there = async || {
+    wait_for_deletions(table, conflicts).await?;
+    let check_target_unchanged = async || {
         let found = TableState::at(table, version).await?.snapshot;
         if found.is_none_or(|found| found.identity() != target.identity()) {
             bail!(Conflict, "snapshot {} was replaced while this statement ran; nothing was rolled back", target.id);
         }
         Result::<_>::Ok(())
     };
-    is_still_there().await?;
+    check_target_unchanged().await?;
     let listed = table.snapshots().await?;
-    let doomed: Vec<_> = listed.ids().filter(|id| *id > target.id).collect();
+    let ids_to_delete: Vec<_> = listed.ids().filter(|id| *id > target.id).collect();
     let mut tags = table.tags().await?;
     tags.retain(|_, tag| tag.id > target.id);
-    let files = FileSet::of_doomed(table, &listed, &doomed, tags.into_values().collect()).await?;
+    let files = FileSet::of_snapshots_to_delete(table, &listed, &ids_to_delete, tags.into_values().collect()).await?;
 
     // Only a tag may still hold the target. Whoever deletes that looks at the snapshots afterwards.
     let file = table.snapshot_file(target.id)?;
     let mut is_restored = false;
     if file.head().await?.is_none() {
         is_restored = file.create(target.untagged().to_json()?).await?;
-        if let Err(error) = is_still_there().await {
+        if let Err(error) = check_target_unchanged().await {
             file.delete().await?;
             return Err(error);
         }
@@ -88,7 +90,7 @@ async fn roll_back(
             table.tag_file(&name)?.delete().await?;
             deleted_tags.push(name);
         }
-        delete_later_snapshots(table, target, notice).await?;
+        delete_later_snapshots(table, target, marker).await?;
         // A tag that was made meanwhile goes with its snapshot.
         for (name, tag) in table.tags().await? {
             if tag.id > target.id && !table.has_snapshot(&tag).await? {
@@ -96,24 +98,26 @@ async fn roll_back(
                 deleted_tags.push(name);
             }
         }
-        for earlier in listed.notices.iter().filter(|other| other.deletion == notice.deletion) {
-            earlier.withdraw().await;
+        for earlier in listed.markers.iter().filter(|other| other.deletion == marker.deletion) {
+            earlier.remove().await;
         }
         Result::<_>::Ok(deleted_tags)
     };
     let deleted_tags = delete
         .await
         .map_err(|cause| error!(InDoubt, source: cause, "{cause}; the rollback may not be complete: run it again before any write"))?;
-    let previous_snapshot_id = doomed.last().copied().unwrap_or(target.id);
+    let previous_snapshot_id = ids_to_delete.last().copied().unwrap_or(target.id);
     Ok((RolledBack { previous_snapshot_id, current_snapshot_id: target.id, deleted_tags }, files))
 }
 
-async fn delete_later_snapshots(table: &Table, target: &Snapshot, notice: &Notice) -> Result<()> {
-    let mut doomed: Vec<_> = table.snapshots().await?.ids().filter(|id| *id > target.id).collect();
+/// Deletes the snapshots after the target, also those that writers add on top of them meanwhile, and writes the
+/// `LATEST` hint.
+async fn delete_later_snapshots(table: &Table, target: &Snapshot, marker: &DeletionMarker) -> Result<()> {
+    let mut ids_to_delete: Vec<_> = table.snapshots().await?.ids().filter(|id| *id > target.id).collect();
     loop {
         // The newest snapshot goes last, so readers see no version in between.
-        for id in &doomed {
-            if !notice.covers_another_request() {
+        for id in &ids_to_delete {
+            if !marker.allows_another_request() {
                 bail!(Storage, "deleting the snapshots takes too long");
             }
             table.snapshot_file(*id)?.delete().await?;
@@ -126,8 +130,8 @@ async fn delete_later_snapshots(table: &Table, target: &Snapshot, notice: &Notic
         {
             newest = next;
         }
-        doomed = listed.ids().filter(|id| *id > newest.id).collect();
-        if doomed.is_empty() {
+        ids_to_delete = listed.ids().filter(|id| *id > newest.id).collect();
+        if ids_to_delete.is_empty() {
             return table.write_hint(LATEST_HINT, newest.id).await;
         }
     }

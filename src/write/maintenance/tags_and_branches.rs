@@ -1,12 +1,13 @@
-//! Tags and branches.
+//! Creates and deletes tags and branches for the procedures of those names. A deletion also removes the files that
+//! `liveness` finds unused afterwards.
 
 use std::time::Duration;
 
 use chrono::{Datelike, Timelike, Utc};
 use serde_json::json;
 
+use super::drop_checks::{check_not_being_dropped, wait_for_deletions};
 use super::liveness::{FileSet, Purpose};
-use super::removal::{check_not_being_dropped, wait_for_deletions};
 use crate::error::{Result, bail, error};
 use crate::paimon::table::{MAIN_BRANCH, Table};
 use crate::storage::{delete_all, if_found};
@@ -54,7 +55,8 @@ pub(crate) async fn create_tag(
         file.delete().await?;
         bail!(Conflict, "snapshot {id} expired or was rolled back while it was being tagged; tag a newer one");
     }
-    context.callback.after_commit(table).await.map(|()| id)
+    context.callback.after_commit(table).await?;
+    Ok(id)
 }
 
 pub(crate) async fn delete_tag(table: &Table, name: &str, context: &WriteContext) -> Result<()> {
@@ -63,13 +65,14 @@ pub(crate) async fn delete_tag(table: &Table, name: &str, context: &WriteContext
     files.delete_unused(Purpose::Delete, context).await
 }
 
-/// Without a tag, the branch starts empty.
+/// Creates a branch that starts at the tag. Without a tag, the branch starts empty.
 pub(crate) async fn create_branch(table: &Table, name: &str, tag_name: Option<&str>) -> Result<()> {
     check_name("branch", name)?;
     if name.contains('$') || name.chars().all(|c| c.is_ascii_digit()) {
         bail!(Invalid, "'{name}' cannot name a branch: a name has no $ and is not a number");
     }
-    let (branch, schemas) = (table.on_branch(name)?, table.schemas().await?);
+    let branch = table.on_branch(name)?;
+    let schemas = table.schemas().await?;
     check_not_being_dropped(&branch).await?;
     if branch.exists().await? || branch.snapshots().await?.ids().len() > 0 {
         bail!(AlreadyExists, "branch '{name}' exists already; delete it first with CALL sys.delete_branch");
@@ -105,12 +108,13 @@ pub(crate) async fn create_branch(table: &Table, name: &str, tag_name: Option<&s
 
 pub(crate) async fn delete_branch(table: &Table, name: &str, context: &WriteContext) -> Result<()> {
     check_name("branch to delete", name)?;
-    let (main, branch) = (table.on_branch(MAIN_BRANCH)?, table.on_branch(name)?);
+    let main = table.on_branch(MAIN_BRANCH)?;
+    let branch = table.on_branch(name)?;
     if !main.branches().await?.iter().any(|known| known == name) {
         bail!(NotFound, "it has no branch '{name}'; its $branches table lists them");
     }
     let mut files = FileSet::of(&main, &[]).await?;
-    files.add_doomed_branch(&branch).await?;
+    files.add_branch_to_delete(&branch).await?;
     wait_for_deletions(&branch, |_| true).await?;
     branch.remove_folder().await?;
     files.delete_unused(Purpose::Delete, context).await

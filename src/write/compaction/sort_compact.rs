@@ -1,4 +1,5 @@
-//! Rewrites a partition of an append table along a space-filling curve, so that boxes are small.
+//! Sort compaction rewrites a partition of an append table along a space-filling curve, so that the bounding boxes of
+//! its files and row groups are small. `jobs` runs it when `sys.compact` has an `order_strategy`.
 
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ use crate::write::context::WriteContext;
 use crate::write::data_files::{FileFactory, Purpose};
 use crate::write::vectors::{NewVectors, write_vectors};
 
-/// A row group is the least that a box can skip.
+/// A row group is the smallest unit that a bounding box lets a scan skip.
 const ROW_GROUP_ROWS: usize = 1 << 15;
 
 #[derive(Debug, Clone)]
@@ -37,7 +38,7 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    /// From the arguments of `sys.compact`.
+    /// Parses the `order_strategy` and `order_by` arguments of `sys.compact`. Returns `None` if neither is given.
     pub(crate) fn parse(strategy: Option<&str>, column: Option<&str>) -> Result<Option<Self>> {
         let (curve, column) = match (strategy, column) {
             (None, None) => return Ok(None),
@@ -74,12 +75,13 @@ pub(super) async fn compact(
     order: &Order,
 ) -> Result<FileChanges> {
     let Some(first) = files.first() else { return Ok(FileChanges::default()) };
-    let (bucket, view) = (BucketId::of(first), state.view_of_entries(files.clone()).await?);
-    let source = Source {
+    let bucket = BucketId::of(first);
+    let view = state.view_of_entries(files.clone()).await?;
+    let source = InputFiles {
         context: view.read_context(factory.context.pool()),
         files: view.files.iter().map(|file| Arc::clone(&file.data)).collect(),
     };
-    let mut sorted = sort(Placed::new(source, order).await?, &factory.context)?;
+    let mut sorted = sort(RowsWithCurvePosition::new(source, order).await?, &factory.context)?;
     let mut writer =
         factory.writer(&bucket, first.total_buckets, Purpose::Compaction { level: 0 }, first.min_sequence_number);
     let mut group_rows = 0;
@@ -100,10 +102,10 @@ pub(super) async fn compact(
     Ok(changes)
 }
 
-/// DataFusion's sort stays within the memory pool by spilling.
-fn sort(rows: Placed, context: &WriteContext) -> Result<SendableRecordBatchStream> {
+/// Sorts the rows by their position on the curve. DataFusion's sort stays within the memory pool by spilling.
+fn sort(rows: RowsWithCurvePosition, context: &WriteContext) -> Result<SendableRecordBatchStream> {
     let schema = Arc::clone(&rows.schema);
-    let key = PhysicalSortExpr::new_default(Arc::new(Column::new(POSITION, schema.fields().len() - 1)));
+    let key = PhysicalSortExpr::new_default(Arc::new(Column::new(POSITION_COLUMN, schema.fields().len() - 1)));
     let input = StreamingTableExec::try_new(schema, vec![Arc::new(rows)], None, [], false, None)?;
     let config = SessionConfig::new().with_sort_spill_reservation_bytes(context.share_of_memory(16).min(10 << 20));
     let task = TaskContext::default().with_session_config(config).with_runtime(Arc::clone(&context.runtime));
@@ -111,64 +113,68 @@ fn sort(rows: Placed, context: &WriteContext) -> Result<SendableRecordBatchStrea
 }
 
 #[derive(Debug, Clone)]
-struct Source {
+struct InputFiles {
     context: ReadContext,
     files: Vec<Arc<DataFile>>,
 }
 
-impl Source {
+impl InputFiles {
     fn live_rows(&self, schema: SchemaRef) -> BatchStream {
         let context = self.context.clone();
         let read = move |file: Arc<DataFile>| {
-            let (context, schema) = (context.clone(), Arc::clone(&schema));
+            let context = context.clone();
+            let schema = Arc::clone(&schema);
             async move { context.read(&file, schema, file.kept_rows(&context.cache).await?).await }
         };
         stream::iter(self.files.clone()).then(read).try_flatten().boxed()
     }
 }
 
-const POSITION: &str = "__paimon_curve_position";
+const POSITION_COLUMN: &str = "__paimon_curve_position";
 
 /// The rows, with each one's position on the curve as a last column.
 #[derive(Debug)]
-struct Placed {
-    source: Source,
+struct RowsWithCurvePosition {
+    source: InputFiles,
     schema: SchemaRef,
     curve: Curve,
     column: usize,
     extent: Extent,
 }
 
-impl Placed {
+impl RowsWithCurvePosition {
     /// Reads the column once, to fit the curve to its values.
-    async fn new(source: Source, order: &Order) -> Result<Self> {
+    async fn new(source: InputFiles, order: &Order) -> Result<Self> {
         let table = Arc::clone(&source.context.columns.arrow);
-        let (column, mut extent) = (table.index_of(&order.column)?, Extent::EMPTY);
+        let column = table.index_of(&order.column)?;
+        let mut extent = Extent::EMPTY;
         let mut shapes = source.live_rows(Arc::new(table.project(&[column])?));
         while let Some(batch) = shapes.try_next().await? {
             extent = centers(batch.column(0))?.into_iter().flatten().map(Extent::at).chain([extent]).collect();
         }
-        let position = Arc::new(Field::new(POSITION, DataType::UInt64, true));
+        let position = Arc::new(Field::new(POSITION_COLUMN, DataType::UInt64, true));
         let schema = Arc::new(Schema::new(table.fields().iter().cloned().chain([position]).collect::<Vec<_>>()));
         Ok(Self { source, schema, curve: order.curve, column, extent })
     }
 }
 
-/// `None` for NULL and for an empty shape.
+/// Returns the center of each shape's bounding box, or `None` for NULL and for an empty shape.
 fn centers(shapes: &ArrayRef) -> Result<Vec<Option<Coord>>> {
     let center = |bytes| Ok(Some(Extent::of(&decode(bytes)?)).filter(Extent::is_finite).map(|extent| extent.center()));
     shapes.as_binary::<i32>().iter().map(|shape| shape.map_or(Ok(None), center)).collect()
 }
 
-impl PartitionStream for Placed {
+impl PartitionStream for RowsWithCurvePosition {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (schema, Self { curve, column, extent, .. }) = (Arc::clone(&self.schema), self);
-        let (curve, column, extent) = (*curve, *column, *extent);
-        let place = move |batch: Result<RecordBatch>| {
+        let schema = Arc::clone(&self.schema);
+        let curve = self.curve;
+        let column = self.column;
+        let extent = self.extent;
+        let append_position = move |batch: Result<RecordBatch>| {
             let (_, mut columns, _) = batch?.into_parts();
             let centers = centers(&columns[column])?.into_iter();
             let positions: UInt64Array = centers.map(|center| Some(curve.position(center?, &extent))).collect();
@@ -176,6 +182,6 @@ impl PartitionStream for Placed {
             Ok(RecordBatch::try_new(Arc::clone(&schema), columns)?)
         };
         let rows = self.source.live_rows(Arc::clone(&self.source.context.columns.arrow));
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), rows.map(place)))
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), rows.map(append_position)))
     }
 }

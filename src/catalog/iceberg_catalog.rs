@@ -1,4 +1,5 @@
-//! A read-only Iceberg catalog, to see what Iceberg readers see.
+//! Provides a read-only DataFusion catalog over published Iceberg metadata, to see what Iceberg readers see. `sql`
+//! attaches it, `iceberg_source` loads the metadata, and `scan` reads the files.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 
-use super::published_source::{self, Hadoop, Loaded, Source};
+use super::iceberg_source::{self, HadoopSource, LoadedTable, MetadataSource};
+use super::probe::{CatalogProbe, PROBE_TABLE_NAME};
 use super::{DEFAULT_DATABASE, OpenOptions};
 use crate::cache::{Cache, DEFAULT_CAPACITY};
 use crate::error::{Error, Result, bail, error};
@@ -24,21 +26,21 @@ use crate::view::{Published, Version};
 
 #[derive(Debug, Clone)]
 pub(crate) struct IcebergCatalog {
-    source: Arc<dyn Source>,
+    source: Arc<dyn MetadataSource>,
     cache: Arc<Cache>,
     listing: Arc<Mutex<BTreeMap<String, Vec<String>>>>,
 }
 
 impl IcebergCatalog {
     pub(crate) async fn hadoop(warehouse: &str, options: &OpenOptions) -> Result<Self> {
-        Self::over(Arc::new(Hadoop(options.connect(warehouse).await?.0))).await
+        Self::from_source(Arc::new(HadoopSource(options.connect(warehouse).await?.0))).await
     }
 
     pub(crate) async fn rest(options: BTreeMap<String, String>, runtime: Arc<RuntimeEnv>) -> Result<Self> {
-        Self::over(published_source::connect(options, runtime).await?).await
+        Self::from_source(iceberg_source::connect(options, runtime).await?).await
     }
 
-    async fn over(source: Arc<dyn Source>) -> Result<Self> {
+    async fn from_source(source: Arc<dyn MetadataSource>) -> Result<Self> {
         let catalog = Self { source, cache: Arc::new(Cache::new(DEFAULT_CAPACITY)), listing: Arc::default() };
         catalog.refresh().await?;
         Ok(catalog)
@@ -82,18 +84,19 @@ impl SchemaProvider for Namespace {
     }
 
     async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        if name == super::database::PROBE {
-            return Ok(Some(Arc::new(super::database::Probe(Arc::new(self.catalog.clone())))));
+        if name == PROBE_TABLE_NAME {
+            return Ok(Some(Arc::new(CatalogProbe(Arc::new(self.catalog.clone())))));
         }
         let Some(loaded) = self.catalog.source.load(&self.name, name).await? else { return Ok(None) };
-        let (table, name) = (name.to_owned(), format!("{}.{name}", self.name).into());
+        let table = name.to_owned();
+        let name: Arc<str> = format!("{}.{name}", self.name).into();
         let fields = loaded.metadata.fields(loaded.metadata.current_schema_id);
         let fields = fields.map_err(|error| error.context(format_args!("table {name}")))?;
         Ok(Some(Arc::new(IcebergTable { name, namespace: self.clone(), table, fields, fixed: None })))
     }
 
     async fn table_type(&self, name: &str) -> DataFusionResult<Option<TableType>> {
-        Ok(self.catalog.source.confirm(&self.name, name).await?.then_some(TableType::Base))
+        Ok(self.catalog.source.is_table(&self.name, name).await?.then_some(TableType::Base))
     }
 
     fn register_table(&self, _: String, _: Arc<dyn TableProvider>) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
@@ -117,15 +120,16 @@ pub(crate) struct IcebergTable {
     table: String,
     fields: Vec<Field>,
     /// Set for a past version.
-    fixed: Option<(Arc<Loaded>, i64)>,
+    fixed: Option<(Arc<LoadedTable>, i64)>,
 }
 
 impl IcebergTable {
-    async fn load(&self) -> Result<Arc<Loaded>> {
+    async fn load(&self) -> Result<Arc<LoadedTable>> {
         let loaded = self.namespace.catalog.source.load(&self.namespace.name, &self.table).await?;
         loaded.map(Arc::new).ok_or_else(|| error!(NotFound, "it has no Iceberg metadata any more"))
     }
 
+    /// Returns the table as it was at a past version, with the columns that it had then.
     pub(crate) async fn at(&self, version: Version) -> Result<Self> {
         let loaded = self.load().await?;
         let metadata = &loaded.metadata;
@@ -159,7 +163,7 @@ impl IcebergTable {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let cache = &self.namespace.catalog.cache;
-        let pin: Arc<tokio::sync::OnceCell<Arc<Loaded>>> =
+        let pin: Arc<tokio::sync::OnceCell<Arc<LoadedTable>>> =
             super::table::shared_in_query(session, cache, (&self.namespace.name, &self.table));
         let (loaded, snapshot) = match &self.fixed {
             Some((loaded, id)) => (loaded, loaded.metadata.snapshot(*id)),
@@ -167,7 +171,7 @@ impl IcebergTable {
                 pin.get_or_try_init(|| self.load()).await.map(|loaded| (loaded, loaded.metadata.current_snapshot()))?
             }
         };
-        let Loaded { metadata, store } = &**loaded;
+        let LoadedTable { metadata, store } = &**loaded;
         let view =
             Published { name: &self.name, metadata, snapshot, fields: &self.fields, store, cache }.view().await?;
         let request =

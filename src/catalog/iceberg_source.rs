@@ -1,4 +1,5 @@
-//! Where the read-back catalog finds Iceberg metadata: in the Hadoop layout, or at a REST catalog.
+//! Lists and loads Iceberg metadata for `iceberg_catalog`, from a warehouse in the Hadoop layout or from a REST
+//! catalog.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -12,46 +13,46 @@ use crate::storage::Location;
 use crate::tasks::concurrently;
 
 #[derive(Debug)]
-pub(crate) struct Loaded {
+pub(crate) struct LoadedTable {
     pub metadata: TableMetadata,
     /// Any location in the store that holds the table's files.
     pub store: Location,
 }
 
 #[async_trait]
-pub(crate) trait Source: Debug + Send + Sync {
-    /// The tables of each namespace.
+pub(crate) trait MetadataSource: Debug + Send + Sync {
+    /// Returns the tables of each namespace.
     async fn list(&self) -> Result<BTreeMap<String, Vec<String>>>;
 
-    async fn load(&self, namespace: &str, table: &str) -> Result<Option<Loaded>>;
+    async fn load(&self, namespace: &str, table: &str) -> Result<Option<LoadedTable>>;
 
-    /// Whether a listed table is one, without reading it.
-    async fn confirm(&self, namespace: &str, table: &str) -> Result<bool>;
+    /// Returns whether a listed name is a table, without reading its metadata.
+    async fn is_table(&self, namespace: &str, table: &str) -> Result<bool>;
 }
 
 #[derive(Debug)]
-pub(super) struct Hadoop(pub Location);
+pub(super) struct HadoopSource(pub Location);
 
-impl Hadoop {
+impl HadoopSource {
     fn folder(&self, namespace: &str, table: &str) -> Result<MetadataFolder> {
         self.0.child(namespace)?.child(table)?.child("metadata").map(MetadataFolder)
     }
 }
 
 #[async_trait]
-impl Source for Hadoop {
+impl MetadataSource for HadoopSource {
     async fn list(&self) -> Result<BTreeMap<String, Vec<String>>> {
         let list =
             |namespace: String| async move { Ok((namespace.clone(), self.0.child(&namespace)?.list().await?.folders)) };
         Ok(concurrently(self.0.list().await?.folders.into_iter().map(list)).await?.into_iter().collect())
     }
 
-    async fn load(&self, namespace: &str, table: &str) -> Result<Option<Loaded>> {
+    async fn load(&self, namespace: &str, table: &str) -> Result<Option<LoadedTable>> {
         let Ok(folder) = self.folder(namespace, table) else { return Ok(None) };
-        Ok(folder.newest().await?.map(|metadata| Loaded { metadata, store: folder.0 }))
+        Ok(folder.newest().await?.map(|metadata| LoadedTable { metadata, store: folder.0 }))
     }
 
-    async fn confirm(&self, namespace: &str, table: &str) -> Result<bool> {
+    async fn is_table(&self, namespace: &str, table: &str) -> Result<bool> {
         Ok(self.folder(namespace, table)?.newest_version().await?.is_some())
     }
 }
@@ -63,7 +64,7 @@ pub(super) use rest::connect;
 pub(super) async fn connect(
     _: BTreeMap<String, String>,
     _: Arc<datafusion::execution::runtime_env::RuntimeEnv>,
-) -> Result<Arc<dyn Source>> {
+) -> Result<Arc<dyn MetadataSource>> {
     crate::error::bail!(Unsupported, "'catalog-type' = 'rest' needs the crate's `catalogs` feature")
 }
 
@@ -79,7 +80,7 @@ mod rest {
     use crate::paimon::options::Options;
     use crate::services::{EntryName, RestClient, RetryBudget};
 
-    struct Rest {
+    struct RestSource {
         client: RestClient,
         options: Options,
         runtime: Arc<RuntimeEnv>,
@@ -90,15 +91,16 @@ mod rest {
     pub(in crate::catalog) async fn connect(
         options: BTreeMap<String, String>,
         runtime: Arc<RuntimeEnv>,
-    ) -> Result<Arc<dyn Source>> {
+    ) -> Result<Arc<dyn MetadataSource>> {
         RestClient::check(&options)?;
         let client = RetryBudget::retrying(|| RestClient::connect(&options)).await?;
-        Ok(Arc::new(Rest { client, options: Options(options), runtime, stores: Mutex::default() }))
+        Ok(Arc::new(RestSource { client, options: Options(options), runtime, stores: Mutex::default() }))
     }
 
-    impl Rest {
+    impl RestSource {
         async fn store_of(&self, path: &str) -> Result<Location> {
-            let (url, mut stores) = (Location::store_url(path).unwrap_or_default(), self.stores.lock().await);
+            let url = Location::store_url(path).unwrap_or_default();
+            let mut stores = self.stores.lock().await;
             if let Some(store) = stores.get(url) {
                 return Ok(store.clone());
             }
@@ -109,7 +111,7 @@ mod rest {
     }
 
     #[async_trait]
-    impl Source for Rest {
+    impl MetadataSource for RestSource {
         async fn list(&self) -> Result<BTreeMap<String, Vec<String>>> {
             let list = |namespace: String| async move {
                 let tables = RetryBudget::retrying(|| self.client.tables(&namespace)).await?;
@@ -119,20 +121,20 @@ mod rest {
             Ok(concurrently(namespaces.into_iter().map(list)).await?.into_iter().collect())
         }
 
-        async fn load(&self, namespace: &str, table: &str) -> Result<Option<Loaded>> {
+        async fn load(&self, namespace: &str, table: &str) -> Result<Option<LoadedTable>> {
             let name = EntryName { database: namespace.to_owned(), table: table.to_owned() };
             let Some(metadata) = RetryBudget::retrying(|| self.client.load(&name)).await? else { return Ok(None) };
             // A table that the service created has a location of the service's choosing.
             let path = metadata.current_snapshot().map_or("/", |snapshot| &snapshot.manifest_list);
-            Ok(Some(Loaded { store: self.store_of(path).await?, metadata }))
+            Ok(Some(LoadedTable { store: self.store_of(path).await?, metadata }))
         }
 
-        async fn confirm(&self, _: &str, _: &str) -> Result<bool> {
+        async fn is_table(&self, _: &str, _: &str) -> Result<bool> {
             Ok(true)
         }
     }
 
-    impl Debug for Rest {
+    impl Debug for RestSource {
         fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
             self.client.fmt(f)
         }

@@ -1,37 +1,35 @@
-//! Keeps the removal of a table or a branch apart from expiries, rollbacks and a new table of the same name.
+//! Keeps the drop of a table or a branch from overlapping with an expiry, a rollback or the creation of a table of the
+//! same name. It reads the deletion markers that `expire` and `rollback` create.
 
 use std::time::Duration;
 
 use crate::error::{Result, bail};
-use crate::paimon::notice::{Deletion, NOTICE_LIFETIME};
+use crate::paimon::deletion_marker::{Deletion, MARKER_LIFETIME};
 use crate::paimon::table::Table;
 
-const WAIT: Duration = Duration::from_millis(50);
-const MAX_WAITS: usize = 40;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_POLLS: usize = 40;
 
-/// Waits a moment for the expiries and rollbacks of the branch that stand in the way, and fails if one goes on.
-pub(in crate::write) async fn wait_for_deletions(
-    table: &Table,
-    is_in_the_way: impl Fn(Deletion) -> bool,
-) -> Result<()> {
-    let mut waits = 0;
+/// Waits briefly for the branch's expiries and rollbacks that `conflicts` selects, and fails if one goes on.
+pub(in crate::write) async fn wait_for_deletions(table: &Table, conflicts: impl Fn(Deletion) -> bool) -> Result<()> {
+    let mut polls = 0;
     loop {
-        let notices = table.snapshots().await?.notices;
-        let Some(notice) = notices.iter().find(|notice| notice.is_in_force() && is_in_the_way(notice.deletion)) else {
+        let markers = table.snapshots().await?.markers;
+        let Some(marker) = markers.iter().find(|marker| marker.is_active() && conflicts(marker.deletion)) else {
             return Ok(());
         };
-        if waits == MAX_WAITS {
+        if polls == MAX_POLLS {
             bail!(
                 Conflict,
                 table: table.name,
                 "an expiry or a rollback is deleting snapshots of table {}; nothing was changed, so run this again. If that process has died, delete {} or wait {} minutes",
                 table.name,
-                notice.file,
-                NOTICE_LIFETIME.as_secs() / 60
+                marker.file,
+                MARKER_LIFETIME.as_secs() / 60
             );
         }
-        waits += 1;
-        tokio::time::sleep(WAIT).await;
+        polls += 1;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 

@@ -1,4 +1,5 @@
-//! Tells from manifest entries alone where merging only some of a key's records could go wrong.
+//! Tells from manifest entries alone whether merging only some of a key's records could give a wrong row. `schedule`,
+//! `keyed` and `reconcile` ask before they rely on such a merge.
 
 use crate::error::Result;
 use crate::merge::MergeRules;
@@ -10,11 +11,11 @@ pub(super) async fn needs_oldest_records(state: &TableState, files: &Entries) ->
     let rules = MergeRules::new(&state.schema)?;
     // Under a sequence field, an older file's record can belong between two of these.
     let has_sequence_field = !rules.engine.picks_a_stored_row() && !rules.sequence.is_empty();
-    Ok(has_sequence_field || has_hazard(state, &rules, files).await?)
+    Ok(has_sequence_field || is_grouping_sensitive(state, &rules, files).await?)
 }
 
 /// Returns whether the result of merging these files can depend on the grouping of their records, or be an error.
-pub(super) async fn has_hazard(state: &TableState, rules: &MergeRules, files: &Entries) -> Result<bool> {
+pub(super) async fn is_grouping_sensitive(state: &TableState, rules: &MergeRules, files: &Entries) -> Result<bool> {
     if rules.engine.picks_a_stored_row() {
         return Ok(false);
     }
