@@ -6,6 +6,7 @@ use std::fmt;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, LazyLock, Weak};
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
 
@@ -112,22 +113,34 @@ impl Cache {
     }
 
     /// Concurrent callers with one key share one load.
-    pub(crate) fn get_or_load<T: Weigh>(
-        &self,
+    pub(crate) fn get_or_load<'a, T: Weigh>(
+        &'a self,
         key: Fingerprint,
-        load: impl Future<Output = Result<T>>,
-    ) -> impl Future<Output = Result<Arc<T>>> {
+        load: impl Future<Output = Result<T>> + Send + 'a,
+    ) -> BoxFuture<'a, Result<Arc<T>>> {
         // Unboxed, each load within a load would triple the future's size, and overflow a debug build's stack.
-        let load = Box::pin(load);
-        async move {
-            let entry = async {
-                let value = load.await?;
-                let weight = value.weight();
-                Result::<Entry>::Ok((Arc::new(value), weight))
-            };
-            let (value, _) = self.entries.get_or_insert_async(&(TypeId::of::<T>(), key), entry).await?;
+        self.get_or_load_boxed(key, Box::pin(load))
+    }
+
+    fn get_or_load_boxed<'a, T: Weigh>(
+        &'a self,
+        key: Fingerprint,
+        load: BoxFuture<'a, Result<T>>,
+    ) -> BoxFuture<'a, Result<Arc<T>>> {
+        let entry = Box::pin(async move {
+            let value = load.await?;
+            let weight = value.weight();
+            Result::<Entry>::Ok((Arc::new(value), weight))
+        });
+        Box::pin(async move {
+            let (value, _) = self.get_or_insert((TypeId::of::<T>(), key), entry).await?;
             value.downcast().map_err(|_| error!(Engine, "the cache holds a value of another type"))
-        }
+        })
+    }
+
+    /// This is not generic, so that the cache's own machinery is compiled once.
+    fn get_or_insert<'a>(&'a self, key: Key, entry: BoxFuture<'a, Result<Entry>>) -> BoxFuture<'a, Result<Entry>> {
+        Box::pin(async move { self.entries.get_or_insert_async(&key, entry).await })
     }
 }
 

@@ -1,6 +1,9 @@
 //! Runs futures with bounded concurrency, for the whole crate. A task is cancelled when its caller is dropped.
+//!
+//! Each function boxes its work and hands it to one that is not generic. Otherwise the schedulers of `tokio` and
+//! `futures` would be compiled again for every caller.
 
-use std::pin::Pin;
+use std::any::Any;
 use std::sync::LazyLock;
 
 use datafusion::common::runtime::SpawnedTask;
@@ -13,51 +16,102 @@ use crate::error::{Result, error};
 /// How many storage requests one operation keeps in flight.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 16;
 
-/// Awaits futures concurrently on the calling task. Results keep their order.
-pub(crate) fn concurrently<T: Send, F: Future<Output = Result<T>> + Send>(
+type AnyValue = Box<dyn Any + Send>;
+
+/// Awaits futures concurrently on the calling task. Results keep their order, and so do errors.
+pub(crate) fn concurrently<'a, T: Send + 'static, F: Future<Output = Result<T>> + Send + 'a>(
     futures: impl IntoIterator<Item = F>,
-) -> impl Future<Output = Result<Vec<T>>> + Send {
-    // Collected first, because a closure held across an await defeats the compiler's `Send` check.
-    stream::iter(futures.into_iter().collect::<Vec<_>>()).buffered(REQUESTS_IN_FLIGHT).try_collect()
+) -> BoxFuture<'a, Result<Vec<T>>> {
+    let mut erased = Vec::new();
+    for future in futures {
+        erased.push(erase(future));
+    }
+    restore_all(run_concurrently(erased))
+}
+
+fn run_concurrently(futures: Vec<BoxFuture<'_, Result<AnyValue>>>) -> BoxFuture<'_, Result<Vec<AnyValue>>> {
+    stream::iter(futures).buffered(REQUESTS_IN_FLIGHT).try_collect().boxed()
 }
 
 /// Runs at most `limit` futures at a time, each on a task of its own. Results keep their order.
 pub(crate) fn in_parallel<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
     limit: usize,
     futures: impl IntoIterator<Item = F>,
-) -> impl Future<Output = Result<Vec<T>>> + Send {
-    let futures: Vec<_> = futures
-        .into_iter()
-        .enumerate()
-        .map(|(index, future)| async move { Ok((index, spawn(future).await?)) })
-        .collect();
-    async move {
-        let mut results: Vec<(usize, T)> = stream::iter(futures)
-            .buffer_unordered(limit.max(1))
-            .try_collect::<Vec<_>>()
-            .await
-            .map_err(|error: crate::Error| error)?;
-        results.sort_by_key(|(index, _)| *index);
-        Ok(results.into_iter().map(|(_, result)| result).collect())
+) -> BoxFuture<'static, Result<Vec<T>>> {
+    let mut erased = Vec::new();
+    for future in futures {
+        erased.push(erase(future));
     }
+    restore_all(run_in_parallel(limit, erased))
+}
+
+fn run_in_parallel(
+    limit: usize,
+    futures: Vec<BoxFuture<'static, Result<AnyValue>>>,
+) -> BoxFuture<'static, Result<Vec<AnyValue>>> {
+    let numbered = |(index, future)| async move { Result::<_>::Ok((index, spawn_erased(future).await?)) };
+    let futures: Vec<_> = futures.into_iter().enumerate().map(numbered).collect();
+    Box::pin(async move {
+        let mut results: Vec<(usize, _)> = stream::iter(futures).buffer_unordered(limit.max(1)).try_collect().await?;
+        results.sort_unstable_by_key(|(index, _)| *index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    })
 }
 
 /// Starts a future on its own task, which is cancelled when the returned future is dropped.
-pub(crate) fn spawn<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
-    future: F,
-) -> impl Future<Output = Result<T>> + Send + use<T, F> {
-    let task = SpawnedTask::spawn(future);
-    async move { task.await.map_err(|cause| error!(Engine, source: cause, "a task failed: {cause}"))? }
+pub(crate) fn spawn<T: Send + 'static>(
+    future: impl Future<Output = Result<T>> + Send + 'static,
+) -> BoxFuture<'static, Result<T>> {
+    restore(spawn_erased(erase(future)))
 }
 
-/// Runs blocking work off the runtime's workers.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    SpawnedTask::spawn_blocking(work).await.map_err(|cause| error!(Engine, source: cause, "a task failed: {cause}"))
+fn spawn_erased(future: BoxFuture<'static, Result<AnyValue>>) -> BoxFuture<'static, Result<AnyValue>> {
+    let task = SpawnedTask::spawn(future);
+    Box::pin(async move { task.await.map_err(task_failure)? })
+}
+
+/// Runs blocking work off the runtime's workers. It starts when the future is first polled.
+pub(crate) fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> BoxFuture<'static, Result<T>> {
+    restore(run_blocking(Box::new(move || Box::new(work()))))
+}
+
+fn run_blocking(work: Box<dyn FnOnce() -> AnyValue + Send>) -> BoxFuture<'static, Result<AnyValue>> {
+    Box::pin(async move { SpawnedTask::spawn_blocking(work).await.map_err(task_failure) })
+}
+
+fn task_failure(cause: tokio::task::JoinError) -> crate::Error {
+    error!(Engine, source: cause, "a task failed: {cause}")
+}
+
+fn erase<'a, T: Send + 'static>(
+    future: impl Future<Output = Result<T>> + Send + 'a,
+) -> BoxFuture<'a, Result<AnyValue>> {
+    // Combinators, because an async block would hold the future twice.
+    Box::pin(future.map(|result| result.map(|value| Box::new(value) as AnyValue)))
+}
+
+fn downcast<T: 'static>(value: AnyValue) -> Result<T> {
+    value.downcast().map(|value| *value).map_err(|_| error!(Engine, "a task has returned a value of another type"))
+}
+
+fn restore<T: 'static>(future: BoxFuture<'static, Result<AnyValue>>) -> BoxFuture<'static, Result<T>> {
+    Box::pin(async move { downcast(future.await?) })
+}
+
+fn restore_all<T: 'static>(future: BoxFuture<'_, Result<Vec<AnyValue>>>) -> BoxFuture<'_, Result<Vec<T>>> {
+    Box::pin(async move {
+        let erased = future.await?;
+        let mut values = Vec::with_capacity(erased.len());
+        for value in erased {
+            values.push(downcast(value)?);
+        }
+        Ok(values)
+    })
 }
 
 /// Builds a large future outside its caller's stack frame. A debug build gives every future that a
 /// function makes a place of its own there, which can overflow a runtime's 2 MiB threads.
-pub(crate) fn on_heap<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+pub(crate) fn on_heap<'a, F: Future + Send + 'a>(make: impl FnOnce() -> F) -> BoxFuture<'a, F::Output> {
     Box::pin(make())
 }
 
@@ -69,8 +123,7 @@ pub(crate) fn cores() -> usize {
 
 /// Computes a stream's next item on another task while the caller works on the current one.
 pub(crate) fn read_ahead<T: Send + 'static>(input: BoxStream<'static, Result<T>>) -> BoxStream<'static, Result<T>> {
-    let start =
-        |mut input: BoxStream<'static, Result<T>>| spawn(async move { Ok((input.try_next().await?, input)) }).boxed();
+    let start = |mut input: BoxStream<'static, Result<T>>| spawn(async move { Ok((input.try_next().await?, input)) });
     let step = move |pending: BoxFuture<'static, Result<(Option<T>, _)>>| async move {
         let (item, input) = pending.await?;
         Ok(item.map(|item| (item, start(input))))

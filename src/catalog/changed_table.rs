@@ -3,13 +3,12 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 
+use super::delegate_scan::{PlanFuture, delegate_scan};
 use super::table::PaimonTable;
 use crate::scan::row_address_fields;
 use crate::view::{Levels, TableState};
@@ -33,7 +32,21 @@ impl ChangedTable {
     }
 }
 
-#[async_trait]
+impl ChangedTable {
+    fn boxed_scan<'a>(
+        &'a self,
+        session: &'a dyn Session,
+        projection: Option<&'a Vec<usize>>,
+        filters: &'a [Expr],
+        limit: Option<usize>,
+    ) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let all = (0..self.schema.fields().len()).collect();
+            self.table.scan(session, Some(projection.unwrap_or(&all)), filters, limit).await
+        })
+    }
+}
+
 impl TableProvider for ChangedTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -47,14 +60,5 @@ impl TableProvider for ChangedTable {
         self.table.supports_filters_pushdown(filters)
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let all = (0..self.schema.fields().len()).collect();
-        self.table.scan(session, Some(projection.unwrap_or(&all)), filters, limit).await
-    }
+    delegate_scan!(boxed_scan);
 }

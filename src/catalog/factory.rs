@@ -1,9 +1,9 @@
 //! Opens the table of `CREATE EXTERNAL TABLE ... STORED AS PAIMON`. DataFusion calls the factory, which checks the
 //! statement and returns a `PaimonTable`.
 
+use futures::future::BoxFuture;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::error::Result;
 use datafusion::logical_expr::CreateExternalTable;
@@ -19,9 +19,27 @@ use crate::storage::is_store_option;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct PaimonTableFactory;
 
-#[async_trait]
 impl TableProviderFactory for PaimonTableFactory {
-    async fn create(&self, session: &dyn Session, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
+    // Spelled out for the reason that `delegate_scan` gives.
+    fn create<'factory, 'session, 'command, 'future>(
+        &'factory self,
+        session: &'session dyn Session,
+        command: &'command CreateExternalTable,
+    ) -> BoxFuture<'future, Result<Arc<dyn TableProvider>>>
+    where
+        'factory: 'future,
+        'session: 'future,
+        'command: 'future,
+    {
+        open(session, command)
+    }
+}
+
+fn open<'a>(
+    session: &'a dyn Session,
+    command: &'a CreateExternalTable,
+) -> BoxFuture<'a, Result<Arc<dyn TableProvider>>> {
+    Box::pin(async move {
         let [location] = &command.locations[..] else { bail!(Invalid, "a Paimon table has exactly one LOCATION") };
         if !command.schema.fields().is_empty()
             || !command.table_partition_cols.is_empty()
@@ -38,6 +56,6 @@ impl TableProviderFactory for PaimonTableFactory {
         }
         let options =
             OpenOptions::in_session(session.runtime_env(), location, command.options.clone().into_iter().collect());
-        Ok(Arc::new(PaimonTable::open_with(location, options).await?))
-    }
+        Ok(Arc::new(PaimonTable::open_with(location, options).await?) as _)
+    })
 }

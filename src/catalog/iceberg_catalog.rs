@@ -14,6 +14,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 
+use super::delegate_scan::{PlanFuture, delegate_scan};
 use super::iceberg_source::{self, HadoopSource, LoadedTable, MetadataSource};
 use super::probe::{CatalogProbe, PROBE_TABLE_NAME};
 use super::{DEFAULT_DATABASE, OpenOptions};
@@ -22,7 +23,7 @@ use crate::error::{Error, Result, bail, error};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::types::Field;
 use crate::scan::{self, Filters, Request};
-use crate::view::{Published, Version};
+use crate::view::{PublishedVersion, Version};
 
 #[derive(Debug, Clone)]
 pub(crate) struct IcebergCatalog {
@@ -172,11 +173,30 @@ impl IcebergTable {
             }
         };
         let LoadedTable { metadata, store } = &**loaded;
-        let view =
-            Published { name: &self.name, metadata, snapshot, fields: &self.fields, store, cache }.view().await?;
+        let view = PublishedVersion { name: &self.name, metadata, snapshot, fields: &self.fields, store, cache }
+            .view()
+            .await?;
         let request =
             Request { state: None, hides_level_zero: false, filters: filters.to_vec(), projection, limit, _guard: pin };
         scan::plan(session, view, &Filters::new(session, filters, &self.fields, &[], &[])?, request)
+    }
+}
+
+impl IcebergTable {
+    fn boxed_scan<'a>(
+        &'a self,
+        session: &'a dyn Session,
+        projection: Option<&'a Vec<usize>>,
+        filters: &'a [Expr],
+        limit: Option<usize>,
+    ) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let projection = projection.cloned().unwrap_or_else(|| (0..self.fields.len()).collect());
+            Ok(self
+                .plan_scan(session, projection, filters, limit)
+                .await
+                .map_err(|error| error.context(format_args!("table {}", self.name)))?)
+        })
     }
 }
 
@@ -194,19 +214,7 @@ impl TableProvider for IcebergTable {
         Ok(filters.iter().map(|filter| scan::pushdown(filter, &[])).collect())
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let projection = projection.cloned().unwrap_or_else(|| (0..self.fields.len()).collect());
-        Ok(self
-            .plan_scan(session, projection, filters, limit)
-            .await
-            .map_err(|error| error.context(format_args!("table {}", self.name)))?)
-    }
+    delegate_scan!(boxed_scan);
 
     async fn insert_into(
         &self,

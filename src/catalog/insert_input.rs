@@ -13,7 +13,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 
 use crate::error::{Result, bail};
-use crate::paimon::arrow_types::{is_instant, is_wall_clock, other_than_utc};
+use crate::paimon::arrow_types::{is_instant, is_wall_clock, non_utc_time_zone};
 use crate::scan::{self, Filters, Request};
 use crate::view::{Levels, TableState};
 
@@ -40,7 +40,7 @@ pub(super) async fn prepare_input(
     hidden_scans: usize,
 ) -> Result<Plan> {
     let input = with_level_zero(session, input, target, hidden_scans).await?;
-    let zone = other_than_utc(session.config_options());
+    let zone = non_utc_time_zone(session.config_options());
     if zone.is_some() {
         check_no_instant_is_folded(session, &input)?;
     }

@@ -3,6 +3,7 @@
 
 mod changed_table;
 mod database;
+mod delegate_scan;
 mod factory;
 mod iceberg_catalog;
 mod iceberg_source;

@@ -18,6 +18,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use tokio::sync::OnceCell;
 
 use super::OpenOptions;
+use super::delegate_scan::{PlanFuture, delegate_scan};
 use super::insert_input::{plan_state_scan, prepare_input};
 use super::sink::PaimonSink;
 use super::write_target::WriteTarget;
@@ -28,7 +29,7 @@ use crate::paimon::schema::TableSchema;
 use crate::paimon::support::check_readable;
 use crate::paimon::table::Table;
 use crate::paimon::types::Field;
-use crate::publish::{self, Base, Publication};
+use crate::publish::{self, BuildMode, Publication};
 use crate::scan::{self, Request};
 use crate::view::{Levels, TableState, Version};
 use crate::write::{Change, CommitId, Operation, Overwrite, check_source, check_writable};
@@ -99,7 +100,7 @@ impl PaimonTable {
     /// `options` override the table's `metadata.iceberg.*` options without altering the table.
     pub async fn publish_iceberg(&self, options: &BTreeMap<String, String>) -> Result<Publication> {
         let pool: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
-        publish::publish(&self.handle, options, Base::Extend, &pool).await.map_err(|error| self.name_in(error))
+        publish::publish(&self.handle, options, BuildMode::Extend, &pool).await.map_err(|error| self.name_in(error))
     }
 
     /// Returns the table as a read-only table of the `iceberg` crate, with the rows that a query sees now.
@@ -250,6 +251,61 @@ impl PaimonTable {
     }
 }
 
+impl PaimonTable {
+    fn boxed_scan<'a>(
+        &'a self,
+        session: &'a dyn Session,
+        projection: Option<&'a Vec<usize>>,
+        filters: &'a [Expr],
+        limit: Option<usize>,
+    ) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields.len()).collect());
+            Ok(self.plan_scan(session, &projection, filters, limit).await.map_err(|error| self.name_in(error))?)
+        })
+    }
+
+    fn plan_insert<'a>(
+        &'a self,
+        session: &'a dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        op: InsertOp,
+    ) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let (state, pin) = self.writable()?.pin(session).await?;
+            check_writable(&state.schema).map_err(|error| self.name_in(error))?;
+            if state.schema.fields != self.schema.fields {
+                bail!(
+                    Conflict,
+                    "the columns of table {} have changed since it was opened; open or register it again",
+                    self.handle.name
+                );
+            }
+            for (source, field) in input.schema().fields().iter().zip(&self.schema.fields) {
+                check_source(source, field)?;
+            }
+            let operation = match op {
+                InsertOp::Append => Operation::Insert,
+                InsertOp::Overwrite => Operation::Overwrite(Overwrite::Written),
+                InsertOp::Replace => bail!(
+                    Unsupported,
+                    "REPLACE is not supported; INSERT replaces rows by itself in a table with a primary key"
+                ),
+            };
+            let hidden_scans = pin.scans_without_level_zero.load(Ordering::Relaxed);
+            let input =
+                prepare_input(session, input, &state, hidden_scans).await.map_err(|error| self.name_in(error))?;
+            let sink = PaimonSink {
+                table: self.handle.clone(),
+                state,
+                change: Change { operation, commit_id: self.commit_id.clone() },
+                schema: input.schema(),
+            };
+            Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)) as _)
+        })
+    }
+}
+
 #[async_trait]
 impl TableProvider for PaimonTable {
     fn schema(&self) -> SchemaRef {
@@ -265,52 +321,20 @@ impl TableProvider for PaimonTable {
         Ok(filters.iter().map(|filter| scan::pushdown(filter, &partition_fields)).collect())
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields.len()).collect());
-        Ok(self.plan_scan(session, &projection, filters, limit).await.map_err(|error| self.name_in(error))?)
-    }
+    delegate_scan!(boxed_scan);
 
-    async fn insert_into(
-        &self,
-        session: &dyn Session,
+    // Spelled out for the reason that `delegate_scan` gives.
+    fn insert_into<'table, 'session, 'future>(
+        &'table self,
+        session: &'session dyn Session,
         input: Arc<dyn ExecutionPlan>,
         op: InsertOp,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let (state, pin) = self.writable()?.pin(session).await?;
-        check_writable(&state.schema).map_err(|error| self.name_in(error))?;
-        if state.schema.fields != self.schema.fields {
-            bail!(
-                Conflict,
-                "the columns of table {} have changed since it was opened; open or register it again",
-                self.handle.name
-            );
-        }
-        for (source, field) in input.schema().fields().iter().zip(&self.schema.fields) {
-            check_source(source, field)?;
-        }
-        let operation = match op {
-            InsertOp::Append => Operation::Insert,
-            InsertOp::Overwrite => Operation::Overwrite(Overwrite::Written),
-            InsertOp::Replace => bail!(
-                Unsupported,
-                "REPLACE is not supported; INSERT replaces rows by itself in a table with a primary key"
-            ),
-        };
-        let hidden_scans = pin.scans_without_level_zero.load(Ordering::Relaxed);
-        let input = prepare_input(session, input, &state, hidden_scans).await.map_err(|error| self.name_in(error))?;
-        let sink = PaimonSink {
-            table: self.handle.clone(),
-            state,
-            change: Change { operation, commit_id: self.commit_id.clone() },
-            schema: input.schema(),
-        };
-        Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
+    ) -> PlanFuture<'future>
+    where
+        'table: 'future,
+        'session: 'future,
+    {
+        self.plan_insert(session, input, op)
     }
 
     async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> DataFusionResult<Arc<dyn ExecutionPlan>> {

@@ -1,9 +1,9 @@
 //! The client's query planner, which [`connect`] installs. It plans each statement for the cluster, and plans it again
 //! for this process where `plan_check` finds that unsafe.
 
+use futures::future::BoxFuture;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use ballista_core::optimizer::with_ballista_optimizer_rules;
 use datafusion::catalog::Session;
 use datafusion::common::config::ConfigOptions;
@@ -85,26 +85,43 @@ impl ClusterPlanner {
     }
 }
 
-#[async_trait]
 impl QueryPlanner for ClusterPlanner {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
-        let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
-            return self.local.create_physical_plan(plan, session).await;
-        };
-        let state = self.for_cluster(state);
-        let explained = if let LogicalPlan::Explain(explain) = plan { Some(&*explain.plan) } else { None };
-        match self.local.create_physical_plan(explained.unwrap_or(plan), &state).await {
-            Ok(physical) if any_node(&physical, |node| node.is::<ClusterExec>()) => match explained {
-                Some(_) => self.local.create_physical_plan(plan, &state).await,
-                None => Ok(physical),
-            },
-            Ok(_) => self.local.create_physical_plan(plan, session).await,
-            Err(reason) => {
-                let physical = self.local.create_physical_plan(plan, session).await?;
-                log::warn!("this statement runs here, not on the cluster, because {}", Error::from(reason));
-                Ok(physical)
+    // Spelled out for the reason that `catalog::delegate_scan` gives.
+    fn create_physical_plan<'planner, 'plan, 'session, 'future>(
+        &'planner self,
+        plan: &'plan LogicalPlan,
+        session: &'session dyn Session,
+    ) -> BoxFuture<'future, Result<Plan>>
+    where
+        'planner: 'future,
+        'plan: 'future,
+        'session: 'future,
+    {
+        self.plan(plan, session)
+    }
+}
+
+impl ClusterPlanner {
+    fn plan<'a>(&'a self, plan: &'a LogicalPlan, session: &'a dyn Session) -> BoxFuture<'a, Result<Plan>> {
+        Box::pin(async move {
+            let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
+                return self.local.create_physical_plan(plan, session).await;
+            };
+            let state = self.for_cluster(state);
+            let explained = if let LogicalPlan::Explain(explain) = plan { Some(&*explain.plan) } else { None };
+            match self.local.create_physical_plan(explained.unwrap_or(plan), &state).await {
+                Ok(physical) if any_node(&physical, |node| node.is::<ClusterExec>()) => match explained {
+                    Some(_) => self.local.create_physical_plan(plan, &state).await,
+                    None => Ok(physical),
+                },
+                Ok(_) => self.local.create_physical_plan(plan, session).await,
+                Err(reason) => {
+                    let physical = self.local.create_physical_plan(plan, session).await?;
+                    log::warn!("this statement runs here, not on the cluster, because {}", Error::from(reason));
+                    Ok(physical)
+                }
             }
-        }
+        })
     }
 }
 

@@ -225,7 +225,7 @@ impl<'a> InputSchema<'a> {
                         if self.options.evolve_schema && !(field.kind().is_text() || field.kind().is_binary()) =>
                     {
                         field.data_type.kind = wider.clone();
-                        alterations.push(Alteration::Retype(vec![field.name.clone()], wider.nullable()));
+                        alterations.push(Alteration::UpdateType(vec![field.name.clone()], wider.nullable()));
                     }
                     _ if !has_changed && fits_by_value(column, kind, field.kind()) => {}
                     Some(_) => {

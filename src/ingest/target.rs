@@ -1,10 +1,10 @@
 //! Writes to one table of a run. `run` first has every target prepare its commit in memory, with `schema` and `rows`,
 //! and then has each apply its DDL and commit.
 
+use futures::future::BoxFuture;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{RecordBatch, new_null_array};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -234,7 +234,7 @@ impl TargetTable {
                 .map(|(row_converter, selection)| async move { row_converter.convert(&selection) });
             let converted = in_parallel(cores(), conversions).await?;
             if let Some((column, kind)) = converted.iter().find_map(|converted| converted.widening.as_ref()) {
-                prepared.alterations.push(Alteration::Retype(vec![column.clone()], kind.clone().nullable()));
+                prepared.alterations.push(Alteration::UpdateType(vec![column.clone()], kind.clone().nullable()));
                 continue;
             }
             for converted in converted {
@@ -369,21 +369,22 @@ struct WriteOutcome {
     parent_id: Option<i64>,
 }
 
-#[async_trait]
 impl Retryable for WriteAction<'_> {
     type Output = WriteOutcome;
 
-    async fn attempt(&mut self, state: TableState) -> Result<Attempt<WriteOutcome>> {
-        let stored = state.schema.fields.iter().map(|field| (&field.name, field.kind()));
-        if !stored.eq(self.schema.fields.iter().map(|field| (&field.name, field.kind()))) {
-            bail!(Conflict, "another writer changed its columns meanwhile; run again");
-        }
-        let parent_id = state.snapshot_id();
-        let mut writer = TableWriter::new(state, &self.target.session.write_context());
-        match self.target.write(&mut writer, self.batches, self.position).await {
-            Err(error) if error.kind() != ErrorKind::Committed => Attempt::stale_on_conflict(Err(error)),
-            written => Ok(Attempt::Done(WriteOutcome { writer, written, parent_id })),
-        }
+    fn attempt(&mut self, state: TableState) -> BoxFuture<'_, Result<Attempt<WriteOutcome>>> {
+        Box::pin(async move {
+            let stored = state.schema.fields.iter().map(|field| (&field.name, field.kind()));
+            if !stored.eq(self.schema.fields.iter().map(|field| (&field.name, field.kind()))) {
+                bail!(Conflict, "another writer changed its columns meanwhile; run again");
+            }
+            let parent_id = state.snapshot_id();
+            let mut writer = TableWriter::new(state, &self.target.session.write_context());
+            match self.target.write(&mut writer, self.batches, self.position).await {
+                Err(error) if error.kind() != ErrorKind::Committed => Attempt::stale_on_conflict(Err(error)),
+                written => Ok(Attempt::Done(WriteOutcome { writer, written, parent_id })),
+            }
+        })
     }
 }
 

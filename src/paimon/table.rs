@@ -118,7 +118,7 @@ impl Table {
     pub(super) async fn read_listed<T: Weigh>(
         &self,
         listed: &ListedFile,
-        parse: impl FnOnce(&[u8]) -> Result<T, String>,
+        parse: impl FnOnce(&[u8]) -> Result<T, String> + Send,
     ) -> Result<Arc<T>> {
         let load = read_json(&listed.file, parse);
         match listed.meta().await?.filter(|meta| meta.e_tag.is_some()) {

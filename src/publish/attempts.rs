@@ -1,6 +1,6 @@
 //! Tries to write a folder's next metadata version until that succeeds. `publisher` and `served` both run in it.
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::attempt_files::AttemptFiles;
 use super::history::BuildMode;
@@ -20,12 +20,15 @@ pub(super) enum Attempt<T> {
     Lost,
 }
 
-#[async_trait]
 pub(super) trait Publish: Send {
     type Output: Send;
 
     /// Writes its files through `attempt_files`, which is discarded afterwards.
-    async fn attempt(&mut self, attempt_files: &AttemptFiles, mode: BuildMode) -> Result<Attempt<Self::Output>>;
+    fn attempt<'a>(
+        &'a mut self,
+        attempt_files: &'a AttemptFiles,
+        mode: BuildMode,
+    ) -> BoxFuture<'a, Result<Attempt<Self::Output>>>;
 }
 
 /// Returns `None` if other publishers win every attempt. Those of this process that name the same `folder` take turns.

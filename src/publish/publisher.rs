@@ -3,6 +3,7 @@
 //! As in Java, the metadata version, the Iceberg snapshot id and its sequence number all equal the
 //! Paimon snapshot id. A change that makes no snapshot replaces the newest version.
 
+use futures::future::BoxFuture;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -21,7 +22,6 @@ use crate::paimon::table::Table;
 use crate::storage::{VersionedBytes, if_readable};
 use crate::tasks::on_heap;
 use crate::view::TableState;
-use async_trait::async_trait;
 
 /// Files of a publication in progress are younger than this.
 const SWEEP_AGE: TimeDelta = TimeDelta::hours(1);
@@ -156,128 +156,133 @@ struct Publisher<'a> {
     has_replaced: bool,
 }
 
-#[async_trait]
 impl Publish for Publisher<'_> {
     type Output = Publication;
 
-    async fn attempt(&mut self, attempt_files: &AttemptFiles, mode: BuildMode) -> Result<Attempt<Publication>> {
-        let disabled = || {
-            error!(
-                Invalid,
-                "'{STORAGE}' is 'disabled'; set it to 'table-location', 'hadoop-catalog', 'rest-catalog' or 'hive-catalog'"
-            )
-        };
-        let place = Settings::new(&self.table.schemas().await?.latest, self.overrides)?.ok_or_else(disabled)?.place;
-        let folder = place.folder(&self.table.root)?;
-        // The folder is read before the table, so that a version above the newest snapshot proves a rollback.
-        let versions = versions(&folder).await?;
-        let base = newest_readable(&folder, &versions).await?;
-        if base.as_ref().is_some_and(|(version, metadata, _)| !is_from_paimon(*version, metadata)) {
-            bail!(
-                Conflict,
-                "{} holds Iceberg metadata that no Paimon publisher wrote; move it away, or publish to another storage",
-                folder.0
-            );
-        }
-        let (base, seen) = base.map(|(version, metadata, seen)| (metadata, (version, seen))).unzip();
-
-        let state = TableState::latest(self.table).await?;
-        let settings = Settings::new(&state.schema, self.overrides)?
-            .ok_or_else(disabled)?
-            .continuing(base.as_ref().map(|base| base.format_version))?;
-        let builder = MetadataBuilder::new(&state, &settings, &folder, attempt_files, self.pool).await?;
-        let Some(snapshot) = &state.snapshot else {
-            // A stalled publisher has written these for an earlier table of this name.
-            if base.is_some() {
-                folder.0.delete_folder().await?;
-            }
-            return Ok(Attempt::Done(Publication::default()));
-        };
-        let version = snapshot.id;
-        if settings.place != place {
-            return Ok(Attempt::Lost);
-        }
-
-        let (mut metadata, is_rebuilt) = builder.build(base.as_ref(), mode).await?;
-        metadata.table_uuid =
-            base.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), |base| base.table_uuid.clone());
-
-        let older: Vec<_> = versions.iter().copied().filter(|other| *other < version).collect();
-        let (expired, kept) =
-            older.split_at(settings.previous_versions.map_or(0, |count| older.len().saturating_sub(count)));
-        let rolled_back: Vec<_> = versions.iter().copied().filter(|other| *other > version).collect();
-        let file = folder.version_file(version)?;
-        let changed = base.as_ref().is_none_or(|base| {
-            TableMetadata { last_updated_ms: 0, metadata_log: Vec::new(), ..base.clone() } != metadata
-        });
-        let replaces = changed && versions.contains(&version);
-        if changed {
-            set_time_and_log(&mut metadata, base.as_ref(), kept, &folder)?;
-            // Another publisher may have written a snapshot that this one has written too. Building on its version keeps one list for each.
-            let skips_versions = versions.last().copied().unwrap_or_default() + 1 < version;
-            if skips_versions
-                && settings.external.is_some()
-                && folder.newest_version().await? != versions.last().copied()
-            {
-                return Ok(Attempt::Lost);
-            }
-            // Comparing keeps a slow publisher from bringing back snapshots that have expired since it looked.
-            let replaced = match seen {
-                Some((seen_version, seen)) if seen_version == version => Some(seen),
-                _ if replaces => file.read_versioned().await?,
-                _ => None,
-            };
-            // Losing before the write lets the files be deleted on any store. Skipped versions are the sign of a race.
-            if skips_versions && replaced.is_none() && file.head().await?.is_some() {
-                return Ok(Attempt::Lost);
-            }
-            let json = metadata.to_json()?;
-            if !attempt_files.submit(&file, on_heap(|| file.replace_if_unchanged(replaced, json))).await? {
-                return Ok(Attempt::Lost);
-            }
-        }
-
-        let follows_a_rollback = !rolled_back.is_empty();
-        let cleanup = Cleanup { folder: &folder, reader: builder.reader() };
-        if follows_a_rollback {
-            // Readers walk up from the hint, so it must not name a version that is about to go.
-            folder.hint_file()?.write(version.to_string()).await?;
-        }
-        let rolled_back = cleanup.delete_versions(&rolled_back).await?;
-        if let Some(base) = &base {
-            on_heap(|| remove_former_catalog_entry(self.table, &state.schema, base, &settings)).await;
-        }
-        point_hint_at_newest(&folder).await?;
-        // Until the catalog has followed, it may need any of the older files.
-        let has_synced = match &settings.external {
-            Some(catalog) => on_heap(|| catalog.sync(self.table, &folder, &settings)).await?,
-            None => false,
-        };
-        cleanup.delete_unreferenced(rolled_back, &older, &[&metadata], None).await?;
-        if changed {
-            let replaced_base = if replaces { base.as_ref() } else { None };
-            let in_use: Vec<_> = replaced_base.into_iter().chain([&metadata]).collect();
-            cleanup
-                .delete_unreferenced(
-                    cleanup.delete_versions(expired).await?,
-                    kept,
-                    &in_use,
-                    is_rebuilt.then(|| Utc::now() - SWEEP_AGE),
+    fn attempt<'a>(
+        &'a mut self,
+        attempt_files: &'a AttemptFiles,
+        mode: BuildMode,
+    ) -> BoxFuture<'a, Result<Attempt<Publication>>> {
+        Box::pin(async move {
+            let disabled = || {
+                error!(
+                    Invalid,
+                    "'{STORAGE}' is 'disabled'; set it to 'table-location', 'hadoop-catalog', 'rest-catalog' or 'hive-catalog'"
                 )
-                .await?;
-        }
-        let hidden_files = metadata.current_snapshot().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES)) as u64;
-        // A deleted version may have been published anew meanwhile, and a written one may have been rolled back.
-        let is_outdated = follows_a_rollback || (changed && !self.table.has_snapshot(snapshot).await?);
-        Ok(if replaces || is_outdated {
-            self.has_replaced = true;
-            Attempt::Replaced
-        } else {
-            Attempt::Done(Publication {
-                metadata_location: Some(file.to_string()),
-                snapshot_id: Some(version),
-                hidden_files,
-                changed: changed || has_synced,
+            };
+            let place = Settings::new(&self.table.schemas().await?.latest, self.overrides)?.ok_or_else(disabled)?.place;
+            let folder = place.folder(&self.table.root)?;
+            // The folder is read before the table, so that a version above the newest snapshot proves a rollback.
+            let versions = versions(&folder).await?;
+            let base = newest_readable(&folder, &versions).await?;
+            if base.as_ref().is_some_and(|(version, metadata, _)| !is_from_paimon(*version, metadata)) {
+                bail!(
+                    Conflict,
+                    "{} holds Iceberg metadata that no Paimon publisher wrote; move it away, or publish to another storage",
+                    folder.0
+                );
+            }
+            let (base, seen) = base.map(|(version, metadata, seen)| (metadata, (version, seen))).unzip();
+
+            let state = TableState::latest(self.table).await?;
+            let settings = Settings::new(&state.schema, self.overrides)?
+                .ok_or_else(disabled)?
+                .continuing(base.as_ref().map(|base| base.format_version))?;
+            let builder = MetadataBuilder::new(&state, &settings, &folder, attempt_files, self.pool).await?;
+            let Some(snapshot) = &state.snapshot else {
+                // A stalled publisher has written these for an earlier table of this name.
+                if base.is_some() {
+                    folder.0.delete_folder().await?;
+                }
+                return Ok(Attempt::Done(Publication::default()));
+            };
+            let version = snapshot.id;
+            if settings.place != place {
+                return Ok(Attempt::Lost);
+            }
+
+            let (mut metadata, is_rebuilt) = builder.build(base.as_ref(), mode).await?;
+            metadata.table_uuid =
+                base.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), |base| base.table_uuid.clone());
+
+            let older: Vec<_> = versions.iter().copied().filter(|other| *other < version).collect();
+            let (expired, kept) =
+                older.split_at(settings.previous_versions.map_or(0, |count| older.len().saturating_sub(count)));
+            let rolled_back: Vec<_> = versions.iter().copied().filter(|other| *other > version).collect();
+            let file = folder.version_file(version)?;
+            let changed = base.as_ref().is_none_or(|base| {
+                TableMetadata { last_updated_ms: 0, metadata_log: Vec::new(), ..base.clone() } != metadata
+            });
+            let replaces = changed && versions.contains(&version);
+            if changed {
+                set_time_and_log(&mut metadata, base.as_ref(), kept, &folder)?;
+                // Another publisher may have written a snapshot that this one has written too. Building on its version keeps one list for each.
+                let skips_versions = versions.last().copied().unwrap_or_default() + 1 < version;
+                if skips_versions
+                    && settings.external.is_some()
+                    && folder.newest_version().await? != versions.last().copied()
+                {
+                    return Ok(Attempt::Lost);
+                }
+                // Comparing keeps a slow publisher from bringing back snapshots that have expired since it looked.
+                let replaced = match seen {
+                    Some((seen_version, seen)) if seen_version == version => Some(seen),
+                    _ if replaces => file.read_versioned().await?,
+                    _ => None,
+                };
+                // Losing before the write lets the files be deleted on any store. Skipped versions are the sign of a race.
+                if skips_versions && replaced.is_none() && file.head().await?.is_some() {
+                    return Ok(Attempt::Lost);
+                }
+                let json = metadata.to_json()?;
+                if !attempt_files.submit(&file, on_heap(|| file.replace_if_unchanged(replaced, json))).await? {
+                    return Ok(Attempt::Lost);
+                }
+            }
+
+            let follows_a_rollback = !rolled_back.is_empty();
+            let cleanup = Cleanup { folder: &folder, reader: builder.reader() };
+            if follows_a_rollback {
+                // Readers walk up from the hint, so it must not name a version that is about to go.
+                folder.hint_file()?.write(version.to_string()).await?;
+            }
+            let rolled_back = cleanup.delete_versions(&rolled_back).await?;
+            if let Some(base) = &base {
+                on_heap(|| remove_former_catalog_entry(self.table, &state.schema, base, &settings)).await;
+            }
+            point_hint_at_newest(&folder).await?;
+            // Until the catalog has followed, it may need any of the older files.
+            let has_synced = match &settings.external {
+                Some(catalog) => on_heap(|| catalog.sync(self.table, &folder, &settings)).await?,
+                None => false,
+            };
+            cleanup.delete_unreferenced(rolled_back, &older, &[&metadata], None).await?;
+            if changed {
+                let replaced_base = if replaces { base.as_ref() } else { None };
+                let in_use: Vec<_> = replaced_base.into_iter().chain([&metadata]).collect();
+                cleanup
+                    .delete_unreferenced(
+                        cleanup.delete_versions(expired).await?,
+                        kept,
+                        &in_use,
+                        is_rebuilt.then(|| Utc::now() - SWEEP_AGE),
+                    )
+                    .await?;
+            }
+            let hidden_files = metadata.current_snapshot().map_or(0, |snapshot| snapshot.count(HIDDEN_FILES)) as u64;
+            // A deleted version may have been published anew meanwhile, and a written one may have been rolled back.
+            let is_outdated = follows_a_rollback || (changed && !self.table.has_snapshot(snapshot).await?);
+            Ok(if replaces || is_outdated {
+                self.has_replaced = true;
+                Attempt::Replaced
+            } else {
+                Attempt::Done(Publication {
+                    metadata_location: Some(file.to_string()),
+                    snapshot_id: Some(version),
+                    hidden_files,
+                    changed: changed || has_synced,
+                })
             })
         })
     }

@@ -2,6 +2,7 @@
 //!
 //! Every change gets a version of its own, so a version's successor tells when it was replaced.
 
+use futures::future::BoxFuture;
 use std::sync::Arc;
 
 use chrono::{TimeDelta, Utc};
@@ -18,7 +19,6 @@ use crate::paimon::table::Table;
 use crate::storage::{ListedFile, Location, if_readable};
 use crate::tasks::on_heap;
 use crate::view::TableState;
-use async_trait::async_trait;
 
 /// How long a client may go on reading the files of a version that has been replaced.
 const GRACE_PERIOD: TimeDelta = TimeDelta::hours(1);
@@ -40,36 +40,41 @@ impl ServedMetadata<'_> {
     }
 }
 
-#[async_trait]
 impl Publish for ServedMetadata<'_> {
     type Output = (TableMetadata, Location);
 
-    async fn attempt(&mut self, attempt_files: &AttemptFiles, mode: BuildMode) -> Result<Attempt<Self::Output>> {
-        let folder = &self.folder;
-        let versions = folder.versions().await?;
-        let newest = versions.last().map_or(0, |(version, _)| *version);
-        let base = if versions.is_empty() { None } else { if_readable(folder.read(newest).await)? };
+    fn attempt<'a>(
+        &'a mut self,
+        attempt_files: &'a AttemptFiles,
+        mode: BuildMode,
+    ) -> BoxFuture<'a, Result<Attempt<Self::Output>>> {
+        Box::pin(async move {
+            let folder = &self.folder;
+            let versions = folder.versions().await?;
+            let newest = versions.last().map_or(0, |(version, _)| *version);
+            let base = if versions.is_empty() { None } else { if_readable(folder.read(newest).await)? };
 
-        let state = TableState::latest(self.table).await?;
-        let settings = Settings::served(&state.schema, self.format_version)?;
-        let builder = MetadataBuilder::new(&state, &settings, folder, attempt_files, self.pool).await?;
-        let (mut metadata, _) = builder.build(base.as_ref(), mode).await?;
-        metadata.table_uuid = builder.stable_uuid();
-        if let Some(base) = base.filter(|base| TableMetadata { last_updated_ms: 0, ..base.clone() } == metadata) {
-            return Ok(Attempt::Done((base, folder.version_file(newest)?)));
-        }
+            let state = TableState::latest(self.table).await?;
+            let settings = Settings::served(&state.schema, self.format_version)?;
+            let builder = MetadataBuilder::new(&state, &settings, folder, attempt_files, self.pool).await?;
+            let (mut metadata, _) = builder.build(base.as_ref(), mode).await?;
+            metadata.table_uuid = builder.stable_uuid();
+            if let Some(base) = base.filter(|base| TableMetadata { last_updated_ms: 0, ..base.clone() } == metadata) {
+                return Ok(Attempt::Done((base, folder.version_file(newest)?)));
+            }
 
-        let newest_snapshot = metadata.current_snapshot().map_or(0, |snapshot| snapshot.timestamp_ms);
-        metadata.last_updated_ms = Utc::now().timestamp_millis().max(newest_snapshot);
-        let file = folder.version_file(newest.saturating_add(1))?;
-        let json = metadata.to_json()?;
-        if !attempt_files.submit(&file, on_heap(|| file.create(json))).await? {
-            return Ok(Attempt::Lost);
-        }
-        if let Err(cause) = clean_up(&Cleanup { folder, reader: builder.reader() }, &versions, &metadata).await {
-            log::warn!("old files stay in {}: {cause}", folder.0);
-        }
-        Ok(Attempt::Done((metadata, file)))
+            let newest_snapshot = metadata.current_snapshot().map_or(0, |snapshot| snapshot.timestamp_ms);
+            metadata.last_updated_ms = Utc::now().timestamp_millis().max(newest_snapshot);
+            let file = folder.version_file(newest.saturating_add(1))?;
+            let json = metadata.to_json()?;
+            if !attempt_files.submit(&file, on_heap(|| file.create(json))).await? {
+                return Ok(Attempt::Lost);
+            }
+            if let Err(cause) = clean_up(&Cleanup { folder, reader: builder.reader() }, &versions, &metadata).await {
+                log::warn!("old files stay in {}: {cause}", folder.0);
+            }
+            Ok(Attempt::Done((metadata, file)))
+        })
     }
 }
 

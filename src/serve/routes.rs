@@ -17,7 +17,7 @@ use super::error_response::ErrorResponse;
 use crate::catalog::PaimonCatalog;
 use crate::iceberg::metadata::MetadataFolder;
 use crate::paimon::table::Table;
-use crate::publish::Served;
+use crate::publish::ServedMetadata;
 use crate::storage::Location;
 
 const ENDPOINTS: [&str; 6] = [
@@ -122,7 +122,7 @@ async fn load_table(State(server): State<ServerState>, names: PathParameters<(St
     let pool = Arc::clone(&server.pool);
     // On a task of its own, so that the work is there for the retry of a client that gave up waiting.
     let work = tokio::spawn(async move {
-        let served = Served { table: &table, folder: MetadataFolder(folder), format_version, pool: &pool };
+        let served = ServedMetadata { table: &table, folder: MetadataFolder(folder), format_version, pool: &pool };
         served.current().await.map_err(|error| {
             error.context(format_args!("table {} cannot be served in Iceberg format {format_version}", table.name))
         })

@@ -10,12 +10,12 @@ use datafusion::sql::sqlparser::ast::Expr;
 use super::statement::StatementContext;
 use super::time_travel::instant_millis;
 use crate::error::{Result, Suggestion, bail, error};
-use crate::paimon::arrow_types::{arrow_schema, other_than_utc};
+use crate::paimon::arrow_types::{arrow_schema, non_utc_time_zone};
 use crate::paimon::datum::Datum;
 use crate::paimon::schema::TableSchema;
 use crate::view::Version;
 use crate::write::coerce_in_zone;
-use crate::write::compaction::PartitionTest;
+use crate::write::compaction::PartitionPredicate;
 
 /// A parameter's name, and its other names.
 pub(super) type Parameter = &'static [&'static str];
@@ -134,7 +134,7 @@ impl StatementContext<'_> {
         schema: &std::sync::Arc<TableSchema>,
         partitions: Option<String>,
         condition: Option<String>,
-    ) -> Result<PartitionTest> {
+    ) -> Result<PartitionPredicate> {
         let fields = schema.partition_fields();
         let default_name = &schema.config().layout()?.default_partition_name;
         let parse_pair = |pair: &str| {
@@ -151,7 +151,7 @@ impl StatementContext<'_> {
             let text = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).unwrap_or(text);
             let text = if text == default_name { None } else { Some(text) };
             let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
-            let value = coerce_in_zone(&text, &fields[position], other_than_utc(self.state.config_options()))?;
+            let value = coerce_in_zone(&text, &fields[position], non_utc_time_zone(self.state.config_options()))?;
             Ok((position, Datum::from_array(&value, 0)?))
         };
         let alternatives = partitions

@@ -15,11 +15,11 @@ use crate::paimon::config::RetentionConfig;
 use crate::paimon::options::parse_duration;
 use crate::paimon::secrets::is_secret;
 use crate::paimon::types::Kind;
-use crate::publish::{self, Base, Settings};
+use crate::publish::{self, BuildMode, Settings};
 use crate::tasks::on_heap;
 use crate::verify::Depth;
 use crate::view::Version;
-use crate::write::maintenance::{self, Retention};
+use crate::write::maintenance::{self, OrphanAction, Retention};
 use crate::write::{Compacted, WriteContext, compact_on_request, compaction};
 
 /// Each procedure's parameters after `table`, in Flink's order, with Spark's names where they differ.
@@ -227,7 +227,7 @@ async fn publish_iceberg(
             "every key in options starts with metadata.iceberg.; set a value with a comma on the table instead"
         );
     }
-    let base = if arguments.flag("rebuild")? { Base::Rebuild } else { Base::Extend };
+    let base = if arguments.flag("rebuild")? { BuildMode::Rebuild } else { BuildMode::Extend };
     let publication = publish::publish(&table.handle, &options, base, context.pool()).await?;
     let columns =
         vec![("metadata_location", Kind::STRING), ("snapshot_id", Kind::BigInt), ("hidden_files", Kind::BigInt)];
@@ -264,8 +264,8 @@ async fn remove_orphan_files(
 ) -> crate::Result<ProcedureOutput> {
     let older_than =
         arguments.instant("older_than")?.unwrap_or(chrono::Utc::now().timestamp_millis() - DEFAULT_ORPHAN_AGE_MILLIS);
-    let orphans =
-        maintenance::remove_orphan_files(&table.handle, older_than, arguments.flag("dry_run")?, context).await?;
+    let action = if arguments.flag("dry_run")? { OrphanAction::DryRun } else { OrphanAction::Delete };
+    let orphans = maintenance::remove_orphan_files(&table.handle, older_than, action, context).await?;
     let rows = orphans.into_iter().map(|(file, size)| vec![file.to_string().into(), (size as i64).into()]);
     let columns = vec![("file_path", Kind::STRING), ("file_size_in_bytes", Kind::BigInt)];
     Ok(ProcedureOutput { columns, rows: rows.collect() })

@@ -20,7 +20,7 @@ use datafusion::sql::sqlparser::tokenizer::{TokenWithSpan, Tokenizer};
 use super::ast_clone::clone_name;
 use super::parser::PaimonParser;
 use super::tokens::{rewrite_foreign_syntax, rewrite_time_travel};
-use crate::catalog::{Cell, IcebergCatalog, PaimonCatalog, PaimonTable, batch, behind};
+use crate::catalog::{Cell, IcebergCatalog, PaimonCatalog, PaimonTable, batch, downcast_catalog};
 use crate::error::{Suggestion, bail, error};
 use crate::paimon::types::Kind;
 use crate::write::WriteContext;
@@ -108,12 +108,12 @@ impl<'a> StatementContext<'a> {
 
     /// Returns the Paimon catalog of this name, or `None` when the catalog is of another kind.
     pub(super) async fn warehouse(&self, catalog: &str) -> Result<Option<PaimonCatalog>> {
-        Ok(behind(&self.catalog(catalog)?).await)
+        Ok(downcast_catalog(&self.catalog(catalog)?).await)
     }
 
     /// Does what [`Self::warehouse`] does, after refusing a read-only catalog.
     pub(super) async fn writable_warehouse(&self, catalog: &str) -> Result<Option<PaimonCatalog>> {
-        match behind::<IcebergCatalog>(&self.catalog(catalog)?).await {
+        match downcast_catalog::<IcebergCatalog>(&self.catalog(catalog)?).await {
             Some(_) => Err(IcebergCatalog::read_only().into()),
             None => self.warehouse(catalog).await,
         }
@@ -142,7 +142,7 @@ impl<'a> StatementContext<'a> {
         name: &ResolvedTableReference,
     ) -> Result<Option<Arc<dyn TableProvider>>> {
         let warehouse = match self.state.catalog_list().catalog(&name.catalog) {
-            Some(catalog) => behind::<PaimonCatalog>(&catalog).await,
+            Some(catalog) => downcast_catalog::<PaimonCatalog>(&catalog).await,
             None => None,
         };
         match warehouse.and_then(|warehouse| warehouse.schema(&name.schema)) {
@@ -171,7 +171,7 @@ impl<'a> StatementContext<'a> {
         for name in self.state.catalog_list().catalog_names() {
             if let Some(warehouse) = self.warehouse(&name).await? {
                 warehouse.refresh().await?;
-            } else if let Some(published) = behind::<IcebergCatalog>(&self.catalog(&name)?).await {
+            } else if let Some(published) = downcast_catalog::<IcebergCatalog>(&self.catalog(&name)?).await {
                 // A service that is down should not stop statements about other catalogs.
                 match published.refresh().await {
                     Err(cause) if name != self.state.config().options().catalog.default_catalog => {

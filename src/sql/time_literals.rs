@@ -17,7 +17,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, lit};
 
 use super::time_zone::{in_session_zone, is_comparison};
 use crate::error::bail;
-use crate::paimon::arrow_types::{nanos_per, other_than_utc};
+use crate::paimon::arrow_types::{nanos_per, non_utc_time_zone};
 
 #[derive(Debug)]
 pub(super) struct TimeLiteralRewrite;
@@ -28,7 +28,7 @@ impl FunctionRewrite for TimeLiteralRewrite {
     }
 
     fn rewrite(&self, expr: Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<Transformed<Expr>> {
-        match other_than_utc(config) {
+        match non_utc_time_zone(config) {
             Some(zone) => {
                 in_session_zone(expr, schema, zone)?.transform_data(|expr| Self::compare_exactly(expr, schema))
             }

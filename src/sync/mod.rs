@@ -109,7 +109,7 @@ impl TableSync<'_> {
                 bail!(Conflict, "another process created it meanwhile; run again");
             }
             if !self.options.dry_run {
-                catalog.note_table(&database, &name, true);
+                catalog.add_to_listing(&database, &name);
             }
             self.finish();
             return Ok(());

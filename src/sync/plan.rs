@@ -129,7 +129,7 @@ impl Plan {
             Ok(_) if is_key => self.add_blocked(change, "the type of a key cannot change"),
             Ok(kind) => self.add_alteration(
                 format!("widen column `{name}` from {} to {kind}", current.kind()),
-                Alteration::Retype(path(), kind.nullable()),
+                Alteration::UpdateType(path(), kind.nullable()),
             ),
             Err(reason) => self.add_blocked(change, reason),
         }
@@ -147,7 +147,7 @@ impl Plan {
         {
             self.add_alteration(
                 format!("set the comment of column `{name}`"),
-                Alteration::Describe(path(), comment.clone()),
+                Alteration::UpdateComment(path(), comment.clone()),
             );
         }
         if wanted.default_value.is_some() && wanted.default_value != current.default_value {

@@ -13,7 +13,7 @@ use crate::paimon::table::Table;
 use crate::publish::{COMMIT_IDENTITY, Settings, metadata_folders};
 use crate::storage::{Location, if_readable};
 use crate::tasks::concurrently;
-use crate::view::{Levels, Published, TableState};
+use crate::view::{Levels, PublishedVersion, TableState};
 
 pub(super) async fn check(table: &Table, pool: &Arc<dyn MemoryPool>, audit: &mut Audit) -> Result<()> {
     let referrer = |arguments: &str| Referrer {
@@ -116,7 +116,7 @@ async fn differences(
 ) -> Result<Vec<(Location, String)>> {
     let table = &state.table;
     let cache = &table.cache;
-    let published = Published {
+    let published = PublishedVersion {
         name: &table.name,
         metadata,
         snapshot: metadata.current_snapshot(),
@@ -135,7 +135,7 @@ async fn differences(
         for file in bucket {
             if published.contains_key(&file.data.location) {
                 shown.extend(file.entry().cloned());
-            } else if levels.show(file, bucket) {
+            } else if levels.shows_file(file, bucket) {
                 differences.push((file.data.location.clone(), "the Iceberg metadata lacks it".to_owned()));
             }
         }

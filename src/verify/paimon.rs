@@ -38,7 +38,7 @@ async fn check_branch(table: &Table, audit: &mut Audit) -> Result<()> {
         audit.record_read(&table.schema_file(id)?, &of_table, schemas.get(id).await)?;
     }
     let paths = Paths::new(&table.root, &schemas.latest)?;
-    let mut checker = BranchChecker { table, listed: paths.list_if_spelling_is_uncertain().await?, paths, audit };
+    let mut checker = BranchChecker { table, listed: paths.list_if_folder_names_vary().await?, paths, audit };
 
     let listed = table.snapshots().await?;
     let oldest = listed.ids().next().unwrap_or(1);
@@ -167,7 +167,7 @@ impl BranchChecker<'_> {
         };
         // Reading them together fills the cache. Only after a failure is each read alone, to name it.
         let mut is_whole = true;
-        let are_sound = table.manifest_files(&manifests, true).await.is_ok();
+        let are_sound = table.decoded_manifest_files(&manifests).await.is_ok();
         for manifest in manifests.iter() {
             let outcome =
                 if are_sound { Ok(()) } else { table.entries(std::slice::from_ref(manifest)).await.map(drop) };

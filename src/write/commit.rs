@@ -2,10 +2,9 @@
 //!
 //! Each attempt checks for `conflicts`, writes the manifests, and hands the snapshot to `snapshot_commit`.
 
+use futures::future::BoxFuture;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-
-use async_trait::async_trait;
 
 use super::changes::{Commit, FileChanges};
 use super::compaction::{reconcile, renumber};
@@ -36,37 +35,46 @@ struct CommitAction<'a> {
     factory: &'a Arc<FileFactory>,
     /// The state that the commit was prepared on, at the newest snapshot that has been checked for conflicts.
     checked: TableState,
+    /// Whether the next attempt's state was taken to be the newest without a listing.
+    is_assumed_latest: bool,
     /// Whether the last attempt found no conflict, and was only too late.
     has_lost_race: bool,
 }
 
-#[async_trait]
 impl Retryable for CommitAction<'_> {
     type Output = Committed;
 
-    async fn attempt(&mut self, latest: TableState) -> Result<Attempt<Committed>> {
-        self.has_lost_race = false;
-        let check = check_conflicts(&self.commit, &self.checked, &latest).await?;
-        self.checked = self.checked.with_snapshot(latest.snapshot.clone());
-        match check {
-            ConflictCheck::Done => return Ok(Attempt::Done(Committed { state: latest, made_snapshot: false })),
-            ConflictCheck::Renumber(taken) => {
-                let files = self.commit.files.added.clone();
-                self.commit.files.added =
-                    renumber(&self.checked, self.factory, files, &taken).await.map_err(not_repeatable)?;
-            }
-            ConflictCheck::Clear => {
-                if let Some(committed) = on_heap(|| self.commit.commit_on(&latest, self.factory)).await? {
-                    return Ok(Attempt::Done(committed));
+    fn attempt(&mut self, latest: TableState) -> BoxFuture<'_, Result<Attempt<Committed>>> {
+        Box::pin(async move {
+            self.has_lost_race = false;
+            let is_assumed_latest = std::mem::take(&mut self.is_assumed_latest);
+            let check = check_conflicts(&self.commit, &self.checked, &latest).await?;
+            self.checked = self.checked.with_snapshot(latest.snapshot.clone());
+            match check {
+                ConflictCheck::Done => return Ok(Attempt::Done(Committed { state: latest, made_snapshot: false })),
+                ConflictCheck::Renumber(taken) => {
+                    let files = self.commit.files.added.clone();
+                    self.commit.files.added =
+                        renumber(&self.checked, self.factory, files, &taken).await.map_err(not_repeatable)?;
+                }
+                ConflictCheck::Clear => {
+                    let committed = on_heap(|| self.commit.commit_on(&latest, self.factory)).await?;
+                    // Only a new snapshot proves the assumption. Having been wrong about it costs no retry.
+                    if is_assumed_latest && committed.as_ref().is_none_or(|committed| !committed.made_snapshot) {
+                        return self.attempt(latest_of_same_table(&latest).await?).await;
+                    }
+                    if let Some(committed) = committed {
+                        return Ok(Attempt::Done(committed));
+                    }
                 }
             }
-        }
-        self.has_lost_race = true;
-        Ok(Attempt::Stale(error!(
-            Conflict,
-            advice: "nothing was committed, so run the statement again, or raise 'commit.max-retries'",
-            "other writers kept committing first"
-        )))
+            self.has_lost_race = true;
+            Ok(Attempt::Stale(error!(
+                Conflict,
+                advice: "nothing was committed, so run the statement again, or raise 'commit.max-retries'",
+                "other writers kept committing first"
+            )))
+        })
     }
 }
 
@@ -83,11 +91,10 @@ impl Commit {
     /// Commits a change that was prepared against `base`.
     /// On an error the factory's staged files are still the caller's to discard.
     pub(super) async fn run(self, base: &TableState, factory: &Arc<FileFactory>) -> Result<Committed> {
-        let latest = match if_readable(base.seems_latest().await)? {
-            Some(true) => base.clone(),
-            _ => latest_of_same_table(base).await?,
-        };
-        let mut action = CommitAction { commit: self, factory, checked: base.clone(), has_lost_race: false };
+        let is_assumed_latest = if_readable(base.seems_latest().await)? == Some(true);
+        let latest = if is_assumed_latest { base.clone() } else { latest_of_same_table(base).await? };
+        let mut action =
+            CommitAction { commit: self, factory, checked: base.clone(), is_assumed_latest, has_lost_race: false };
         let outcome = retry(&mut action, latest, *base.schema.config().retries()?).await;
         if action.has_lost_race
             && let Some(void) = base.table.snapshots().await?.void.last()

@@ -1,6 +1,6 @@
 //! Runs a compaction from start to commit: `compaction` picks and rewrites the files, and `commit` swaps them in.
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::changes::{Commit, CommitId};
 use super::compaction::{Trigger, plan, rewrite};
@@ -36,25 +36,26 @@ struct CompactAction<'a> {
     context: &'a WriteContext,
 }
 
-#[async_trait]
 impl Retryable for CompactAction<'_> {
     type Output = (TableState, Compacted);
 
-    async fn attempt(&mut self, state: TableState) -> Result<Attempt<Self::Output>> {
-        check_writable(&state.schema)?;
-        let factory = FileFactory::new(&state, self.context)?;
-        let compact = || async {
-            let jobs = plan(&state, &factory, self.trigger).await?;
-            let files = rewrite(&state, &factory, jobs).await?;
-            let compacted = Compacted { files_before: files.removed.len(), files_after: files.added.len() };
-            if files.is_empty() {
-                return Ok((state.clone(), compacted));
-            }
-            let commit = Commit { files, ..Commit::new(self.id.clone(), CommitKind::Compact) };
-            Ok((commit.run(&state, &factory).await?.state, compacted))
-        };
-        let outcome = on_heap(compact).await;
-        factory.staged.discard().await;
-        Attempt::stale_on_conflict(outcome)
+    fn attempt(&mut self, state: TableState) -> BoxFuture<'_, Result<Attempt<Self::Output>>> {
+        Box::pin(async move {
+            check_writable(&state.schema)?;
+            let factory = FileFactory::new(&state, self.context)?;
+            let compact = || async {
+                let jobs = plan(&state, &factory, self.trigger).await?;
+                let files = rewrite(&state, &factory, jobs).await?;
+                let compacted = Compacted { files_before: files.removed.len(), files_after: files.added.len() };
+                if files.is_empty() {
+                    return Ok((state.clone(), compacted));
+                }
+                let commit = Commit { files, ..Commit::new(self.id.clone(), CommitKind::Compact) };
+                Ok((commit.run(&state, &factory).await?.state, compacted))
+            };
+            let outcome = on_heap(compact).await;
+            factory.staged.discard().await;
+            Attempt::stale_on_conflict(outcome)
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! The one loop that tries a change again when other writers get in its way. Commits, compactions, `ALTER TABLE`,
 //! DML statements and ingest all run in it.
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::conflicts::latest_of_same_table;
 use crate::error::{Error, ErrorKind, Result};
@@ -25,12 +25,11 @@ impl<T> Attempt<T> {
 }
 
 /// A change that can be worked out again for a newer state of its table.
-#[async_trait]
 pub(crate) trait Retryable: Send {
     type Output;
 
     /// An error is final, unless it is a missing file.
-    async fn attempt(&mut self, state: TableState) -> Result<Attempt<Self::Output>>;
+    fn attempt(&mut self, state: TableState) -> BoxFuture<'_, Result<Attempt<Self::Output>>>;
 }
 
 /// Runs the action on `state`, and after each stale attempt on the table's newest state. It gives up when the table

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion_paimon::PaimonSession;
 use datafusion_paimon::ingest::{Format, Ingest, IngestOptions, Input};
+use datafusion_paimon::{ErrorKind, PaimonSession};
 
 use crate::recorder::Recorder;
-use crate::support::{Warehouse, rows, run, session};
+use crate::support::{Warehouse, assert_error, rows, run, session};
 
 async fn recorded(warehouse: &Warehouse, script: &str) -> (PaimonSession, Arc<Recorder>) {
     let recorder = Recorder::new();
@@ -76,13 +76,18 @@ const CROSS_PARTITION: &str = "CREATE TABLE t (k INT PRIMARY KEY, p INT) PARTITI
 async fn keys_that_span_partitions_are_not_read_again_after_a_write_or_a_compaction() {
     let warehouse = Warehouse::with(&[]);
     let (session, recorder) = recorded(&warehouse, CROSS_PARTITION).await;
-    run(&session, "INSERT INTO t VALUES (1, 2)").await;
-    assert_eq!(count(&recorder.take().reads, ".parquet"), 0);
+    // A commit looks at one of its own new files, so only those of the first partition count.
+    run(&session, "INSERT INTO t VALUES (3, 2)").await;
+    assert_eq!(count(&recorder.take().reads, "/p=1/"), 0);
 
     run(&warehouse.session().await, "CALL sys.compact('default.t')").await;
-    run(&session, "INSERT INTO t VALUES (1, 3), (2, 3)").await;
-    assert_eq!(count(&recorder.take().reads, ".parquet"), 0);
-    assert_eq!(rows(&session, "SELECT * FROM t").await, ["1 3", "2 3"]);
+    run(&session, "INSERT INTO t VALUES (3, 3)").await;
+    assert_eq!(count(&recorder.take().reads, "/p=1/"), 0);
+
+    run(&warehouse.session().await, "INSERT INTO t VALUES (4, 4)").await;
+    run(&session, "INSERT INTO t VALUES (4, 3)").await;
+    assert_ne!(count(&recorder.take().reads, "/p=1/"), 0);
+    assert_eq!(rows(&session, "SELECT * FROM t").await, ["1 1", "2 1", "3 3", "4 3"]);
 }
 
 #[tokio::test]
@@ -118,4 +123,33 @@ async fn a_deleted_key_starts_afresh_in_the_next_statement() {
                   INSERT INTO t VALUES (1, 2, 2), (2, 2, 2)";
     let (session, _) = recorded(&warehouse, script).await;
     assert_eq!(rows(&session, "SELECT * FROM t").await, ["1 2 2", "2 1 2"]);
+}
+
+/// A writer that has died before moving the `LATEST` hint leaves nothing but the listing to show its commit.
+#[tokio::test]
+async fn a_commit_behind_a_stale_hint_is_not_missed() {
+    for (statement, expected) in
+        [("INSERT INTO t VALUES (3)", Some(["1", "2", "3"])), ("INSERT OVERWRITE t SELECT 1 WHERE false", None)]
+    {
+        let warehouse = Warehouse::with(&[]);
+        let script = "CREATE TABLE t (k INT) WITH ('commit.max-retries' = '0'); INSERT INTO t VALUES (1)";
+        let (session, _) = recorded(&warehouse, script).await;
+        if expected.is_none() {
+            run(&session, "TRUNCATE TABLE t").await;
+        }
+        let planned = session.context().sql(statement).await.unwrap().create_physical_plan().await.unwrap();
+        let hint = warehouse.folder("default.t").join("snapshot/LATEST");
+        let stale = std::fs::read(&hint).unwrap();
+        run(&session, "INSERT INTO t VALUES (2)").await;
+        std::fs::write(&hint, stale).unwrap();
+
+        let outcome = datafusion::physical_plan::collect(planned, session.context().task_ctx()).await;
+        match expected {
+            Some(expected) => {
+                outcome.unwrap();
+                assert_eq!(rows(&session, "SELECT * FROM t").await, expected);
+            }
+            None => assert_error(&outcome.unwrap_err(), ErrorKind::Conflict, &["changed the same data"]),
+        }
+    }
 }

@@ -14,7 +14,7 @@ use crate::recorder::Recorder;
 use crate::support::{Warehouse, assert_mentions, rows, run, sample, samples, text};
 
 /// Returns the rows that iceberg-rust reads, in the form of `support::lines`.
-pub async fn scan(table: &Table, filter: Option<Predicate>) -> iceberg::Result<Vec<String>> {
+async fn scan(table: &Table, filter: Option<Predicate>) -> iceberg::Result<Vec<String>> {
     let scan = table.scan().with_filter(filter.unwrap_or(Predicate::AlwaysTrue)).build()?;
     let batches: Vec<_> = scan.to_arrow().await?.try_collect().await?;
     let options = FormatOptions::new().with_null("NULL");
@@ -48,7 +48,21 @@ async fn sql_rows(session: &PaimonSession, from: &str) -> Vec<String> {
 }
 
 /// The sample tables that are refused, with a part of the reason.
-const REFUSED: &[(&str, &str)] = &[];
+const REFUSED: &[(&str, &str)] = &[
+    ("flink_0_9.evolved", "has no field ids"),
+    (".other_types", "TIME"),
+    (".partition_spelling", "milliseconds"),
+    (".publishable_types", "milliseconds"),
+    ("spark.append_variant", "cannot read"),
+    ("spark.evolved", "the fields inside column \"s\" have changed"),
+    ("spark.keyed_aggregation", "has to combine"),
+    ("spark.keyed_partial", "has to combine"),
+    ("spark.keyed_sequence_groups", "has to combine"),
+    ("spark.orc_files", "is ORC"),
+    ("spatial.keyed_vectors", "cannot read"),
+    ("spatial.shapes", "cannot read"),
+    ("spatial.systems", "cannot read"),
+];
 
 #[tokio::test]
 async fn iceberg_rust_reads_the_rows_of_every_sample_table_that_is_not_refused() {
@@ -173,4 +187,31 @@ async fn options_that_do_not_apply_are_refused() {
     assert_mentions(&refusal("visibilty", "latest").await, &["did you mean"]);
     assert_mentions(&refusal("format-version", "4").await, &["one of 2, 3"]);
     assert_mentions(&refusal("format-version", "2").await, &["format 2 cannot hide"]);
+}
+
+/// The samples that have every type also have some that are refused.
+#[tokio::test]
+async fn iceberg_rust_reads_every_type_that_is_taken_as_a_value_and_as_a_partition() {
+    let warehouse = Warehouse::with(&[]);
+    let session = warehouse.session().await;
+    let columns = [
+        ("BOOLEAN", "true"),
+        ("TINYINT", "-7"),
+        ("SMALLINT", "300"),
+        ("BIGINT", "5000000000"),
+        ("FLOAT", "1.5"),
+        ("DOUBLE", "-0.25"),
+        ("DECIMAL(5, 2)", "-1.25"),
+        ("DECIMAL(30, 4)", "12345678.1234"),
+        ("STRING", "'Zürich'"),
+        ("DATE", "'1969-12-31'"),
+        ("TIMESTAMP(6)", "'2024-03-01 10:00:00.000001'"),
+        ("TIMESTAMP_LTZ(6)", "'2024-03-01 10:00:00Z'"),
+    ];
+    for (index, (kind, value)) in columns.into_iter().enumerate() {
+        let create = format!("CREATE TABLE t{index} (k INT, \"a b\" {kind}, v {kind}) PARTITIONED BY (\"a b\")");
+        run(&session, &format!("{create}; INSERT INTO t{index} VALUES (1, {value}, {value}), (2, NULL, NULL)")).await;
+        let table = open(&warehouse, &format!("default.t{index}")).await;
+        assert_eq!(iceberg_rows(&table).await, sql_rows(&session, &format!("t{index}")).await, "{kind}");
+    }
 }

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::paimon::binary_row;
 use crate::paimon::bucket::POSTPONED_BUCKET;
 use crate::paimon::datum::Datum;
-use crate::paimon::java_text::{Spelling, java_text};
+use crate::paimon::java_text::{JavaFormat, java_text};
 use crate::paimon::manifest::{Bounds, ManifestEntry};
 use crate::paimon::manifest_io::Entries;
 use crate::paimon::types::{Field, Kind};
@@ -74,7 +74,7 @@ pub(super) fn definitions() -> Vec<Definition> {
 }
 
 /// Returns the values of a binary row as Java prints them, separated by commas.
-fn row_text(row: &Bytes, fields: &[Field], spelling: Spelling) -> Option<String> {
+fn row_text(row: &Bytes, fields: &[Field], spelling: JavaFormat) -> Option<String> {
     let values = binary_row::decode(row, fields)?;
     Some(
         values
@@ -87,7 +87,7 @@ fn row_text(row: &Bytes, fields: &[Field], spelling: Spelling) -> Option<String>
 }
 
 fn partition_text(row: &Bytes, fields: &[Field]) -> Cell {
-    row_text(row, fields, Spelling::Cast).map(|values| format!("{{{values}}}")).into()
+    row_text(row, fields, JavaFormat::Cast).map(|values| format!("{{{values}}}")).into()
 }
 
 /// Returns the live files. As in Java, those that wait for a bucket are left out.
@@ -108,7 +108,7 @@ async fn files(state: &TableState) -> Result<Rows> {
             if !written.is_keyed() {
                 return Cell::NULL;
             }
-            Cell::from(row_text(row, &written.key_fields(), Spelling::Legacy).map(|values| format!("[{values}]")))
+            Cell::from(row_text(row, &written.key_fields(), JavaFormat::Legacy).map(|values| format!("[{values}]")))
         };
         let by_column = |pick: fn(Bounds, &Kind) -> String| {
             let values: Vec<_> = fields
@@ -133,11 +133,11 @@ async fn files(state: &TableState) -> Result<Rows> {
                 java_text(
                     &bounds.nulls.map_or(Datum::Null, |count| Datum::Integer(count.into())),
                     &LONG,
-                    Spelling::Legacy,
+                    JavaFormat::Legacy,
                 )
             }),
-            by_column(|bounds, kind| java_text(&bounds.min, kind, Spelling::Legacy)),
-            by_column(|bounds, kind| java_text(&bounds.max, kind, Spelling::Legacy)),
+            by_column(|bounds, kind| java_text(&bounds.min, kind, JavaFormat::Legacy)),
+            by_column(|bounds, kind| java_text(&bounds.max, kind, JavaFormat::Legacy)),
             entry.min_sequence_number.into(),
             entry.max_sequence_number.into(),
             Cell::instant(entry.creation_time),

@@ -1,13 +1,13 @@
 //! Tells a table's own catalog entry from another table's, and has the errors that `rest` and `metastore` share.
 
 use crate::error::{Error, error};
-use crate::publish::settings::{PREFIX, Place};
+use crate::publish::settings::{PREFIX, StorageLocation};
 use crate::services::EntryName;
 use crate::storage::Location;
 
 /// Returns whether a path lies in the table's folder, or in its metadata folder beside the databases.
 pub(super) fn belongs_to(root: &Location, path: &str) -> bool {
-    let is_beside = |file: &Location| Place::Catalog.folder(root).is_ok_and(|folder| folder.0.contains(file));
+    let is_beside = |file: &Location| StorageLocation::Catalog.folder(root).is_ok_and(|folder| folder.0.contains(file));
     root.resolve(path).is_ok_and(|file| root.contains(&file) || is_beside(&file))
 }
 

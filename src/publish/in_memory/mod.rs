@@ -4,7 +4,7 @@
 
 mod storage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use datafusion::execution::memory_pool::MemoryPool;
@@ -13,9 +13,9 @@ use iceberg::{Runtime, TableIdent};
 use object_store::memory::InMemory;
 
 use self::storage::ReadOnlyStorage;
-use super::draft::Draft;
-use super::history::{Base, MetadataBuilder};
-use super::settings::{Audience, FORMAT_VERSION, Settings, TABLE_PROPERTY, VISIBILITY};
+use super::attempt_files::AttemptFiles;
+use super::history::{BuildMode, MetadataBuilder};
+use super::settings::{FORMAT_VERSION, PublishTarget, Settings, TABLE_PROPERTY, VISIBILITY};
 use crate::error::{Error, Result, bail, error};
 use crate::iceberg::metadata::{HIDDEN_FILES, MetadataFolder, TableMetadata};
 use crate::paimon::filesystem_catalog::split_table_path;
@@ -29,11 +29,12 @@ pub(crate) async fn to_iceberg(
     pool: &Arc<dyn MemoryPool>,
 ) -> Result<iceberg::table::Table> {
     let settings = settings(state, options)?;
+    check_types(state).await?;
     let url = format!("memory://{}/metadata", uuid::Uuid::new_v4());
     let folder = MetadataFolder(Location::open(&url, Some(Arc::new(InMemory::new())), &BTreeMap::new()).await?);
-    let draft = Draft::default();
-    let builder = MetadataBuilder::new(state, &settings, &folder, &draft, pool).await?;
-    let (mut metadata, _) = builder.build(None, Base::Rebuild).await?;
+    let attempt_files = AttemptFiles::default();
+    let builder = MetadataBuilder::new(state, &settings, &folder, &attempt_files, pool).await?;
+    let (mut metadata, _) = builder.build(None, BuildMode::Rebuild).await?;
     if !options.contains_key(VISIBILITY) {
         check_shows_every_row(&metadata, &settings)?;
     }
@@ -47,7 +48,7 @@ pub(crate) async fn to_iceberg(
 
     let file = folder.version_file(state.snapshot_id().unwrap_or_default())?;
     let json = metadata.to_json()?;
-    draft.submit(&file, file.create(json.clone())).await?;
+    attempt_files.submit(&file, file.create(json.clone())).await?;
     let metadata: iceberg::spec::TableMetadata = serde_json::from_slice(&json).map_err(not_taken)?;
     let storage = ReadOnlyStorage { metadata: folder.0.clone(), table: state.table.root.clone() };
     iceberg::table::Table::builder()
@@ -70,15 +71,58 @@ fn settings(state: &TableState, options: &BTreeMap<String, String>) -> Result<Se
             "option '{key}' does not apply to metadata in memory, which takes '{FORMAT_VERSION}', '{VISIBILITY}' and '{TABLE_PROPERTY}*'"
         );
     }
-    if let Some((column, kind)) = state.schema.fields.iter().find_map(|field| field.find(&Kind::is_spatial)) {
-        bail!(
-            Unsupported,
-            "column \"{column}\" has type {kind}, which the iceberg crate does not have; query the table with DataFusion, or publish it for another engine"
-        );
-    }
     let mut options = options.clone();
     options.entry(FORMAT_VERSION.to_owned()).or_insert_with(|| "3".to_owned());
-    Settings::outside_warehouse(&state.schema, options, Audience::InMemory)
+    Settings::outside_warehouse(&state.schema, options, PublishTarget::InMemory)
+}
+
+/// Refuses the columns that the crate lacks, or that its scan could misread.
+async fn check_types(state: &TableState) -> Result<()> {
+    const ADVICE: &str = "query the table with DataFusion, or publish it for another engine";
+    let find = |is_wanted: &dyn Fn(&Kind) -> bool| state.schema.fields.iter().find_map(|field| field.find(&is_wanted));
+    if let Some((column, kind)) = find(&|kind| kind.is_spatial() || *kind == Kind::Variant) {
+        bail!(Unsupported, "column \"{column}\" has type {kind}, which the iceberg crate cannot read; {ADVICE}");
+    }
+    // It fails to read such a column, and skips the wrong row groups for a filter on it.
+    if let Some((column, kind)) =
+        find(&|kind| matches!(kind, Kind::Time(_) | Kind::Timestamp(3) | Kind::TimestampLtz(3)))
+    {
+        bail!(
+            Unsupported,
+            "column \"{column}\" has type {kind}, which is stored in milliseconds, and the iceberg crate takes those for microseconds; {ADVICE}"
+        );
+    }
+    if find(&|kind| matches!(kind, Kind::Row(_))).is_none() {
+        return Ok(());
+    }
+    // It matches the fields of a struct by name or position, and not by id.
+    let files = state.table.live_entries(&state.manifests().await?).await?;
+    for schema_id in files.iter().map(|file| file.schema_id).collect::<BTreeSet<_>>() {
+        for written in &state.schemas.get(schema_id).await?.fields {
+            let now = state.schema.fields.iter().find(|now| now.id == written.id);
+            if let Some(now) = now.filter(|now| nested_fields(now.kind()) != nested_fields(written.kind())) {
+                bail!(
+                    Unsupported,
+                    "the fields inside column \"{}\" have changed since some files were written, which the iceberg crate cannot follow; rewrite the table with INSERT OVERWRITE, {ADVICE}",
+                    now.name
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Returns the id and the name of every field of a struct within the type, in order.
+fn nested_fields(kind: &Kind) -> Vec<(i32, &str)> {
+    match kind {
+        Kind::Row(fields) => fields
+            .iter()
+            .flat_map(|field| [vec![(field.id, field.name.as_str())], nested_fields(field.kind())].concat())
+            .collect(),
+        Kind::Array(element) | Kind::Multiset(element) => nested_fields(&element.kind),
+        Kind::Map(key, value) => [nested_fields(&key.kind), nested_fields(&value.kind)].concat(),
+        _ => Vec::new(),
+    }
 }
 
 /// Stale rows are handed out only to a caller that has asked for the compacted ones.

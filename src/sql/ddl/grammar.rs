@@ -158,8 +158,8 @@ impl PaimonParser<'_> {
         if field.default_value.is_some() {
             bail!(Unsupported, "a column's default value cannot be changed");
         }
-        let mut changes = vec![Alteration::Retype(column.clone(), field.data_type)];
-        changes.extend(field.description.map(|comment| Alteration::Describe(column.clone(), comment)));
+        let mut changes = vec![Alteration::UpdateType(column.clone(), field.data_type)];
+        changes.extend(field.description.map(|comment| Alteration::UpdateComment(column.clone(), comment)));
         changes.extend(self.position()?.map(|position| Alteration::Move(column, position)));
         Ok(changes)
     }
@@ -168,9 +168,9 @@ impl PaimonParser<'_> {
     fn alter_column(&mut self) -> Result<Alteration> {
         let column = self.dotted_name()?;
         if self.consume_any(&["TYPE", "SET DATA TYPE"]) {
-            Ok(Alteration::Retype(column, self.data_type()?))
+            Ok(Alteration::UpdateType(column, self.data_type()?))
         } else if self.consume("COMMENT") {
-            Ok(Alteration::Describe(column, self.text()?))
+            Ok(Alteration::UpdateComment(column, self.text()?))
         } else if self.consume("DROP NOT NULL") {
             Ok(Alteration::AllowNull(column))
         } else if let Some(position) = self.position()? {

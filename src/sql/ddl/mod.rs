@@ -145,7 +145,7 @@ impl StatementContext<'_> {
                 }
                 bail!(AlreadyExists, "table {} exists already; drop it first, or add IF NOT EXISTS", handle.name);
             }
-            warehouse.note_table(&name.schema, &name.table, true);
+            warehouse.add_to_listing(&name.schema, &name.table);
             let Some(query) = query else { return self.empty_result() };
             let table = PaimonTable::load(handle.clone()).await?;
             let inserted = self.insert_initial_rows(&table, *query).await;
@@ -153,7 +153,7 @@ impl StatementContext<'_> {
                 |error| crate::Error::find_in(error).is_none_or(|ours| ours.kind() != ErrorKind::Committed);
             if inserted.as_ref().is_err_and(is_uncommitted) && handle.latest_snapshot().await?.is_none() {
                 publish::drop_table(&handle).await?;
-                warehouse.note_table(&name.schema, &name.table, false);
+                warehouse.remove_from_listing(&name.schema, &name.table);
             }
             self.count_result(inserted?)
         })
@@ -181,7 +181,7 @@ impl StatementContext<'_> {
             } else if !if_exists {
                 return Err(warehouse.no_such_table(&name.schema, &name.table).await.into());
             }
-            warehouse.note_table(&name.schema, &name.table, false);
+            warehouse.remove_from_listing(&name.schema, &name.table);
             self.empty_result()
         })
     }

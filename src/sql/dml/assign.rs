@@ -15,7 +15,7 @@ use datafusion::sql::sqlparser::ast::{
     self, CastKind, ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, Ident, Value,
 };
 
-use crate::paimon::arrow_types::other_than_utc;
+use crate::paimon::arrow_types::non_utc_time_zone;
 use crate::paimon::types::{Field, Kind};
 use crate::sql::ast_visitor::for_each_expr;
 use crate::write::{check_source, coerce_in_zone, default_value};
@@ -54,7 +54,7 @@ impl ScalarUDFImpl for Assign {
             Some(_) => Arc::new(crate::geo::functions::as_wkb(&values, &args.arg_fields[0])?),
             None => values,
         };
-        Ok(ColumnarValue::Array(coerce_in_zone(&values, &self.field, other_than_utc(&args.config_options))?))
+        Ok(ColumnarValue::Array(coerce_in_zone(&values, &self.field, non_utc_time_zone(&args.config_options))?))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Plans, executes and commits a DML statement, and does so again when another writer has made its input stale.
 
-use async_trait::async_trait;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream_partitioned;
@@ -39,26 +38,27 @@ struct WriteAction<'a> {
     plan: &'a Planner<'a>,
 }
 
-#[async_trait]
 impl Retryable for WriteAction<'_> {
     /// An error that no other attempt can cure is passed on as DataFusion has made it.
     type Output = Result<u64>;
 
-    async fn attempt(&mut self, state: TableState) -> crate::Result<Attempt<Result<u64>>> {
-        check_writable(&state.schema)?;
-        let mut statement = self.statement.with_fresh_state();
-        statement.prepare_to_write(&state)?;
-        let planned = match (self.plan)(&statement, &state).await {
-            Ok(planned) => planned,
-            Err(error) => return Ok(Attempt::Done(Err(error))),
-        };
-        let outcome = self.execute(&statement, state, planned).await;
-        match outcome.as_ref().err().and_then(Error::find_in) {
-            Some(cause) if matches!(cause.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {
-                Attempt::stale_on_conflict(Err(cause.clone()))
+    fn attempt(&mut self, state: TableState) -> BoxFuture<'_, crate::Result<Attempt<Result<u64>>>> {
+        Box::pin(async move {
+            check_writable(&state.schema)?;
+            let mut statement = self.statement.with_fresh_state();
+            statement.prepare_to_write(&state)?;
+            let planned = match (self.plan)(&statement, &state).await {
+                Ok(planned) => planned,
+                Err(error) => return Ok(Attempt::Done(Err(error))),
+            };
+            let outcome = self.execute(&statement, state, planned).await;
+            match outcome.as_ref().err().and_then(Error::find_in) {
+                Some(cause) if matches!(cause.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {
+                    Attempt::stale_on_conflict(Err(cause.clone()))
+                }
+                _ => Ok(Attempt::Done(outcome)),
             }
-            _ => Ok(Attempt::Done(outcome)),
-        }
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use super::assign;
 use super::attempts::PlannedWrite;
 use crate::catalog::PaimonTable;
 use crate::error::{bail, error};
-use crate::paimon::arrow_types::other_than_utc;
+use crate::paimon::arrow_types::non_utc_time_zone;
 use crate::paimon::datum::Datum;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::types::Field;
@@ -127,7 +127,7 @@ impl StatementContext<'_> {
                 let mut value = clone_expr(value);
                 assign::read_numbers_as_decimals(&mut value, field);
                 let value = self.evaluate_constant(value).await?.to_array()?;
-                let value = coerce_in_zone(&value, field, other_than_utc(self.state.config_options()))?;
+                let value = coerce_in_zone(&value, field, non_utc_time_zone(self.state.config_options()))?;
                 static_partition.push((position, ScalarValue::try_from_array(&value, 0)?));
             }
         }

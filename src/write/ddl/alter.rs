@@ -1,10 +1,9 @@
 //! Applies `ALTER TABLE` changes to a schema, validates the result, and writes it as one new schema file. `sql`,
 //! `ingest` and `sync` call it. It retries when another statement takes the schema's id first.
 
+use futures::future::BoxFuture;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-use async_trait::async_trait;
 
 use super::definition::assign_field_ids;
 use super::validate::validate;
@@ -61,22 +60,23 @@ struct AlterAction<'a> {
     context: &'a WriteContext,
 }
 
-#[async_trait]
 impl Retryable for AlterAction<'_> {
     /// The outcome of the steps after the schema was written, which must not lead to another attempt.
     type Output = Result<()>;
 
-    async fn attempt(&mut self, state: TableState) -> Result<Attempt<Result<()>>> {
-        let Some(schema) = check_alterations(&state, self.alterations, self.context).await? else {
-            return Ok(Attempt::Done(Ok(())));
-        };
-        if !create_schema(&state.table, &schema).await? {
-            return Ok(Attempt::Stale(error!(
-                Conflict,
-                "other statements kept altering the table; run this one again"
-            )));
-        }
-        Ok(Attempt::Done(verify_or_undo(&state, &schema, self.context).await))
+    fn attempt(&mut self, state: TableState) -> BoxFuture<'_, Result<Attempt<Result<()>>>> {
+        Box::pin(async move {
+            let Some(schema) = check_alterations(&state, self.alterations, self.context).await? else {
+                return Ok(Attempt::Done(Ok(())));
+            };
+            if !create_schema(&state.table, &schema).await? {
+                return Ok(Attempt::Stale(error!(
+                    Conflict,
+                    "other statements kept altering the table; run this one again"
+                )));
+            }
+            Ok(Attempt::Done(verify_or_undo(&state, &schema, self.context).await))
+        })
     }
 }
 

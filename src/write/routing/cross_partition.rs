@@ -65,7 +65,7 @@ impl RetainedKeyIndex {
     /// Leaves the index for the next write. `committed` has the snapshot that its own write made.
     pub(in crate::write) fn retain(self, committed: &TableState) {
         let retained = Self { snapshot: committed.snapshot.clone(), ..self };
-        committed.table.cache.park(Fingerprint::of(&committed.table.branch_root), retained);
+        committed.table.cache.put_exclusive(Fingerprint::of(&committed.table.branch_root), retained);
     }
 
     /// Returns the index that an earlier write has left, if the table still has the same keys in the same places.
@@ -106,8 +106,9 @@ impl KeyIndex {
 
     /// Returns the index for the next write, if it is just what reading the table after this one would give.
     pub(super) fn finish(mut self, partitions: Partitions) -> Option<RetainedKeyIndex> {
-        // Under the other engines, only a merge can tell whether a retraction has removed its key.
-        let is_exact = self.retracted.is_empty() || self.rules.engine == MergeEngine::Deduplicate;
+        // Under another engine or a sequence field, only a merge can tell whether a retraction has removed its key.
+        let retraction_removes = self.rules.engine == MergeEngine::Deduplicate && self.rules.sequence.is_empty();
+        let is_exact = self.retracted.is_empty() || retraction_removes;
         if !is_exact || !self.duplicates.is_empty() {
             return None;
         }

@@ -153,6 +153,6 @@ impl HashIndex {
 
     /// Leaves the index, which has been written, for the next write to the partition.
     pub(super) fn retain(self, factory: &FileFactory, cache: &Cache, partition: &Bytes) {
-        cache.park(cache_key(factory, partition), self);
+        cache.put_exclusive(cache_key(factory, partition), self);
     }
 }
