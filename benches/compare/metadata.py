@@ -53,10 +53,18 @@ def plan(bench: Bench, _writer: str) -> None:
                     "rust": partial(rust.sql, "\t".join(map(str, ["PLAN", *words]))),
                     "java": partial(java.do, "plan", *words),
                 }
+                if not partition:
+                    names, manifests = (
+                        f'SELECT file_name FROM "{table}$manifests"',
+                        folder / "default.db" / table / "manifest",
+                    )
+                    sides["apache-avro"] = partial(ours.decode_manifests, names, manifests)
                 times = bench.medians(f"planning {table}, {part}", sides)
                 work, peer = f"Planning {part}, {table}", min(times["rust"], times["java"])
                 bench.goal(work, "cold / the faster peer", times["cold"] / peer, 1 / 2)
                 bench.goal(work, "warm / cold", times["warm"] / times["cold"], 0.1)
+                if not partition:
+                    bench.goal(work, "cold / decoding alone with apache-avro", times["cold"] / times["apache-avro"], 1)
 
 
 def published_rows(warehouse: Path, table: str) -> list[list[str]]:

@@ -37,6 +37,11 @@ class Worker:
     def sql(self, *statements: str, fresh: bool = False, plan_only: bool = False) -> Run:
         return self.ask(json.dumps({"statements": statements, "fresh": fresh, "plan_only": plan_only}))
 
+    def decode_manifests(self, query: str, folder: Path) -> Run:
+        """Times `apache-avro` on the manifests that the query names."""
+        request = {"statements": [query], "fresh": False, "plan_only": False, "manifest_folder": str(folder)}
+        return self.ask(json.dumps(request))
+
     def do(self, *words: object) -> Run:
         return self.ask("\t".join(map(str, words)))
 

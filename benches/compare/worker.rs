@@ -3,9 +3,11 @@
 //! With `--plain` it is DataFusion alone. Both kinds have the same allocator and the same settings.
 
 use std::io::BufRead;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
+use apache_avro::Reader;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::exec_datafusion_err;
@@ -28,6 +30,8 @@ struct Request {
     statements: Vec<String>,
     /// Stops at the last statement's physical plan, and answers with its text.
     plan_only: bool,
+    /// The last statement names manifests in this folder. Only decoding those with `apache-avro` is timed.
+    manifest_folder: Option<PathBuf>,
 }
 
 enum Session {
@@ -71,9 +75,30 @@ impl Session {
             return Ok(json!({"seconds": seconds, "rows": [[text]]}));
         }
         let batches = frame.collect().await?;
+        if let Some(folder) = &request.manifest_folder {
+            return decode_manifests(folder, &rows(&batches)?.concat());
+        }
         let seconds = started.elapsed().as_secs_f64();
         Ok(json!({"seconds": seconds, "rows": rows(&batches)?}))
     }
+}
+
+/// Reads the files with the general library, on every core, and answers with the number of their entries.
+fn decode_manifests(folder: &Path, names: &[String]) -> Result<Value> {
+    let decode = |name: &String| {
+        let bytes = std::fs::read(folder.join(name))?;
+        let count = |reader: Reader<_>| reader.map(|record| record.map(|_| 1)).sum::<Result<usize, _>>();
+        Reader::new(&bytes[..]).and_then(count).map_err(|cause| exec_datafusion_err!("{cause}"))
+    };
+    let cores = std::thread::available_parallelism()?.get();
+    let started = Instant::now();
+    let entries: Result<usize> = std::thread::scope(|scope| {
+        let share =
+            |first| scope.spawn(move || names.iter().skip(first).step_by(cores).map(decode).sum::<Result<usize>>());
+        let threads: Vec<_> = (0..cores).map(share).collect();
+        threads.into_iter().map(|thread| thread.join().map_err(|_| exec_datafusion_err!("decoding panicked"))?).sum()
+    });
+    Ok(json!({"seconds": started.elapsed().as_secs_f64(), "rows": [[entries?.to_string()]]}))
 }
 
 fn rows(batches: &[RecordBatch]) -> Result<Vec<Vec<String>>> {

@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::DFSchemaRef;
 use datafusion::datasource::sink::DataSinkExec;
-use datafusion::error::{DataFusionError, Result as DataFusionResult};
+use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::memory_pool::{MemoryPool, UnboundedMemoryPool};
 use datafusion::logical_expr::dml::{InsertOp, MergeIntoClause};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
@@ -154,9 +153,13 @@ impl PaimonTable {
         Ok(self)
     }
 
-    fn needs_session(&self, statement: &str) -> DataFusionError {
+    fn needs_session(&self, statement: &str) -> PlanFuture<'static> {
         let name = &self.handle.name;
-        error!(Unsupported, "{statement} on table {name} must run through PaimonSession::sql, because DataFusion alone can lose part of its condition; wrap the context with PaimonSession::new, and run the statement by itself, not inside EXPLAIN or PREPARE").into()
+        let refusal = error!(
+            Unsupported,
+            "{statement} on table {name} must run through PaimonSession::sql, because DataFusion alone can lose part of its condition; wrap the context with PaimonSession::new, and run the statement by itself, not inside EXPLAIN or PREPARE"
+        );
+        Box::pin(std::future::ready(Err(refusal.into())))
     }
 
     fn new(handle: Table, schema: Arc<TableSchema>) -> Self {
@@ -306,7 +309,7 @@ impl PaimonTable {
     }
 }
 
-#[async_trait]
+// The asynchronous methods are spelled out for the reason that `delegate_scan` gives.
 impl TableProvider for PaimonTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.arrow)
@@ -323,7 +326,6 @@ impl TableProvider for PaimonTable {
 
     delegate_scan!(boxed_scan);
 
-    // Spelled out for the reason that `delegate_scan` gives.
     fn insert_into<'table, 'session, 'future>(
         &'table self,
         session: &'session dyn Session,
@@ -337,31 +339,51 @@ impl TableProvider for PaimonTable {
         self.plan_insert(session, input, op)
     }
 
-    async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Err(self.needs_session("DELETE"))
+    fn delete_from<'table, 'session, 'future>(
+        &'table self,
+        _: &'session dyn Session,
+        _: Vec<Expr>,
+    ) -> PlanFuture<'future>
+    where
+        'table: 'future,
+        'session: 'future,
+    {
+        self.needs_session("DELETE")
     }
 
-    async fn update(
-        &self,
-        _: &dyn Session,
+    fn update<'table, 'session, 'future>(
+        &'table self,
+        _: &'session dyn Session,
         _: Vec<(String, Expr)>,
         _: Vec<Expr>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Err(self.needs_session("UPDATE"))
+    ) -> PlanFuture<'future>
+    where
+        'table: 'future,
+        'session: 'future,
+    {
+        self.needs_session("UPDATE")
     }
 
-    async fn truncate(&self, _: &dyn Session) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Err(self.needs_session("TRUNCATE"))
+    fn truncate<'table, 'session, 'future>(&'table self, _: &'session dyn Session) -> PlanFuture<'future>
+    where
+        'table: 'future,
+        'session: 'future,
+    {
+        self.needs_session("TRUNCATE")
     }
 
-    async fn merge_into(
-        &self,
-        _: &dyn Session,
+    fn merge_into<'table, 'session, 'future>(
+        &'table self,
+        _: &'session dyn Session,
         _: Arc<dyn ExecutionPlan>,
         _: DFSchemaRef,
         _: Expr,
         _: Vec<MergeIntoClause>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Err(self.needs_session("MERGE"))
+    ) -> PlanFuture<'future>
+    where
+        'table: 'future,
+        'session: 'future,
+    {
+        self.needs_session("MERGE")
     }
 }

@@ -80,7 +80,7 @@ impl TableSchema {
     }
 
     /// Returns the options as typed values. It takes an `Arc`, because a shared schema can no longer change.
-    pub(crate) fn config<'a>(self: &'a Arc<Self>) -> &'a TableConfig {
+    pub(crate) fn config(self: &Arc<Self>) -> &TableConfig {
         let parse = || Box::new(TableConfig::parse(&self.options, &self.primary_keys, &self.partition_keys));
         self.parsed_config.0.get_or_init(parse)
     }

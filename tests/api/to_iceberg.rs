@@ -14,7 +14,7 @@ use crate::recorder::Recorder;
 use crate::support::{Warehouse, assert_mentions, rows, run, sample, samples, text};
 
 /// Returns the rows that iceberg-rust reads, in the form of `support::lines`.
-async fn scan(table: &Table, filter: Option<Predicate>) -> iceberg::Result<Vec<String>> {
+pub async fn scan(table: &Table, filter: Option<Predicate>) -> iceberg::Result<Vec<String>> {
     let scan = table.scan().with_filter(filter.unwrap_or(Predicate::AlwaysTrue)).build()?;
     let batches: Vec<_> = scan.to_arrow().await?.try_collect().await?;
     let options = FormatOptions::new().with_null("NULL");

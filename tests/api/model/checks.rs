@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use datafusion_paimon::PaimonSession;
+use datafusion_paimon::{PaimonSession, PaimonTable};
 use rand::seq::IteratorRandom;
 
 use super::Run;
@@ -11,6 +11,7 @@ use super::statement::Kind;
 use super::steps::Step;
 use super::world::{Branch, MAIN, Schema, Version, World, branch_name};
 use crate::support::try_rows;
+use crate::to_iceberg::scan;
 
 /// The rows of each branch, and the names of its tags, columns and rules.
 type Summary = BTreeMap<String, (Vec<String>, BTreeSet<String>)>;
@@ -86,6 +87,7 @@ impl Run {
         }
         if !self.world.is_empty() {
             self.check_published(reader, step).await;
+            self.check_in_iceberg_rust(reader).await;
             let findings = self.query(reader, "CALL sys.verify(table => 't', deep => true)").await;
             if !findings.iter().all(|finding| finding.starts_with("ok")) {
                 self.fail(format!("sys.verify found {findings:?}"));
@@ -162,6 +164,18 @@ impl Run {
             let from = format!("ice.default.t VERSION AS OF {}", version.id);
             self.expect(&from, &self.rows_of(reader, &from).await, &version.schema.lines(&version.rows));
         }
+    }
+
+    /// iceberg-rust reads the in-memory metadata of one branch.
+    async fn check_in_iceberg_rust(&self, reader: &PaimonSession) {
+        let name = self.world.keys().nth(self.script.len() % self.world.len()).unwrap();
+        let provider = reader.context().table_provider(format!("\"{name}\"")).await.unwrap();
+        let found = match provider.downcast_ref::<PaimonTable>().unwrap().to_iceberg(&BTreeMap::new()).await {
+            Ok(table) => scan(&table, None).await.unwrap_or_else(|error| self.fail(format!("iceberg-rust: {error}"))),
+            Err(error) if error.to_string().contains("its merge engine has to combine") => return,
+            Err(error) => self.fail(format!("to_iceberg: {error}")),
+        };
+        self.expect("iceberg-rust's scan", &found, &self.query(reader, &format!("SELECT * FROM \"{name}\"")).await);
     }
 
     /// Where nothing has failed, expiry and the like leave no file behind.
