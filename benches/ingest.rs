@@ -27,8 +27,12 @@ const ROUNDS: usize = 3;
 const COLUMNS: &str = "id BIGINT PRIMARY KEY, version BIGINT, customer STRING, status STRING, total DECIMAL(12, 2), paid BOOLEAN, day DATE, updated TIMESTAMP(6)";
 
 fn row(id: i64, version: i64) -> String {
-    let (status, micros) = (["new", "packed", "shipped"][version as usize % 3], 1_700_000_000_000_000 + version * 1000);
-    let (customer, total, paid, day) = (id * 7919 % 100_000, version % 100_000, version % 2 == 0, 19_000 + id % 365);
+    let status = ["new", "packed", "shipped"][version as usize % 3];
+    let micros = 1_700_000_000_000_000 + version * 1000;
+    let customer = id * 7919 % 100_000;
+    let total = version % 100_000;
+    let paid = version % 2 == 0;
+    let day = 19_000 + id % 365;
     format!(
         r#"{{"id":{id},"version":{version},"customer":"customer-{customer}","status":"{status}","total":"{total}.25","paid":{paid},"day":{day},"updated":{micros}}}"#
     )
@@ -36,8 +40,10 @@ fn row(id: i64, version: i64) -> String {
 
 /// Writes 60% inserts, 30% updates and 10% deletes. Returns the count of the rows that remain, and the sum of their versions.
 fn write_events(path: &Path, count: i64) -> Result<[i64; 2]> {
-    let (mut file, mut dice) = (BufWriter::new(File::create(path)?), StdRng::seed_from_u64(1));
-    let (mut ids, mut versions) = (Vec::new(), HashMap::new());
+    let mut file = BufWriter::new(File::create(path)?);
+    let mut dice = StdRng::seed_from_u64(1);
+    let mut ids = Vec::new();
+    let mut versions = HashMap::new();
     for version in 0..count {
         let (op, id) = match (dice.random_range(0..10), dice.random_range(0..ids.len().max(1))) {
             (6..9, index) if !ids.is_empty() => ("u", ids[index]),
@@ -93,7 +99,8 @@ async fn main() -> Result<()> {
     let count = std::env::var("BENCH_EVENTS").ok().and_then(|count| count.parse().ok()).unwrap_or(2_000_000);
     let folder = tempfile::tempdir_in(std::env::var_os("BENCH_DATA").map_or_else(std::env::temp_dir, Into::into))?;
     let path = folder.path().join("events.json");
-    let (expected, mut rounds) = (write_events(&path, count)?, Vec::new());
+    let expected = write_events(&path, count)?;
+    let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
         let parsed = [parse::<serde_json::Value>(&path)?, parse::<serde::de::IgnoredAny>(&path)?];
         rounds.push(

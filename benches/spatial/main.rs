@@ -46,7 +46,8 @@ async fn main() -> ExitCode {
 }
 
 async fn report() -> Result<()> {
-    let (points, rounds) = (setting("BENCH_POINTS", 10_000_000)?, setting("BENCH_ROUNDS", 9)?);
+    let points = setting("BENCH_POINTS", 10_000_000)?;
+    let rounds = setting("BENCH_ROUNDS", 9)?;
     let warehouse = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let sessions = [open(warehouse.path(), true).await?, open(warehouse.path(), false).await?];
     let ordering_seconds = load(&sessions[0], points).await?;
@@ -55,7 +56,8 @@ async fn report() -> Result<()> {
     let sql = format!(
         "SELECT count(*), sum(id) FROM points WHERE ST_Intersects(place, ST_MakeEnvelope({left}, {low}, {right}, {high}))"
     );
-    let (expected, mut times) = (expected(points), [Vec::new(), Vec::new()]);
+    let expected = expected(points);
+    let mut times = [Vec::new(), Vec::new()];
     // Round 0 warms up. The sessions take turns, so that drift hits both alike.
     for round in 0..=rounds {
         for (session, times) in sessions.iter().zip(&mut times) {

@@ -17,10 +17,12 @@ impl AvroFile {
         let bytes = std::fs::read(local_path(path)).unwrap();
         let mut input = Input(bytes.strip_prefix(b"Obj\x01").unwrap());
         let header: HashMap<_, _> = input.blocks(|input| (input.text(), input.text())).into_iter().collect();
-        let (schema, sync) = (serde_json::from_str(&header["avro.schema"]).unwrap(), input.take(16));
+        let schema = serde_json::from_str(&header["avro.schema"]).unwrap();
+        let sync = input.take(16);
         let mut records = Vec::new();
         while !input.0.is_empty() {
-            let (count, block) = (input.long(), decompress(&header["avro.codec"], input.bytes()));
+            let count = input.long();
+            let block = decompress(&header["avro.codec"], input.bytes());
             let mut block = Input(&block);
             records.extend((0..count).map(|_| block.value(&schema)));
             assert_eq!((block.0.len(), input.take(16)), (0, sync));

@@ -40,7 +40,8 @@ async fn a_put_is_tried_until_the_file_is_there() {
 
 #[tokio::test]
 async fn a_snapshot_that_stays_in_flight_is_in_doubt_and_keeps_its_files() {
-    let (store, insert) = (FaultyStore::over(InMemory::new()), "INSERT INTO t VALUES (2)");
+    let store = FaultyStore::over(InMemory::new());
+    let insert = "INSERT INTO t VALUES (2)";
     let writer = process(Arc::new(store.clone())).await;
     run(&writer, "CREATE TABLE t (k INT)").await;
     store.arm(Fault::InFlight, usize::MAX);

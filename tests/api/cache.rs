@@ -42,8 +42,10 @@ async fn a_tiny_cache_reads_metadata_again_and_returns_the_same_rows() {
 #[tokio::test]
 async fn a_new_commit_costs_only_its_own_metadata() {
     let table = "spark.append_plain";
-    let (warehouse, store) = (Warehouse::with(&[table]), Recorder::new());
-    let (commit, session) = (warehouse.undo_commit(table), session(warehouse.root(), store.options()).await);
+    let warehouse = Warehouse::with(&[table]);
+    let store = Recorder::new();
+    let commit = warehouse.undo_commit(table);
+    let session = session(warehouse.root(), store.options()).await;
     assert_eq!(rows(&session, "SELECT count(*) FROM spark.append_plain").await, ["60"]);
     commit.redo();
     store.take();

@@ -39,7 +39,8 @@ async fn a_dropped_write_frees_its_memory_and_leaves_no_file() {
     let warehouse = Warehouse::with(&[]);
     let session = warehouse.session().await;
     run(&session, "CREATE TABLE t (k BIGINT PRIMARY KEY) WITH ('bucket' = '1', 'write-buffer-size' = '1 mb')").await;
-    let (pool, before) = (Arc::clone(&session.context().runtime_env().memory_pool), warehouse.files("default.t", ""));
+    let pool = Arc::clone(&session.context().runtime_env().memory_pool);
+    let before = warehouse.files("default.t", "");
     let under_way = async {
         while warehouse.files("default.t", ".parquet").is_empty() || pool.reserved() == 0 {
             tokio::time::sleep(Duration::from_millis(1)).await;
@@ -66,7 +67,8 @@ async fn a_file_that_keeps_a_query_waiting_does_not_block_the_only_thread() {
     for part in ["/schema/schema-0", "/snapshot/snapshot-1", "/manifest/manifest-list-", ".parquet"] {
         let warehouse = Warehouse::with(&[]);
         run(&warehouse.session().await, "CREATE TABLE t AS SELECT 1 AS k").await;
-        let (session, pipe) = (warehouse.session().await, warehouse.files("default.t", part).remove(0));
+        let session = warehouse.session().await;
+        let pipe = warehouse.files("default.t", part).remove(0);
         fs::remove_file(&pipe).unwrap();
         assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
 

@@ -28,7 +28,8 @@ async fn a_data_file_goes_with_the_last_snapshot_tag_or_branch_that_needs_it() {
 #[tokio::test]
 async fn a_consumer_keeps_the_snapshots_that_it_has_not_read() {
     let warehouse = Warehouse::with(&[]);
-    let (session, consumers) = (warehouse.session().await, warehouse.folder("default.t").join("consumer"));
+    let session = warehouse.session().await;
+    let consumers = warehouse.folder("default.t").join("consumer");
     run(&session, "CREATE TABLE t AS SELECT 1 AS a; INSERT OVERWRITE t VALUES (2); INSERT OVERWRITE t VALUES (3)")
         .await;
     fs::create_dir(&consumers).unwrap();
@@ -40,7 +41,8 @@ async fn a_consumer_keeps_the_snapshots_that_it_has_not_read() {
 #[tokio::test]
 async fn only_old_files_that_nothing_needs_are_orphans() {
     let warehouse = Warehouse::with(&[]);
-    let (session, folder) = (warehouse.session().await, warehouse.folder("default.t"));
+    let session = warehouse.session().await;
+    let folder = warehouse.folder("default.t");
     let script =
         "CREATE TABLE t (k INT PRIMARY KEY) WITH ('deletion-vectors.enabled' = 'true', 'changelog-producer' = 'input',
           'metadata.iceberg.storage' = 'table-location', 'metadata.iceberg.format-version' = '3');

@@ -40,7 +40,9 @@ async fn assert_rows(warehouse: &Warehouse, columns: &str, expected: &[&str], ki
 
 /// A session whose next commit is overtaken by the script, just as it creates its snapshot.
 async fn overtaken_by(warehouse: &Warehouse, script: &str) -> PaimonSession {
-    let (store, rival, script) = (Recorder::new(), warehouse.session().await, script.to_owned());
+    let store = Recorder::new();
+    let rival = warehouse.session().await;
+    let script = script.to_owned();
     // A task of its own, because two statements on one stack are too deep for a debug build.
     let overtake = async { tokio::spawn(async move { run(&rival, &script).await }).await.unwrap() };
     store.interfere("/snapshot/snapshot-", Interference::Delay(Box::pin(overtake)));
@@ -133,8 +135,10 @@ async fn free_running_sessions_lose_nothing() {
 
 #[tokio::test]
 async fn an_overtaken_publisher_leaves_no_file() {
-    let (warehouse, publish) = (Warehouse::with(&[]), "CALL sys.publish_iceberg('t')");
-    let (store, rival) = (Recorder::new(), warehouse.session().await);
+    let warehouse = Warehouse::with(&[]);
+    let publish = "CALL sys.publish_iceberg('t')";
+    let store = Recorder::new();
+    let rival = warehouse.session().await;
     run(&rival, "CREATE TABLE t (k INT); INSERT INTO t VALUES (1); INSERT INTO t VALUES (2)").await;
     let overtake = async move { tokio::spawn(async move { run(&rival, publish).await }).await.unwrap() };
     store.interfere("/metadata/snap-2-", Interference::Delay(Box::pin(overtake)));

@@ -13,9 +13,12 @@ const TABLES: [&str; 5] =
 
 /// Replaces, one at a time, each chosen file that a full scan needs. `None` deletes the file.
 async fn assert_reported(is_chosen: fn(&str) -> bool, damage: fn(&[u8]) -> Option<Vec<u8>>, kind: ErrorKind) {
-    let (warehouse, mut faults, mut tried) = (Warehouse::with(&TABLES), Vec::new(), 0);
+    let warehouse = Warehouse::with(&TABLES);
+    let mut faults = Vec::new();
+    let mut tried = 0;
     for table in TABLES {
-        let (store, sql) = (Recorder::new(), format!("SELECT * FROM {table}"));
+        let store = Recorder::new();
+        let sql = format!("SELECT * FROM {table}");
         assert_eq!(rows(&session(warehouse.root(), store.options()).await, &sql).await, java_rows(table));
         for path in store.take().files("").into_iter().filter(|path| is_chosen(path) && !path.ends_with("/LATEST")) {
             let intact = fs::read(path).unwrap();

@@ -33,7 +33,8 @@ fn output(command: &mut Command) -> String {
 fn the_sql_of_each_page_runs() {
     let mut blocks = 0;
     for page in files_under(&Path::new(ROOT).join("docs")).iter().filter(|file| text(file).ends_with(".md")) {
-        let (folder, page) = (tempfile::tempdir().unwrap(), fs::read_to_string(page).unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let page = fs::read_to_string(page).unwrap();
         let script = passages(&page, &[("```sql\n", "```"), ("<!-- setup:", "-->")]);
         blocks += script.len();
         fs::write(folder.path().join("page.sql"), script.join("\n")).unwrap();
@@ -45,7 +46,8 @@ fn the_sql_of_each_page_runs() {
 #[cfg(unix)]
 #[test]
 fn the_first_command_of_the_readme_prints_what_it_shows_and_can_be_repeated() {
-    let (folder, page) = (tempfile::tempdir().unwrap(), fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let page = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
     let command = passages(&page, &[("```sh\n", "```")])[0].replace("cargo run --", "\"$0\"");
     let command = command.replace("/tmp/lake", text(folder.path()));
     for _ in 0..2 {

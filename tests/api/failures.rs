@@ -9,8 +9,10 @@ use crate::support::{Warehouse, assert_error, rows, run, session, try_rows};
 
 /// A published table with the row (1, 'old'), a session on a store that can fail, and a sound one.
 async fn table(options: &str) -> (Warehouse, Arc<Recorder>, PaimonSession, PaimonSession) {
-    let (warehouse, store) = (Warehouse::with(&[]), Recorder::new());
-    let (writer, reader) = (session(warehouse.root(), store.options()).await, warehouse.session_with_ice().await);
+    let warehouse = Warehouse::with(&[]);
+    let store = Recorder::new();
+    let writer = session(warehouse.root(), store.options()).await;
+    let reader = warehouse.session_with_ice().await;
     let script = format!(
         "CREATE TABLE t (k INT, v STRING) WITH ('metadata.iceberg.storage' = 'hadoop-catalog'{options});
          INSERT INTO t VALUES (1, 'old')"

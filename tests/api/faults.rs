@@ -65,7 +65,8 @@ impl Sweep<'_> {
         start.put(&"lake/default.db/t/bucket-0/data-orphan.parquet".into(), "lost".into()).await.unwrap();
         tokio::time::sleep(std::time::Duration::from_millis(2)).await;
 
-        let (mut seen, only_deletes) = (HashSet::new(), self.statement.contains("remove_orphan_files"));
+        let mut seen = HashSet::new();
+        let only_deletes = self.statement.contains("remove_orphan_files");
         for fault in [Fault::Refusal, Fault::LostReply, Fault::Death, Fault::FullDisk, Fault::Cancellation] {
             let mut number = 0;
             loop {

@@ -92,7 +92,7 @@ impl FaultyStore {
     pub async fn resume(&self) {
         let in_flight = {
             let plan = self.plan.lock();
-            plan.struck_put.clone().filter(|_| plan.fault == Some(Fault::InFlight))
+            if plan.fault == Some(Fault::InFlight) { plan.struck_put.clone() } else { None }
         };
         if let Some((path, payload, options)) = in_flight {
             let _ = self.files.put_opts(&path, payload, options).await;
@@ -172,7 +172,8 @@ impl ObjectStore for FaultyStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (store, prefix) = (self.clone(), prefix.cloned());
+        let store = self.clone();
+        let prefix = prefix.cloned();
         let list = async move { store.request(Kind::Read, async { Ok(store.files.list(prefix.as_ref())) }).await };
         stream::once(list).try_flatten().boxed()
     }

@@ -15,13 +15,16 @@ use crate::support::{Warehouse, assert_error, assert_mentions, rows, run, text, 
 /// Where `has_checksum` accepts a file and a place in it, a query must also never return other rows.
 async fn flip(warehouse: &Warehouse, folder: &str, sql: &str, has_checksum: fn(&str, &[u8], usize) -> bool) {
     let flips = std::env::var("FLIPS").map_or(8, |count| count.parse().unwrap());
-    let (expected, mut random) = (rows(&warehouse.session_with_ice().await, sql).await, StdRng::seed_from_u64(flips));
-    let (mut faults, mut noticed) = (Vec::new(), 0);
+    let expected = rows(&warehouse.session_with_ice().await, sql).await;
+    let mut random = StdRng::seed_from_u64(flips);
+    let mut faults = Vec::new();
+    let mut noticed = 0;
     for file in files_under(&warehouse.folder(folder)) {
         let intact = fs::read(&file).unwrap();
         for _ in 0..flips {
-            let (at, bit, mut bytes) =
-                (random.random_range(0..intact.len()), random.random_range(0..8), intact.clone());
+            let at = random.random_range(0..intact.len());
+            let bit = random.random_range(0..8);
+            let mut bytes = intact.clone();
             bytes[at] ^= 1 << bit;
             fs::write(&file, bytes).unwrap();
             let session = warehouse.session_with_ice().await;
@@ -85,7 +88,8 @@ async fn no_byte_of_a_data_file_or_a_hash_index_changes_rows_unnoticed() {
     let script = "CREATE TABLE t (k INT PRIMARY KEY, n BIGINT) WITH ('file.compression' = 'none');
         INSERT INTO t SELECT value, value * 7919 FROM range(20)";
     run(&warehouse.session().await, script).await;
-    let (query, verify) = ("SELECT * FROM t WHERE n > 9", "CALL sys.verify(table => 't', deep => true)");
+    let query = "SELECT * FROM t WHERE n > 9";
+    let verify = "CALL sys.verify(table => 't', deep => true)";
     let expected = rows(&warehouse.session().await, query).await;
     for (part, step) in [(".parquet", 7), ("/index/", 5)] {
         let file = warehouse.files("default.t", part).remove(0);

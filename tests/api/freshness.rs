@@ -17,7 +17,8 @@ const PLAIN: &str = "spark.append_plain";
 #[tokio::test]
 async fn another_process_appends() {
     let warehouse = Warehouse::with(&[PLAIN]);
-    let (commit, session) = (warehouse.undo_commit(PLAIN), warehouse.session().await);
+    let commit = warehouse.undo_commit(PLAIN);
+    let session = warehouse.session().await;
     let folder = warehouse.folder(PLAIN);
     session.context().register_table("registered", Arc::new(PaimonTable::open(text(&folder)).await.unwrap())).unwrap();
     rows(&session, &format!("CREATE EXTERNAL TABLE outside STORED AS PAIMON LOCATION '{}'", text(&folder))).await;
@@ -34,7 +35,8 @@ async fn another_process_appends() {
 #[tokio::test]
 async fn cached_superseded_rows_follow_commits_and_rollbacks() {
     let table = "spark.keyed_overlapping";
-    let (warehouse, all) = (Warehouse::with(&[table]), "SELECT * FROM spark.keyed_overlapping");
+    let warehouse = Warehouse::with(&[table]);
+    let all = "SELECT * FROM spark.keyed_overlapping";
     let commits = [(); 3].map(|()| warehouse.undo_commit(table));
     let session = warehouse.session().await;
     let mut history = Vec::new();
@@ -87,7 +89,8 @@ async fn a_system_table_shares_the_snapshot_of_its_query() {
 async fn a_plan_keeps_its_snapshot_while_later_queries_move_on() {
     let table = "spark.history";
     let warehouse = Warehouse::with(&[table]);
-    let (commit, session) = (warehouse.undo_commit(table), warehouse.session().await);
+    let commit = warehouse.undo_commit(table);
+    let session = warehouse.session().await;
     let plan = session.sql("SELECT * FROM spark.history").await.unwrap().create_physical_plan().await.unwrap();
     commit.redo();
     assert_eq!(rows(&session, "SELECT * FROM spark.history").await, java_rows(table));
@@ -97,8 +100,8 @@ async fn a_plan_keeps_its_snapshot_while_later_queries_move_on() {
 #[tokio::test]
 async fn a_new_table_is_found_and_a_dropped_one_is_gone() {
     let warehouse = Warehouse::with(&[]);
-    let (session, listing) =
-        (warehouse.session().await, "SELECT table_name FROM information_schema.tables WHERE table_schema = 'spark'");
+    let session = warehouse.session().await;
+    let listing = "SELECT table_name FROM information_schema.tables WHERE table_schema = 'spark'";
     warehouse.add("spark.history");
     assert_eq!(rows(&session, "SELECT * FROM spark.history").await, java_rows("spark.history"));
     warehouse.add(PLAIN);
@@ -112,7 +115,8 @@ async fn a_new_table_is_found_and_a_dropped_one_is_gone() {
 #[tokio::test]
 async fn a_table_that_is_created_again_is_read_afresh() {
     let warehouse = Warehouse::with(&["spark.keyed_partial"]);
-    let (session, folder) = (warehouse.session().await, warehouse.folder("spark.keyed_partial"));
+    let session = warehouse.session().await;
+    let folder = warehouse.folder("spark.keyed_partial");
     assert_eq!(rows(&session, "SELECT * FROM spark.keyed_partial").await, java_rows("spark.keyed_partial"));
     fs::remove_dir_all(&folder).unwrap();
     folders::copy(&sample("spark.keyed_sequence_field"), &folder);
@@ -123,7 +127,8 @@ async fn a_table_that_is_created_again_is_read_afresh() {
 async fn an_option_changes_the_winners_without_a_snapshot() {
     let table = "spark.keyed_sequence_field";
     let warehouse = Warehouse::with(&[table]);
-    let (session, all) = (warehouse.session().await, "SELECT * FROM spark.keyed_sequence_field");
+    let session = warehouse.session().await;
+    let all = "SELECT * FROM spark.keyed_sequence_field";
     assert_eq!(rows(&session, all).await, java_rows(table));
     warehouse.alter(table, |schema| drop(schema["options"].as_object_mut().unwrap().remove("sequence.field")));
     assert_eq!(rows(&session, all).await, ["1 4 late", "2 5 tied, later", "3 0 has version", "4 NULL no version"]);

@@ -180,10 +180,11 @@ async fn merged_manifests_keep_each_files_sequence_number() {
         table.run("INSERT INTO t VALUES (3, 'y')").await;
         assert!(manifests(&table.snapshot()).len() <= 4);
     }
-    let (snapshot, mut numbers) = (table.snapshot(), Vec::new());
+    let snapshot = table.snapshot();
+    let mut numbers = Vec::new();
     for (listed, manifest) in manifest_list(&snapshot).records.iter().zip(manifests(&snapshot)) {
         for entry in manifest.records {
-            let inherited = listed["sequence_number"].as_i64().filter(|_| entry["status"] == 1);
+            let inherited = if entry["status"] == 1 { listed["sequence_number"].as_i64() } else { None };
             numbers.push(entry["sequence_number"].as_i64().or(inherited).unwrap());
         }
     }

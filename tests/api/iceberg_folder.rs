@@ -61,7 +61,8 @@ async fn the_folder_holds_only_what_its_metadata_needs() {
         table.run("UPDATE t SET v = v + 1 WHERE k = 1").await;
     }
     let present = [".avro", ".puffin"].map(|part| table.warehouse.files("default.t", part)).concat();
-    let (present, needed) = (BTreeSet::from_iter(present), reachable(&table));
+    let present = BTreeSet::from_iter(present);
+    let needed = reachable(&table);
     assert_eq!(present, needed);
 }
 
@@ -112,7 +113,8 @@ async fn a_publication_counts_hidden_files_and_is_not_repeated() {
          INSERT INTO t VALUES (1); INSERT INTO t VALUES (1)",
     )
     .await;
-    let (store, folder) = (Recorder::new(), table.warehouse.folder("default.t"));
+    let store = Recorder::new();
+    let folder = table.warehouse.folder("default.t");
     let opened = PaimonTable::open_with(text(&folder), store.options()).await.unwrap();
     opened.publish_iceberg(&BTreeMap::new()).await.unwrap();
     table.run("CALL sys.compact('t'); INSERT INTO t VALUES (1); INSERT INTO t VALUES (2)").await;
@@ -130,7 +132,8 @@ async fn a_published_commit_makes_as_many_requests_on_a_large_table_as_on_a_smal
     for (key, options) in [("", FORMAT_3.to_owned()), (", PRIMARY KEY (p, k)", format!("{FORMAT_3}, {LATEST}"))] {
         let mut counts = Vec::new();
         for partitions in [2, 60] {
-            let (warehouse, store) = (Warehouse::with(&[]), Recorder::new());
+            let warehouse = Warehouse::with(&[]);
+            let store = Recorder::new();
             let script = format!(
                 "CREATE TABLE t (p INT, k INT{key}) PARTITIONED BY (p) WITH ({PUBLISH}, {options});
                  INSERT INTO t SELECT value, 1 FROM generate_series(1, {partitions})"

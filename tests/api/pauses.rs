@@ -58,7 +58,8 @@ impl Ending {
 async fn an_overwrite_from_the_table_itself_keeps_a_half_finished_insert() {
     let setup = "CREATE TABLE t (k INT PRIMARY KEY, v INT) WITH ('bucket' = '1', 'deletion-vectors.enabled' = 'true');
         INSERT INTO t VALUES (1, 1)";
-    let (insert, overwrite) = ("INSERT INTO t VALUES (2, 2)", "INSERT OVERWRITE t SELECT * FROM t");
+    let insert = "INSERT INTO t VALUES (2, 2)";
+    let overwrite = "INSERT OVERWRITE t SELECT * FROM t";
     for (paused, meanwhile) in [(insert, overwrite), (overwrite, insert)] {
         for ending in endings(setup, paused, meanwhile).await {
             assert_eq!(ending.outcome, Ok(()), "{}", ending.place);

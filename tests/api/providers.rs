@@ -108,7 +108,8 @@ async fn a_location_may_have_any_spelling() {
 
 #[tokio::test]
 async fn the_wrong_folder_is_explained() {
-    let (table, database) = (sample("spark.history"), folders::samples().join("spark.db"));
+    let table = sample("spark.history");
+    let database = folders::samples().join("spark.db");
     assert_mentions(&PaimonCatalog::open(text(&table)).await.unwrap_err().to_string(), &["is a table"]);
     assert_mentions(&PaimonCatalog::open(text(&database)).await.unwrap_err().to_string(), &["is a database"]);
     let error = PaimonTable::open(text(&database)).await.unwrap_err();

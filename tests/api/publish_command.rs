@@ -70,7 +70,8 @@ async fn watching_publishes_each_commit_and_prints_only_changes() {
     let session = warehouse.session().await;
     run(&session, "CREATE TABLE t AS SELECT 1 AS a").await;
     let mut watcher = Watcher(publish(&warehouse, &["--watch", "20ms"]).stdout(Stdio::piped()).spawn().unwrap());
-    let (report, (sender, lines)) = (BufReader::new(watcher.0.stdout.take().unwrap()), mpsc::channel());
+    let report = BufReader::new(watcher.0.stdout.take().unwrap());
+    let (sender, lines) = mpsc::channel();
     std::thread::spawn(move || report.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
     for snapshot in 1..=3 {
         // The limit only turns a hang into a failure.

@@ -38,7 +38,8 @@ async fn open(folder: &Path) -> PaimonSession {
 
 async fn ingest(session: &PaimonSession, text: String) {
     let mut options = IngestOptions::default();
-    (options.table, options.job) = (Some("default.events".into()), Some("nightly".into()));
+    options.table = Some("default.events".into());
+    options.job = Some("nightly".into());
     let input = Input::reader("events.csv", std::io::Cursor::new(text));
     Ingest::new(session, options).run(vec![input]).await.unwrap();
 }

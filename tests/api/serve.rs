@@ -40,7 +40,8 @@ async fn client(warehouse: &Warehouse, address: SocketAddr, more: &str) -> Paimo
 async fn ask(address: SocketAddr, line: &str, header: &str) -> (u16, Json) {
     let request = format!("{line} HTTP/1.0\r\n{header}\r\n\r\n");
     let exchange = move || {
-        let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+        let mut stream = TcpStream::connect(address).unwrap();
+        let mut answer = String::new();
         stream.write_all(request.as_bytes()).unwrap();
         stream.read_to_string(&mut answer).unwrap();
         answer
@@ -57,7 +58,8 @@ async fn get(address: SocketAddr, path: &str) -> (u16, Json) {
 #[tokio::test]
 async fn java_tables_are_served_with_nothing_written_in_them() {
     let tables = ["spark.keyed_overlapping", "spark.keyed_vectors64", "spark.append_vectors64"];
-    let (warehouse, elsewhere) = (Warehouse::with(&tables), tempfile::tempdir().unwrap());
+    let warehouse = Warehouse::with(&tables);
+    let elsewhere = tempfile::tempdir().unwrap();
     let before = files_under(Path::new(warehouse.root()));
     let address = serve(&warehouse, ServeOptions::new().with_metadata_dir(text(elsewhere.path()))).await;
     let session = client(&warehouse, address, "").await;
@@ -165,7 +167,8 @@ async fn a_token_or_a_loopback_name_is_needed() {
 
 #[tokio::test]
 async fn bad_settings_are_refused_before_it_listens() {
-    let (warehouse, new) = (Warehouse::with(&[]), ServeOptions::new);
+    let warehouse = Warehouse::with(&[]);
+    let new = ServeOptions::new;
     for (address, options, part) in [
         ("0.0.0.0:0", new(), "needs a token"),
         ("127.0.0.1:0", new().with_token(""), "a token is"),
@@ -188,7 +191,8 @@ async fn files_outlive_their_version_by_an_hour() {
         table["metadata"]["snapshots"][0]["manifest-list"].as_str().unwrap().to_owned()
     };
     run(&session, "CREATE TABLE t (k INT)").await;
-    let (first, second) = (commit(1).await, commit(2).await);
+    let first = commit(1).await;
+    let second = commit(2).await;
     for file in files_under(&Path::new(warehouse.root()).join("iceberg-served")) {
         File::open(file).unwrap().set_modified(SystemTime::now() - Duration::from_secs(3 * 3600)).unwrap();
     }
@@ -205,7 +209,8 @@ async fn a_table_that_is_dropped_while_it_loads_is_not_found() {
     run(&process(Arc::clone(&start) as _).await, "CREATE TABLE t (k INT); INSERT INTO t VALUES (1)").await;
     let mut statuses = BTreeSet::new();
     for request in 0.. {
-        let (store, folder) = (FaultyStore::over(start.fork()), tempfile::tempdir().unwrap());
+        let store = FaultyStore::over(start.fork());
+        let folder = tempfile::tempdir().unwrap();
         let options = OpenOptions::new().with_object_store(Arc::new(store.clone()));
         let catalog = PaimonCatalog::open_with(WAREHOUSE, options).await.unwrap();
         let options = ServeOptions::new().with_metadata_dir(text(folder.path()));
@@ -235,7 +240,8 @@ async fn idle_connections_cannot_use_up_the_file_descriptors() {
     command.args(["-c", "ulimit -n 64 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_datafusion-paimon"), "serve"]);
     command.args(["--warehouse", warehouse.root(), "--listen", "127.0.0.1:0"]);
     let mut server = command.stdout(Stdio::piped()).spawn().unwrap();
-    let (mut output, mut greeting) = (BufReader::new(server.stdout.take().unwrap()), String::new());
+    let mut output = BufReader::new(server.stdout.take().unwrap());
+    let mut greeting = String::new();
     output.read_line(&mut greeting).unwrap();
     let address: SocketAddr = greeting.trim().rsplit('/').next().unwrap().parse().unwrap();
     let _idle: Vec<_> = (0..80).map(|_| TcpStream::connect(address).unwrap()).collect();

@@ -117,7 +117,8 @@ fn commands_run_in_order_in_one_session() {
 
 #[test]
 fn the_first_failure_ends_a_command_a_file_or_standard_input() {
-    let (shell, script) = (Shell::new(), "SELECT 1 AS a;\nSELECT * FROM spark.histroy;\nSELECT 2 AS b;");
+    let shell = Shell::new();
+    let script = "SELECT 1 AS a;\nSELECT * FROM spark.histroy;\nSELECT 2 AS b;";
     shell.write("script.sql", script);
     for output in [shell.csv(&["-c", script]), shell.csv(&["-f", "script.sql"]), shell.csv_from_stdin(script)] {
         assert_fails(output, "a\n1\n", &["spark.histroy not found", "did you mean \"history\""]);
@@ -141,8 +142,8 @@ fn each_kind_of_failure_is_one_line() {
 
 #[test]
 fn a_script_may_come_from_windows_and_lack_its_last_semicolon() {
-    let (shell, script) =
-        (Shell::new(), "\u{feff}-- it's; a comment\r\nSELECT\r\n  1 AS a; /* ; */\r\nSELECT 'ü' AS b");
+    let shell = Shell::new();
+    let script = "\u{feff}-- it's; a comment\r\nSELECT\r\n  1 AS a; /* ; */\r\nSELECT 'ü' AS b";
     shell.write("script.sql", script);
     assert_eq!(stdout(shell.csv(&["-f", "script.sql"])), "a\n1\nb\nü\n");
     assert_eq!(stdout(shell.csv_from_stdin(script)), "a\n1\nb\nü\n");

@@ -70,7 +70,8 @@ async fn pruning_never_changes_an_answer() {
         ", PRIMARY KEY (id)) WITH ('bucket' = '1', 'write-only' = 'true',",
     ];
     for (seed, table) in tables.into_iter().enumerate() {
-        let (folder, mut dice) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(seed as u64));
+        let folder = tempfile::tempdir().unwrap();
+        let mut dice = StdRng::seed_from_u64(seed as u64);
         let pruned = session(text(folder.path()), OpenOptions::new()).await;
         let unpruned = session(text(folder.path()), OpenOptions::new()).await;
         rows(&unpruned, "SET datafusion.execution.parquet.pruning = false").await;
@@ -81,11 +82,12 @@ async fn pruning_never_changes_an_answer() {
             rows(&pruned, "CALL sys.compact(table => 't', order_strategy => 'hilbert', order_by => 'g')").await;
             rows(&pruned, "DELETE FROM t WHERE id % 5 = 0").await;
         }
-        let (mut skipped, mut matched) = (0, 0);
+        let mut skipped = 0;
+        let mut matched = 0;
         for _ in 0..40 {
             let sql = format!("SELECT id FROM t WHERE {}", filter(&mut dice));
-            let ((got, scan), (expected, full_scan)) =
-                (rows_and_scan(&pruned, &sql).await, rows_and_scan(&unpruned, &sql).await);
+            let (got, scan) = rows_and_scan(&pruned, &sql).await;
+            let (expected, full_scan) = rows_and_scan(&unpruned, &sql).await;
             assert_eq!(got, expected, "seed {seed}: {sql}");
             assert_eq!(metric(&*full_scan, "row_groups_skipped_by_box"), 0);
             skipped += metric(&*scan, "row_groups_skipped_by_box");

@@ -14,7 +14,8 @@ use crate::support::{Warehouse, assert_error, java_rows, rows, sample, samples, 
 
 /// A store with the table in `warehouse/spark.db/t`.
 async fn in_memory(table: &str) -> Arc<InMemory> {
-    let (store, folder) = (InMemory::new(), sample(table));
+    let store = InMemory::new();
+    let folder = sample(table);
     for file in folders::files_under(&folder) {
         let path = Path::parse(format!("warehouse/spark.db/t/{}", text(file.strip_prefix(&folder).unwrap()))).unwrap();
         store.put(&path, std::fs::read(file).unwrap().into()).await.unwrap();
@@ -80,7 +81,8 @@ async fn a_query_lists_no_data_folder_and_no_other_table() {
 #[tokio::test]
 async fn a_failed_request_is_reported_and_not_remembered() {
     let table = "spark.keyed_overlapping";
-    let (warehouse, all) = (Warehouse::with(&[table]), "SELECT * FROM spark.keyed_overlapping");
+    let warehouse = Warehouse::with(&[table]);
+    let all = "SELECT * FROM spark.keyed_overlapping";
     for part in ["/schema-", "/snapshot-", "/manifest-list-", ".parquet"] {
         let is_down = Arc::new(AtomicBool::new(true));
         let store = Recorder::before_each_read({
@@ -125,7 +127,8 @@ fn option_values_stay_out_of_debug_output() {
 #[tokio::test]
 async fn a_warm_query_makes_three_requests_before_it_reads_data() {
     for table in ["spark.append_partitioned", "spark.keyed_overlapping", "spark.keyed_vectors64"] {
-        let (store, sql) = (Recorder::new(), format!("SELECT * FROM {table}"));
+        let store = Recorder::new();
+        let sql = format!("SELECT * FROM {table}");
         let session = session(text(&folders::samples()), store.options()).await;
         rows(&session, &sql).await;
         store.take();
@@ -138,9 +141,10 @@ async fn a_warm_query_makes_three_requests_before_it_reads_data() {
 
 #[tokio::test]
 async fn a_store_that_ignores_the_condition_of_a_put_refuses_writes() {
-    let (warehouse, store) = (Warehouse::with(&["spark.keyed_overlapping"]), Recorder::new());
-    let (session, before) =
-        (session(warehouse.root(), store.options()).await, warehouse.files("spark.keyed_overlapping", ""));
+    let warehouse = Warehouse::with(&["spark.keyed_overlapping"]);
+    let store = Recorder::new();
+    let session = session(warehouse.root(), store.options()).await;
+    let before = warehouse.files("spark.keyed_overlapping", "");
     for sql in ["DELETE FROM spark.keyed_overlapping", "CALL sys.create_tag('spark.keyed_overlapping', 't')"] {
         (0..3).for_each(|_| store.interfere("/.probe-", Interference::Overwrite));
         assert_error(&try_rows(&session, sql).await.unwrap_err(), ErrorKind::Unsupported, &["conditional put"]);

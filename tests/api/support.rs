@@ -52,7 +52,8 @@ impl Warehouse {
 
     /// A session that also has the catalog `ice`, which reads what is published.
     pub async fn session_with_ice(&self) -> PaimonSession {
-        let (session, root) = (self.session().await, self.root());
+        let session = self.session().await;
+        let root = self.root();
         let options = format!("'type' = 'iceberg', 'catalog-type' = 'hadoop', 'warehouse' = '{root}/iceberg'");
         rows(&session, &format!("CREATE CATALOG ice WITH ({options})")).await;
         session
@@ -65,7 +66,8 @@ impl Warehouse {
 
     /// Writes an edited copy of the newest schema as the next one, as `ALTER TABLE` does.
     pub fn alter(&self, table: &str, edit: impl FnOnce(&mut Json)) {
-        let (newest, folder) = (self.newest(table, "schema"), self.folder(table).join("schema"));
+        let newest = self.newest(table, "schema");
+        let folder = self.folder(table).join("schema");
         let mut schema: Json =
             serde_json::from_slice(&fs::read(folder.join(format!("schema-{newest}"))).unwrap()).unwrap();
         schema["id"] = (newest + 1).into();
@@ -75,7 +77,8 @@ impl Warehouse {
 
     /// Takes the newest commit back, so that a test can play the process that makes it.
     pub fn undo_commit(&self, table: &str) -> Commit {
-        let (id, folder) = (self.newest(table, "snapshot"), self.folder(table).join("snapshot"));
+        let id = self.newest(table, "snapshot");
+        let folder = self.folder(table).join("snapshot");
         let file = folder.join(format!("snapshot-{id}"));
         let snapshot = fs::read(&file).unwrap();
         fs::write(folder.join("LATEST"), (id - 1).to_string()).unwrap();

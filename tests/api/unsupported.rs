@@ -63,7 +63,8 @@ async fn an_option_is_refused_with_its_value() {
 #[tokio::test]
 async fn an_unknown_engine_or_function_is_named() {
     let warehouse = Warehouse::with(&[TABLE]);
-    let (session, all) = (warehouse.session().await, format!("SELECT * FROM {TABLE}"));
+    let session = warehouse.session().await;
+    let all = format!("SELECT * FROM {TABLE}");
     warehouse.alter(TABLE, |schema| schema["options"]["merge-engine"] = json!("newest"));
     assert_error(&try_rows(&session, &all).await.unwrap_err(), ErrorKind::Invalid, &[TABLE, "merge-engine", "newest"]);
     warehouse.alter(TABLE, |schema| {

@@ -38,7 +38,8 @@ fn is_hint(file: &Path) -> bool {
 
 #[tokio::test]
 async fn the_tables_of_other_writers_are_sound() {
-    let (session, catalog) = (samples().await, PaimonCatalog::open(text(&folders::samples())).await.unwrap());
+    let session = samples().await;
+    let catalog = PaimonCatalog::open(text(&folders::samples())).await.unwrap();
     for (database, table) in catalog.list_tables().await.unwrap() {
         assert_sound(&session, &format!("{database}.{table}")).await;
         match try_rows(&session, &format!("CALL sys.verify(table => '{database}.{table}', deep => true)")).await {
@@ -93,7 +94,8 @@ async fn the_advice_mends_iceberg_metadata() {
 #[tokio::test]
 async fn metadata_that_shows_other_rows_differs() {
     let table = table().await;
-    let (session, mut metadata) = (table.warehouse.session().await, table.metadata());
+    let session = table.warehouse.session().await;
+    let mut metadata = table.metadata();
     // The lists of the snapshots before the delete, and before the overwrite.
     for (earlier, count) in [(1, 1), (0, 2)] {
         for key in ["manifest-list", "summary"] {

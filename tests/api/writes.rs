@@ -34,7 +34,8 @@ async fn execute(context: &SessionContext, sql: &str) -> datafusion::error::Resu
 #[tokio::test]
 async fn a_plain_context_inserts_and_publishes() {
     let (warehouse, table) = table_after(KEYED).await;
-    let (context, reader) = (plain(table), warehouse.session_with_ice().await);
+    let context = plain(table);
+    let reader = warehouse.session_with_ice().await;
     assert_eq!(execute(&context, "INSERT INTO t VALUES (1, 1), (2, 1)").await.unwrap(), ["2"]);
     for (operation, expected) in [(InsertOp::Append, &["1 1", "2 2"][..]), (InsertOp::Overwrite, &["2 2"])] {
         let frame = context.sql("SELECT CAST(2 AS INT) AS k, CAST(2 AS INT) AS v").await.unwrap();
@@ -111,7 +112,8 @@ async fn a_branch_keeps_the_commit_id() {
 #[tokio::test]
 async fn a_plain_context_stores_the_values_that_a_session_does() {
     let (warehouse, table) = table_after("CREATE TABLE t (n INT, at TIMESTAMP(0))").await;
-    let (context, session) = (plain(table), warehouse.session().await);
+    let context = plain(table);
+    let session = warehouse.session().await;
     let insert = "INSERT INTO t VALUES (2147483647, '2027-03-15 18:00:00.250')";
     execute(&context, insert).await.unwrap();
     run(&session, insert).await;

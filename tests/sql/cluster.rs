@@ -23,7 +23,8 @@ impl Cluster {
         let url = line.rsplit(' ').next().unwrap().to_owned();
         let executor = || spawn(&["executor", "--scheduler", &url, "--slots", "2"]);
         let processes = vec![executor(), executor(), scheduler];
-        let (cluster, started) = (Self { url, processes, _work: work }, Instant::now());
+        let cluster = Self { url, processes, _work: work };
+        let started = Instant::now();
         while !cluster.readiness().contains("ready: 2 executors") {
             assert!(started.elapsed() < Duration::from_secs(60), "the executors did not register");
             std::thread::sleep(Duration::from_millis(50));
@@ -32,7 +33,8 @@ impl Cluster {
     }
 
     fn readiness(&self) -> String {
-        let (mut socket, mut answer) = (TcpStream::connect(&self.url["df://".len()..]).unwrap(), String::new());
+        let mut socket = TcpStream::connect(&self.url["df://".len()..]).unwrap();
+        let mut answer = String::new();
         socket.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").unwrap();
         socket.read_to_string(&mut answer).unwrap();
         answer

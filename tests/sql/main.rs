@@ -34,7 +34,8 @@ fn main() {
     let mut trials = Vec::new();
     for file in files {
         let name = file.strip_prefix(&root).unwrap().display().to_string();
-        let (here, there) = (file.clone(), file);
+        let here = file.clone();
+        let there = file;
         if !name.starts_with("cluster/") {
             trials.push(Trial::test(name.clone(), move || run(&here, None)));
         }
@@ -50,7 +51,8 @@ fn main() {
 
 fn run(file: &Path, cluster: Option<&str>) -> Result<(), Failed> {
     let scratch = tempfile::tempdir()?;
-    let (warehouse, samples) = (scratch.path().join("warehouse"), scratch.path().join("samples"));
+    let warehouse = scratch.path().join("warehouse");
+    let samples = scratch.path().join("samples");
     let script = std::fs::read_to_string(file)?;
     if script.contains("${SAMPLES}") {
         folders::copy(&folders::samples(), &samples);
@@ -97,7 +99,8 @@ impl Connection {
     /// In the files about reading, a query that fell back to this process would prove nothing.
     async fn query(&self, sql: &str) -> Result<Vec<Vec<String>>> {
         let frame = self.session.sql(sql).await?;
-        let (task, plan) = (Arc::new(frame.task_ctx()), frame.create_physical_plan().await?);
+        let task = Arc::new(frame.task_ctx());
+        let plan = frame.create_physical_plan().await?;
         let text = displayable(plan.as_ref()).indent(false).to_string();
         if self.needs_cluster && text.contains("file_type=paimon") && !text.contains("ClusterExec") {
             return exec_err!("this query did not run on the cluster: {text}");

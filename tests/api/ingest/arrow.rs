@@ -44,7 +44,8 @@ async fn a_parquet_file_keeps_its_types_and_loses_no_fraction() {
     assert_mentions(&error.to_string(), &["t.parquet, row 2", "\"at\"", "finer fraction"]);
     let rejects = lake.file("rejects", "");
     lake.try_input(Input::file(&file), |options| {
-        (options.table, options.rejects) = (Some("u".into()), Some(rejects.clone().into()))
+        options.table = Some("u".into());
+        options.rejects = Some(rejects.clone().into());
     })
     .await
     .unwrap();

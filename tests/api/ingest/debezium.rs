@@ -206,7 +206,8 @@ async fn a_row_moves_between_derived_partitions() {
     let lake = Lake::new("").await;
     lake.ingest("in.json", events(changes), |options| {
         keyed(options);
-        (options.partition_keys, options.commit_rows) = (vec!["days(ts)".into()], 2);
+        options.partition_keys = vec!["days(ts)".into()];
+        options.commit_rows = 2;
     })
     .await;
     lake.ingest("in.json", events(r#"c null {"k":5,"ts":"1969-12-31T23:59:59Z"}"#), plain).await;

@@ -6,7 +6,8 @@ use super::{Lake, events};
 use crate::support::{assert_mentions, run};
 
 fn job(options: &mut IngestOptions) {
-    (options.job, options.commit_rows) = (Some("nightly".into()), 2);
+    options.job = Some("nightly".into());
+    options.commit_rows = 2;
 }
 
 #[tokio::test]
@@ -26,7 +27,8 @@ async fn a_restart_does_not_replace_the_table_again() {
     for input in ["k\n1\n", "k\n1\n2\n"] {
         lake.ingest("in.csv", input, |options| {
             job(options);
-            (options.schema_mode, options.data_mode) = (SchemaMode::Recreate, DataMode::Overwrite);
+            options.schema_mode = SchemaMode::Recreate;
+            options.data_mode = DataMode::Overwrite;
         })
         .await;
     }
@@ -52,10 +54,12 @@ async fn a_table_that_is_behind_the_others_catches_up_alone() {
         let event = events(&format!("c null {{\"k\":{k}}}"));
         event.clone() + &event.replace("Items", "other")
     };
-    let (input, rejects) = (pair(1) + "bad\n" + &pair(2) + &pair(3), lake.file("rejects", ""));
+    let input = pair(1) + "bad\n" + &pair(2) + &pair(3);
+    let rejects = lake.file("rejects", "");
     let set = |options: &mut IngestOptions| {
         job(options);
-        (options.table, options.rejects) = (None, Some(rejects.clone().into()));
+        options.table = None;
+        options.rejects = Some(rejects.clone().into());
     };
     lake.ingest("in.json", &input, set).await;
     run(&lake.session, "CALL sys.rollback_to('other', snapshot_id => 1)").await;
@@ -72,7 +76,8 @@ async fn rejects_are_told_apart_by_their_input() {
         for rejected in [1, 0] {
             let report = lake.ingest(name, content, |options| {
                 job(options);
-                (options.table, options.rejects) = (None, (rejected > 0).then(|| rejects.clone().into()));
+                options.table = None;
+                options.rejects = (rejected > 0).then(|| rejects.clone().into());
             });
             assert_eq!(report.await.rejected, rejected);
         }

@@ -24,7 +24,10 @@ async fn a_bad_request_fails_before_the_table_exists() {
     let lake = Lake::new("").await;
     let cases: [(Setting, &str); 10] = [
         (
-            |options| (options.schema_mode, options.delete_where) = (SchemaMode::Recreate, Some("k = 1".into())),
+            |options| {
+                options.schema_mode = SchemaMode::Recreate;
+                options.delete_where = Some("k = 1".into());
+            },
             "every row",
         ),
         (|options| options.upsert = true, "`upsert` needs `primary_keys`"),
@@ -49,7 +52,8 @@ async fn an_existing_table_keeps_its_options_and_key() {
     lake.refuse("in.csv", ROWS, keyed, &["no primary key"]).await;
     lake.ingest("in.csv", ROWS, |options| {
         options.table_options = pair("metadata.iceberg.format-version", "3");
-        (options.write_options, options.evolve_schema) = (pair("target-file-row-num", "1"), true);
+        options.write_options = pair("target-file-row-num", "1");
+        options.evolve_schema = true;
     })
     .await;
     assert_eq!((lake.rows("\"t$options\"").await.len(), lake.rows("\"t$files\"").await.len()), (0, 3));
@@ -65,18 +69,25 @@ async fn overwrite_and_delete_where_share_the_first_commit() {
             (vec!["1 old".into(), "2 new".into(), "3 new".into()], 2)
         );
         lake.ingest("in.csv", "k,v\n7,new\n8,new\n", |options| {
-            (options.delete_where, options.commit_rows) = (Some("v = 'new'".into()), 1)
+            options.delete_where = Some("v = 'new'".into());
+            options.commit_rows = 1;
         })
         .await;
         assert_eq!(lake.rows("t").await, ["1 old", "7 new", "8 new"]);
         lake.refuse("in.csv", "k,v\nx,y\n", |options| options.data_mode = DataMode::Overwrite, &["line 2"]).await;
         lake.refuse("in.csv", ROWS, |options| options.data_mode = DataMode::ErrorIfData, &["it has rows"]).await;
-        lake.ingest("in.csv", ROWS, |options| (options.data_mode, options.commit_rows) = (DataMode::Overwrite, 1))
-            .await;
+        lake.ingest("in.csv", ROWS, |options| {
+            options.data_mode = DataMode::Overwrite;
+            options.commit_rows = 1;
+        })
+        .await;
         assert_eq!(lake.rows("t").await, ["2 new", "3 new"]);
         lake.ingest("in.csv", "k,v\n", |options| options.data_mode = DataMode::Overwrite).await;
-        lake.ingest("in.csv", ROWS, |options| (options.data_mode, options.commit_rows) = (DataMode::ErrorIfData, 1))
-            .await;
+        lake.ingest("in.csv", ROWS, |options| {
+            options.data_mode = DataMode::ErrorIfData;
+            options.commit_rows = 1;
+        })
+        .await;
         assert_eq!(lake.rows("t").await, ["2 new", "3 new"]);
     }
 }
@@ -87,7 +98,8 @@ async fn recreate_drops_only_once_the_input_is_known_to_be_good() {
     lake.refuse("in.csv", "a,b\nx\n", |options| options.schema_mode = SchemaMode::Recreate, &["line 2"]).await;
     assert_eq!(lake.rows("t").await.len(), 2);
     lake.ingest("in.csv", "a\nx\ny\n", |options| {
-        (options.schema_mode, options.commit_rows) = (SchemaMode::Recreate, 1)
+        options.schema_mode = SchemaMode::Recreate;
+        options.commit_rows = 1;
     })
     .await;
     assert_eq!(lake.rows("t").await, ["x", "y"]);
@@ -97,7 +109,8 @@ async fn recreate_drops_only_once_the_input_is_known_to_be_good() {
 async fn a_branch_is_created_and_evolves_alone() {
     let lake = filled("").await;
     lake.ingest("in.csv", "k,more\n5,true\n", |options| {
-        (options.branch, options.evolve_schema) = (Some("trial".into()), true)
+        options.branch = Some("trial".into());
+        options.evolve_schema = true;
     })
     .await;
     assert_eq!(
@@ -112,7 +125,11 @@ async fn values_add_columns_and_widen_types_only_when_asked() {
     let lines = "{\"n\":1}\n{\"N\":3000000000,\"d\":1.25,\"s\":\"ab\"}\n{\"extra\":1}\n";
     lake.refuse("in.json", lines, plain, &["line 3", "no column \"extra\"", "`evolve_schema`"]).await;
     lake.refuse("in.json", "{\"N\":1}", |options| options.case_sensitive = true, &["no column \"N\""]).await;
-    lake.ingest("in.json", lines, |options| (options.evolve_schema, options.commit_rows) = (true, 1)).await;
+    lake.ingest("in.json", lines, |options| {
+        options.evolve_schema = true;
+        options.commit_rows = 1;
+    })
+    .await;
     assert_mentions(&lake.definition("t").await, &["n BIGINT, d DECIMAL(4, 2), s STRING, extra BIGINT"]);
     assert_eq!(lake.rows("t").await, ["1 NULL NULL NULL", "3000000000 1.25 ab NULL", "NULL NULL NULL 1"]);
     lake.refuse("in.json", "{\"n\":0.5}", |options| options.evolve_schema = true, &["column \"n\""]).await;

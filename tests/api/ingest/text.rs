@@ -60,7 +60,8 @@ async fn what_could_be_misread_is_refused_with_its_cause() {
     }
     assert!(lake.has_no_table().await);
     lake.ingest("in.csv", "a;b\n01/02/2024;1,234\n", |options| {
-        (options.date_order, options.decimal_mark) = (Some(DateOrder::Dmy), Some(DecimalMark::Comma))
+        options.date_order = Some(DateOrder::Dmy);
+        options.decimal_mark = Some(DecimalMark::Comma);
     })
     .await;
     assert_eq!(lake.rows("t").await, ["2024-02-01 1.234"]);

@@ -78,7 +78,8 @@ fn bind(design: &Design, row: &Row, then: &Schema, now: &Schema) -> Option<Row> 
 
 impl Generator {
     pub fn condition(&mut self, schema: &Schema) -> Condition {
-        let (k, p) = (self.random.random_range(0..KEYS), self.random.random_range(0..PARTITIONS));
+        let k = self.random.random_range(0..KEYS);
+        let p = self.random.random_range(0..PARTITIONS);
         let column = schema.columns.choose(&mut self.random).unwrap().name.clone();
         let limit = self.random.random_range(0..30);
         let (sql, test): (_, Test) = match self.random.random_range(0..7) {
@@ -97,7 +98,8 @@ impl Generator {
     }
 
     pub fn change(&mut self, target: &Target) -> Statement {
-        let (design, rules) = (Rc::clone(&self.design), target.branch.schema.rules);
+        let design = Rc::clone(&self.design);
+        let rules = target.branch.schema.rules;
         match self.random.random_range(0..20) {
             0..3 if design.can_update() => self.update(target),
             3..6 if design.can_delete(rules) => self.delete(target),
@@ -115,10 +117,12 @@ impl Generator {
         sql: String,
         read: impl Fn(&Design, &Branch) -> Option<Delta> + 'static,
     ) -> Statement {
-        let (design, name) = (Rc::clone(&self.design), target.name.to_owned());
+        let design = Rc::clone(&self.design);
+        let name = target.name.to_owned();
         let plan = move |world: &World| {
             let delta = read(&design, world.get(&name)?)?;
-            let (design, name) = (Rc::clone(&design), name.clone());
+            let design = Rc::clone(&design);
+            let name = name.clone();
             Some(Plan {
                 count: delta.count,
                 commit: Box::new(move |world| delta.commit(&design, world.get_mut(&name)?)),
@@ -128,12 +132,15 @@ impl Generator {
     }
 
     fn new_rows(&mut self, schema: &Schema) -> Vec<Row> {
-        let (random, design, step) = (&mut self.random, &self.design, self.step);
+        let random = &mut self.random;
+        let design = &self.design;
+        let step = self.step;
         // Some files hold nothing but NULL in a column.
         let density: Vec<f64> = schema.columns.iter().map(|_| *[0.0, 0.7, 0.7, 1.0].choose(random).unwrap()).collect();
         let count = random.random_range(1..9);
         let mut row = || {
-            let (k, p) = (random.random_range(0..KEYS), random.random_range(0..PARTITIONS));
+            let k = random.random_range(0..KEYS);
+            let p = random.random_range(0..PARTITIONS);
             let values = schema.columns.iter().zip(&density).filter_map(|(column, density)| {
                 let is_present = random.random_bool(*density);
                 let value = match (column.id, design.order) {
@@ -175,7 +182,7 @@ impl Generator {
         let values = self.values(&schema, rows.iter().map(|(kind, row)| (*kind, row)));
         self.delta(target, format!("{} {values}", self.insert_head("INTO", target)), move |design, branch| {
             let inserted = rows.iter().map(|(kind, row)| Some((*kind, bind(design, row, &schema, &branch.schema)?)));
-            let count = Some(rows.len()).filter(|_| kinds.len() == 1);
+            let count = if kinds.len() == 1 { Some(rows.len()) } else { None };
             Some(Delta { inserted: inserted.collect::<Option<_>>()?, count, ..Delta::default() })
         })
     }
@@ -193,9 +200,11 @@ impl Generator {
 
     /// Inserts or overwrites with the table's own rows.
     pub fn copy(&mut self, target: &Target) -> Statement {
-        let (schema, step) = (target.branch.schema.clone(), self.step);
+        let schema = target.branch.schema.clone();
+        let step = self.step;
         let overwrites = self.design.can_overwrite() && self.random.random_bool(0.6);
-        let (condition, is_filtered) = (self.condition(&schema), !overwrites || self.random.random_bool(0.3));
+        let condition = self.condition(&schema);
+        let is_filtered = !overwrites || self.random.random_bool(0.3);
         let shift = i64::from(!overwrites);
         let mut selected = Self::names(&schema);
         selected[0] = format!("(k + {shift}) % {KEYS}");
@@ -229,9 +238,11 @@ impl Generator {
 
     fn update(&mut self, target: &Target) -> Statement {
         let schema = &target.branch.schema;
-        let (condition, column) = (self.condition(schema), self.free_column(schema).name);
+        let condition = self.condition(schema);
+        let column = self.free_column(schema).name;
         let can_move = self.design.engine == Engine::Append || self.design.is_cross_partition;
-        let (moves, clears) = (can_move && self.random.random_bool(0.5), self.random.random_bool(0.3));
+        let moves = can_move && self.random.random_bool(0.5);
+        let clears = self.random.random_bool(0.3);
         let sql = format!(
             "UPDATE \"{}\" SET {column} = {}{} WHERE {}",
             target.name,
@@ -240,10 +251,12 @@ impl Generator {
             condition.sql
         );
         self.delta(target, sql, move |_, branch| {
-            let (removed, id) = (condition.matches(branch)?, branch.schema.id_of(&column)?);
+            let removed = condition.matches(branch)?;
+            let id = branch.schema.id_of(&column)?;
             let mut updated = removed.clone();
             for row in &mut updated {
-                row.set(id, row.get(id).filter(|_| !clears).map(|value| value + 1));
+                let value = if clears { None } else { row.get(id).map(|value| value + 1) };
+                row.set(id, value);
                 row.p = (row.p + i64::from(moves)) % PARTITIONS;
             }
             Some(Delta { count: Some(removed.len()), removed, updated, ..Delta::default() })
@@ -280,7 +293,8 @@ impl Generator {
                 source.push(row);
             }
         }
-        let (deletes, updates) = (self.design.can_delete(schema.rules), self.design.can_update());
+        let deletes = self.design.can_delete(schema.rules);
+        let updates = self.design.can_update();
         let column = self.free_column(&schema).name;
         let inserted = (1..=schema.columns.len() + 2).map(|index| format!("s.column{index}")).collect();
         let sql = format!(

@@ -131,7 +131,8 @@ impl Run {
             let is_one_write = step.paused.is_none() && step.script.len() == 1;
             let known = if self.design.hides_level_zero && is_one_write && new.len() == 2 { 2 } else { 1 };
             for (place, (id, identity)) in new.into_iter().rev().take(known).enumerate() {
-                let (schema, rows) = (branch.schema.clone(), branch.rows.clone());
+                let schema = branch.schema.clone();
+                let rows = branch.rows.clone();
                 branch.history.push(Version { id, identity, schema, rows, hides_rows: place > 0 });
             }
         }
@@ -139,7 +140,8 @@ impl Run {
     }
 
     fn were_ever_rows(&self, schema: &Schema, lines: &[String]) -> bool {
-        let (ever, mut keys) = (schema.lines(&self.rows_ever), HashSet::new());
+        let ever = schema.lines(&self.rows_ever);
+        let mut keys = HashSet::new();
         lines.iter().all(|line| ever.contains(line) && keys.insert(line.split(' ').take(2).collect::<Vec<_>>()))
     }
 
@@ -160,7 +162,10 @@ impl Run {
             self.fail(format!("ice.default.t\n found {found:?}\nPaimon {:?}", main.lines()));
         }
         let past = main.history.iter().filter(|version| !version.hides_rows).choose(&mut self.generator.random);
-        if let Some(version) = past.filter(|_| self.design.publishes_every_commit && self.tally.pauses == 0) {
+        if let Some(version) = past
+            && self.design.publishes_every_commit
+            && self.tally.pauses == 0
+        {
             let from = format!("ice.default.t VERSION AS OF {}", version.id);
             self.expect(&from, &self.rows_of(reader, &from).await, &version.schema.lines(&version.rows));
         }

@@ -68,8 +68,10 @@ impl Design {
         use Engine::*;
         let engines = [Append, Deduplicate, PartialUpdate, Aggregation, FirstRow, Deduplicate, Aggregation];
         let engine = engines[seed as usize % engines.len()];
-        let (is_keyed, computes_rows) = (engine != Append, [PartialUpdate, Aggregation].contains(&engine));
-        let (has_fixed_buckets, is_cross_partition) = (seed.is_multiple_of(2), is_keyed && seed % 3 == 2);
+        let is_keyed = engine != Append;
+        let computes_rows = [PartialUpdate, Aggregation].contains(&engine);
+        let has_fixed_buckets = seed.is_multiple_of(2);
+        let is_cross_partition = is_keyed && seed % 3 == 2;
         let order = match (engine, random.random_range(0..6)) {
             (PartialUpdate, 0 | 1) => Order::Group,
             _ if is_cross_partition => Order::Nothing,
@@ -184,7 +186,10 @@ impl Design {
     pub fn merge(&self, rules: Rules, rows: &mut Vec<Row>, kind: &str, new: &Row) {
         let found = rows.iter().position(|old| self.engine != Engine::Append && self.same_key(old, new));
         if kind.starts_with('-') {
-            match found.filter(|_| !rules.ignores_deletes) {
+            if rules.ignores_deletes {
+                return;
+            }
+            match found {
                 Some(at) if self.engine == Engine::Deduplicate || (self.removes_on_delete && kind == "-D") => {
                     rows.remove(at);
                 }
@@ -194,7 +199,8 @@ impl Design {
             return;
         }
         let Some(old) = found.map(|at| &mut rows[at]) else { return rows.push(new.clone()) };
-        let (is_late, total) = (new.get(ORDER) < old.get(ORDER), old.get(TOTAL));
+        let is_late = new.get(ORDER) < old.get(ORDER);
+        let total = old.get(TOTAL);
         match self.engine {
             Engine::FirstRow => {}
             Engine::Deduplicate if self.order == Order::Late && is_late => {}

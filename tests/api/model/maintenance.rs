@@ -35,7 +35,8 @@ impl Generator {
 
     /// The first three value columns, which options name, are never dropped.
     pub fn alter_columns(&mut self, target: &Target) -> Statement {
-        let (columns, id) = (&target.branch.schema.columns, self.next_number());
+        let columns = &target.branch.schema.columns;
+        let id = self.next_number();
         let index = self.random.random_range(0..columns.len());
         let name = columns[index].name.clone();
         let sql = |change: String| format!("ALTER TABLE \"{}\" {change}", target.name);
@@ -63,7 +64,8 @@ impl Generator {
     }
 
     pub fn alter_options(&mut self, target: &Target) -> Statement {
-        let (design, random) = (&self.design, &mut self.random);
+        let design = &self.design;
+        let random = &mut self.random;
         let sql = |key: &str, value: &str| format!("ALTER TABLE \"{}\" SET ('{key}' = '{value}')", target.name);
         let (key, values) = match random.random_range(0..8) {
             0 | 1 if design.engine != Engine::Append => {
@@ -73,7 +75,8 @@ impl Generator {
                 });
             }
             2 | 3 if design.engine == Engine::Aggregation && !design.has_row_kinds => {
-                let (function, name) = (*FUNCTIONS.choose(random).unwrap(), &target.branch.schema.columns[TOTAL].name);
+                let function = *FUNCTIONS.choose(random).unwrap();
+                let name = &target.branch.schema.columns[TOTAL].name;
                 let sql = sql(&format!("fields.{name}.aggregate-function"), function);
                 return on_branch(Kind::Options, target, sql, move |branch| {
                     branch.schema.rules.function = function;
@@ -94,7 +97,7 @@ impl Generator {
             return Self::compact_fully(target);
         }
         let sql = format!("CALL sys.compact(table => '{}', compact_strategy => 'minor')", target.name);
-        on_branch(Kind::Upkeep, target, sql, |_| Some(()))
+        on_branch(Kind::Maintenance, target, sql, |_| Some(()))
     }
 
     pub fn compact_fully(target: &Target) -> Statement {
@@ -108,7 +111,7 @@ impl Generator {
     }
 
     pub fn remove_orphans() -> Statement {
-        Statement::new(Kind::Upkeep, "CALL sys.remove_orphan_files('t', now())".to_owned(), |_| Some(()))
+        Statement::new(Kind::Maintenance, "CALL sys.remove_orphan_files('t', now())".to_owned(), |_| Some(()))
     }
 
     fn version(&mut self, branch: &Branch, hides_rows: bool) -> Option<Version> {
@@ -116,7 +119,8 @@ impl Generator {
     }
 
     pub fn tag(&mut self, target: &Target) -> Option<Statement> {
-        let (version, name) = (self.version(target.branch, false)?, format!("tag{}", self.next_number()));
+        let version = self.version(target.branch, false)?;
+        let name = format!("tag{}", self.next_number());
         let sql = format!("CALL sys.create_tag('{}', '{name}', {})", target.name, version.id);
         Some(on_branch(Kind::Tag, target, sql, move |branch| {
             holds(branch, &version).then(|| drop(branch.tags.insert(name.clone(), version.clone())))
@@ -124,8 +128,9 @@ impl Generator {
     }
 
     pub fn delete_tag(target: &Target, name: &str) -> Statement {
-        let (branch, name) = (target.name.to_owned(), name.to_owned());
-        Statement::new(Kind::Upkeep, format!("CALL sys.delete_tag('{branch}', '{name}')"), move |world| {
+        let branch = target.name.to_owned();
+        let name = name.to_owned();
+        Statement::new(Kind::Maintenance, format!("CALL sys.delete_tag('{branch}', '{name}')"), move |world| {
             if let Some(branch) = world.get_mut(&branch) {
                 branch.tags.remove(&name);
             }
@@ -135,9 +140,11 @@ impl Generator {
 
     pub fn roll_back(&mut self, target: &Target, hides_rows: bool) -> Option<Statement> {
         let tag = target.branch.tags.iter().choose(&mut self.random);
-        let (argument, version) = match tag.filter(|_| !hides_rows && self.random.random_bool(0.5)) {
-            Some((name, version)) => (format!("tag => '{name}'"), version.clone()),
-            None => self.version(target.branch, hides_rows).map(|to| (format!("snapshot_id => {}", to.id), to))?,
+        let (argument, version) = match tag {
+            Some((name, version)) if !hides_rows && self.random.random_bool(0.5) => {
+                (format!("tag => '{name}'"), version.clone())
+            }
+            _ => self.version(target.branch, hides_rows).map(|to| (format!("snapshot_id => {}", to.id), to))?,
         };
         let sql = format!("CALL sys.rollback_to(table => '{}', {argument})", target.name);
         Some(on_branch(Kind::Rollback, target, sql, move |branch| {
@@ -172,7 +179,9 @@ impl Generator {
         let tag = world[MAIN].tags.keys().choose(&mut self.random)?.clone();
         Some(Statement::new(Kind::Branch, format!("CALL sys.create_branch('t', '{name}', '{tag}')"), move |world| {
             let start = world.get(MAIN)?.tags.get(&tag)?.clone();
-            let (schema, rows, history) = (start.schema.clone(), start.rows.clone(), vec![start.clone()]);
+            let schema = start.schema.clone();
+            let rows = start.rows.clone();
+            let history = vec![start.clone()];
             world.insert(branch_name(&name), Branch { schema, rows, history, tags: [(tag.clone(), start)].into() });
             Some(())
         }))

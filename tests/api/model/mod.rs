@@ -60,7 +60,8 @@ struct Run {
 
 impl Run {
     async fn through(seed: u64) -> Tally {
-        let (mut random, files) = (StdRng::seed_from_u64(seed), Arc::new(InMemory::new()));
+        let mut random = StdRng::seed_from_u64(seed);
+        let files = Arc::new(InMemory::new());
         let design = Rc::new(Design::new(seed, &mut random));
         let mut run = Self {
             generator: Generator::new(Rc::clone(&design), random),
@@ -98,8 +99,12 @@ fn random_statements_agree_with_the_model() {
     let seeds = Mutex::new(first.parse::<u64>().unwrap()..end.parse().unwrap());
     let minutes = std::env::var("MODEL_MINUTES").ok().map(|minutes| minutes.parse::<u64>().unwrap());
     let deadline = minutes.map(|minutes| Instant::now() + Duration::from_secs(60 * minutes));
-    let next_seed = || seeds.lock().next().filter(|_| deadline.is_none_or(|deadline| Instant::now() < deadline));
-    let (total, failed) = (Mutex::new(Tally::default()), Mutex::new(Vec::new()));
+    let next_seed = || {
+        let seed = seeds.lock().next()?;
+        if deadline.is_none_or(|deadline| Instant::now() < deadline) { Some(seed) } else { None }
+    };
+    let total = Mutex::new(Tally::default());
+    let failed = Mutex::new(Vec::new());
     let work = || {
         while let Some(seed) = next_seed() {
             // With one thread, a seed makes its requests in nearly the same order each time.
@@ -121,7 +126,8 @@ fn random_statements_agree_with_the_model() {
             std::thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, work).unwrap();
         }
     });
-    let (total, failed) = (total.into_inner(), failed.into_inner());
+    let total = total.into_inner();
+    let failed = failed.into_inner();
     println!("passed: {total:?}");
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     assert!(total.errors * 4 < total.statements, "too many statements were refused for the rest to prove much");

@@ -20,9 +20,12 @@ struct Query {
 
 impl Generator {
     fn queries(&mut self, target: &Target) -> Vec<Query> {
-        let (table, schema, all) = (format!("\"{}\"", target.name), &target.branch.schema, &target.branch.rows);
+        let table = format!("\"{}\"", target.name);
+        let schema = &target.branch.schema;
+        let all = &target.branch.rows;
         let [a, b] = [(); 2].map(|()| schema.columns.choose(&mut self.random).unwrap().clone());
-        let (a_name, b_name) = (&a.name, &b.name);
+        let a_name = &a.name;
+        let b_name = &b.name;
         let condition = self.condition(schema);
         let matching = condition.matches(target.branch).unwrap();
         let (from, rows) = match self.random.random_bool(0.4) {
@@ -36,7 +39,8 @@ impl Generator {
             rows: vec![row],
         };
 
-        let (is_descending, has_nulls_first) = (self.random.random_bool(0.5), self.random.random_bool(0.5));
+        let is_descending = self.random.random_bool(0.5);
+        let has_nulls_first = self.random.random_bool(0.5);
         let limit = self.random.random_range(1..5);
         let mut sorted: Vec<_> = rows.iter().map(|row| row.get(a.id)).collect();
         sorted.sort_by_key(|value| {

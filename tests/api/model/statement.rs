@@ -13,7 +13,7 @@ use super::world::{Branch, MAIN, World};
 pub enum Kind {
     Rows,
     FullCompaction,
-    Upkeep,
+    Maintenance,
     Expiry,
     /// `ALTER TABLE` of columns.
     Columns,

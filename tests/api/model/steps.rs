@@ -59,7 +59,8 @@ impl Generator {
             return Step { paused: None, script };
         }
         let paused = self.random.random_bool(0.75).then(|| self.statement(world));
-        let (mut step, mut world) = (Step { paused, script: Vec::new() }, world.clone());
+        let mut step = Step { paused, script: Vec::new() };
+        let mut world = world.clone();
         let mut length = if self.random.random_bool(0.6) { 1 } else { self.random.random_range(2..5) };
         while step.script.len() < length {
             let is_hostile = step.paused.is_some() && step.script.is_empty() && self.random.random_bool(0.3);
@@ -160,8 +161,11 @@ impl Run {
         if [Outcome::Refused, Outcome::InDoubt].contains(&outcome) {
             paths.extend(self.path(step, &outcomes, None));
         }
+        if outcome == Outcome::Refused {
+            return paths;
+        }
         // It reads at one point of the other's script, and commits at that or a later one.
-        for read in (0..=outcomes.len()).filter(|_| outcome != Outcome::Refused) {
+        for read in 0..=outcomes.len() {
             for commit in read..=outcomes.len() {
                 paths.extend(self.path(step, &outcomes, Some(Placed { outcome: &outcome, read, commit })));
             }
@@ -175,15 +179,20 @@ impl Run {
         let writer = process(Arc::new(store.clone())).await;
         store.arm(Fault::Pause, usize::MAX);
         let _ = try_rows(&writer, &statement.sql).await;
-        let (requests, random) = (store.requests(), &mut self.generator.random);
+        let requests = store.requests();
+        let random = &mut self.generator.random;
         let is_pivot = |path: &str| ["/snapshot/", "/schema/", "/tag/"].iter().any(|folder| path.contains(folder));
-        let (only_pivots, offset) = (random.random_bool(0.6), random.random_range(0..3).min(1));
+        let only_pivots = random.random_bool(0.6);
+        let offset = random.random_range(0..3).min(1);
         let writes = requests.iter().enumerate().filter(|(_, written)| match written {
             Some(path) => !only_pivots || is_pivot(path.as_ref()),
             None => false,
         });
         let near_a_write = writes.choose(random).map(|(number, _)| number + 1 - offset);
-        near_a_write.filter(|_| random.random_bool(0.7)).unwrap_or_else(|| random.random_range(0..requests.len()))
+        match near_a_write {
+            Some(number) if random.random_bool(0.7) => number,
+            _ => random.random_range(0..requests.len()),
+        }
     }
 
     /// Stops at the first statement that is refused.
@@ -237,7 +246,8 @@ impl Run {
             let mut world = path.last()?.clone();
             (plan.commit)(&mut world).map(|()| path.push(world))
         };
-        let (mut path, mut pending) = (vec![self.world.clone()], None);
+        let mut path = vec![self.world.clone()];
+        let mut pending = None;
         for position in 0..=outcomes.len() {
             if let Some(placed) = &placed {
                 if placed.read == position {
