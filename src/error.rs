@@ -91,7 +91,10 @@ impl Error {
     }
 
     pub(crate) fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        self.0.source = Some(source.into().into());
+        self.0.source = Some(match source.into().downcast::<DataFusionError>() {
+            Ok(of_engine) => Arc::new(EngineError(*of_engine)),
+            Err(other) => other.into(),
+        });
         self
     }
 
@@ -229,7 +232,7 @@ impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         match Self::find_in(&error) {
             Some(ours) => ours.clone(),
-            None => Self::behind(&error).with_source(EngineError(error)),
+            None => Self::behind(&error).with_source(error),
         }
     }
 }

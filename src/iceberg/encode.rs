@@ -51,7 +51,7 @@ impl ManifestFormat {
         Self {
             version,
             codec,
-            partition_names: partition_fields.iter().map(|field| avro_name(&field.name)).collect(),
+            partition_names: avro_names(&partition_fields),
             entry_schema: WriterSchema::new(entry_schema(&partition_fields, version).to_string()),
             partition_fields,
             header,
@@ -221,8 +221,9 @@ fn entry_schema(partition_fields: &[Field], version: u8) -> Json {
     };
     let partition = partition_fields
         .iter()
+        .zip(avro_names(partition_fields))
         .zip(FIRST_PARTITION_FIELD_ID..)
-        .map(|(field, id)| optional(id, &avro_name(&field.name), avro_type(field.kind(), id)));
+        .map(|((field, name), id)| optional(id, &name, avro_type(field.kind(), id)));
     let mut file = vec![
         required(134, "content", "int"),
         required(100, "file_path", "string"),
@@ -263,6 +264,19 @@ fn avro_name(name: &str) -> String {
         };
         escaped
     })
+}
+
+/// Returns a name for each field, no two of them alike.
+fn avro_names(fields: &[Field]) -> Vec<String> {
+    let mut names = Vec::new();
+    for field in fields {
+        let mut name = avro_name(&field.name);
+        while names.contains(&name) {
+            name.push('_');
+        }
+        names.push(name);
+    }
+    names
 }
 
 fn list_schema(version: u8, names: CountNames) -> Json {

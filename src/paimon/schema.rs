@@ -81,7 +81,8 @@ impl TableSchema {
 
     /// Returns the options as typed values. It takes an `Arc`, because a shared schema can no longer change.
     pub(crate) fn config(self: &Arc<Self>) -> &TableConfig {
-        let parse = || Box::new(TableConfig::parse(&self.options, &self.primary_keys, &self.partition_keys));
+        let parse =
+            || Box::new(TableConfig::parse(&self.options, &self.fields, &self.primary_keys, &self.partition_keys));
         self.parsed_config.0.get_or_init(parse)
     }
 

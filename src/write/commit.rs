@@ -101,7 +101,8 @@ impl Commit {
         {
             bail!(
                 Conflict,
-                "{} is in the way, and belongs to no commit; nothing was committed. If its writer has died, delete that file",
+                advice: "nothing was committed. If its writer has died, delete that file",
+            "{} is in the way, and belongs to no commit",
                 void.file
             );
         }

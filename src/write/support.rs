@@ -37,6 +37,10 @@ pub(crate) fn check_writable(schema: &std::sync::Arc<TableSchema>) -> Result<()>
             ),
         }
     }
+    // The rows of such a table stay invisible if the compaction after their commit cannot run.
+    if schema.config().merge()?.hides_level_zero() {
+        schema.config().compaction()?;
+    }
     if schema.is_keyed() {
         MergeRules::new(schema)?.check_functions()?;
     }

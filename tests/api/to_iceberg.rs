@@ -215,3 +215,13 @@ async fn iceberg_rust_reads_every_type_that_is_taken_as_a_value_and_as_a_partiti
         assert_eq!(iceberg_rows(&table).await, sql_rows(&session, &format!("t{index}")).await, "{kind}");
     }
 }
+
+/// Avro does not allow the first name, and escaping it gives the second.
+#[tokio::test]
+async fn partition_columns_keep_apart_in_a_manifest() {
+    let warehouse = Warehouse::with(&[]);
+    let script = r#"CREATE TABLE t (k INT, "a-b" INT, "a_x2Db" INT) PARTITIONED BY ("a-b", "a_x2Db");
+                    INSERT INTO t VALUES (1, 2, 3)"#;
+    run(&warehouse.session().await, script).await;
+    assert_eq!(iceberg_rows(&open(&warehouse, "default.t").await).await, ["1 2 3"]);
+}

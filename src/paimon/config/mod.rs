@@ -15,7 +15,8 @@ pub(crate) use files::{FileConfig, LayoutConfig, ParquetConfig, StatsMode};
 pub(crate) use merging::{AggregateConfig, Aggregates, MergeConfig, MergeEngine, SequenceGroup};
 pub(crate) use writing::{ChangelogProducer, ManifestConfig, RetryConfig, WriteConfig};
 
-use super::options::Options;
+use super::options::{AppliesTo, Options, keys};
+use super::types::Field;
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
@@ -34,9 +35,25 @@ pub(crate) struct TableConfig {
 }
 
 impl TableConfig {
-    pub(crate) fn parse(options: &Options, primary_keys: &[String], partition_keys: &[String]) -> Self {
+    pub(crate) fn parse(
+        options: &Options,
+        fields: &[Field],
+        primary_keys: &[String],
+        partition_keys: &[String],
+    ) -> Self {
+        let buckets = BucketConfig::parse(options, primary_keys, partition_keys);
+        let applies = |key: &str| match keys::find(key).map(|spec| (spec, spec.applies_to)) {
+            None | Some((_, AppliesTo::AnyTable)) => true,
+            Some((_, AppliesTo::KeyedTables)) => !primary_keys.is_empty(),
+            Some((_, AppliesTo::AppendTables)) => primary_keys.is_empty(),
+            Some((_, AppliesTo::DynamicBuckets)) => buckets.as_ref().is_ok_and(|buckets| buckets.mode.is_dynamic()),
+            Some((spec, AppliesTo::ItsColumn)) => fields.iter().any(|field| spec.wildcard_in(key) == Some(&field.name)),
+        };
+        let mut options = options.clone();
+        options.0.retain(|key, _| applies(key));
+        let options = &options;
         Self {
-            buckets: BucketConfig::parse(options, primary_keys, partition_keys),
+            buckets,
             merge: MergeConfig::parse(options, primary_keys),
             aggregates: Aggregates::parse(options),
             levels: LevelConfig::parse(options),
@@ -53,8 +70,9 @@ impl TableConfig {
     /// Refuses a bad value in any section.
     pub(crate) fn check(&self) -> Result<()> {
         self.buckets()?;
-        self.merge()?;
-        self.aggregates()?;
+        if !self.merge()?.engine.picks_a_stored_row() {
+            self.aggregates()?;
+        }
         self.levels()?;
         self.layout()?;
         self.files()?;

@@ -2,6 +2,7 @@
 //!
 //! To add one, list it here and in `docs/options.md`, and parse it in `config`.
 
+use super::spec::AppliesTo::{AppendTables, DynamicBuckets, ItsColumn, KeyedTables};
 use super::spec::OnChange::{AffectsMerging, AffectsWrites, Fixed, FixedWithData};
 use super::spec::{OptionSpec, Support};
 use crate::error::Suggestion;
@@ -39,7 +40,8 @@ options! {
     PRIMARY_KEY = honoured("primary-key").common().on_change(Fixed);
     PRIMARY_KEY_NULLABLE = honoured("primary-key.nullable").default("false").on_change(FixedWithData);
     PARTITION = honoured("partition").on_change(Fixed);
-    PARTITION_DEFAULT_NAME = honoured("partition.default-name").default("__DEFAULT_PARTITION__").on_change(FixedWithData);
+    PARTITION_DEFAULT_NAME = honoured("partition.default-name").default("__DEFAULT_PARTITION__")
+        .on_change(FixedWithData);
     PARTITION_LEGACY_NAME = honoured("partition.legacy-name").default("true").on_change(FixedWithData);
     DYNAMIC_PARTITION_OVERWRITE = honoured("dynamic-partition-overwrite").default("true");
 
@@ -52,12 +54,13 @@ options! {
     BUCKET_KEY = honoured("bucket-key").common().of_columns().on_change(FixedWithData);
     BUCKET_FUNCTION = honoured("bucket-function.type").default("default").on_change(FixedWithData);
     DYNAMIC_BUCKET_TARGET_ROWS = honoured("dynamic-bucket.target-row-num").default("2000000");
-    DYNAMIC_BUCKET_MAX_BUCKETS = honoured("dynamic-bucket.max-buckets").default("-1");
+    DYNAMIC_BUCKET_MAX_BUCKETS = honoured("dynamic-bucket.max-buckets").default("-1").only(DynamicBuckets);
 
     // Merging.
     MERGE_ENGINE = honoured("merge-engine").default("deduplicate").common().on_change(FixedWithData);
     SEQUENCE_FIELD = honoured("sequence.field").common().of_columns().on_change(AffectsMerging);
-    SEQUENCE_SORT_ORDER = honoured("sequence.field.sort-order").default("ascending").on_change(AffectsMerging);
+    SEQUENCE_SORT_ORDER = honoured("sequence.field.sort-order").default("ascending").on_change(AffectsMerging)
+        .only(KeyedTables);
     IGNORE_DELETE = honoured("ignore-delete").default("false").common().on_change(AffectsMerging)
         .fallbacks(&["first-row.ignore-delete", "deduplicate.ignore-delete", "partial-update.ignore-delete"]);
     IGNORE_UPDATE_BEFORE = honoured("ignore-update-before").default("false").on_change(AffectsWrites);
@@ -73,11 +76,11 @@ options! {
     // Aggregates.
     AGGREGATE_FUNCTION = honoured("fields.*.aggregate-function").on_change(AffectsMerging);
     DEFAULT_AGGREGATE_FUNCTION = honoured("fields.default-aggregate-function").on_change(AffectsMerging);
-    IGNORE_RETRACT = honoured("fields.*.ignore-retract").on_change(AffectsMerging);
-    DISTINCT = honoured("fields.*.distinct").on_change(AffectsMerging);
+    IGNORE_RETRACT = honoured("fields.*.ignore-retract").on_change(AffectsMerging).only(ItsColumn);
+    DISTINCT = honoured("fields.*.distinct").on_change(AffectsMerging).only(ItsColumn);
     LIST_AGG_DELIMITER = honoured("fields.*.list-agg-delimiter").on_change(AffectsMerging);
-    SUM_FAIL_ON_OVERFLOW = honoured("fields.*.sum.fail-on-overflow").on_change(AffectsMerging);
-    PRODUCT_FAIL_ON_OVERFLOW = honoured("fields.*.product.fail-on-overflow").on_change(AffectsMerging);
+    SUM_FAIL_ON_OVERFLOW = honoured("fields.*.sum.fail-on-overflow").on_change(AffectsMerging).only(ItsColumn);
+    PRODUCT_FAIL_ON_OVERFLOW = honoured("fields.*.product.fail-on-overflow").on_change(AffectsMerging).only(ItsColumn);
 
     // Deletion vectors.
     DELETION_VECTORS = honoured("deletion-vectors.enabled").default("false").common().on_change(FixedWithData);
@@ -103,7 +106,7 @@ options! {
 
     // Statistics.
     STATS_MODE = honoured("metadata.stats-mode").default("truncate(16)");
-    FIELD_STATS_MODE = honoured("fields.*.stats-mode");
+    FIELD_STATS_MODE = honoured("fields.*.stats-mode").only(ItsColumn);
     STATS_DENSE_STORE = honoured("metadata.stats-dense-store").default("true");
     STATS_KEEP_FIRST_COLUMNS = honoured("metadata.stats-keep-first-n-columns").default("-1");
 
@@ -122,20 +125,20 @@ options! {
 
     // Compaction.
     WRITE_ONLY = honoured("write-only").default("false").common().fallbacks(&["write.compaction-skip"]);
-    COMPACTION_TRIGGER = honoured("num-sorted-run.compaction-trigger").default("5");
-    NUM_LEVELS = honoured("num-levels");
+    COMPACTION_TRIGGER = honoured("num-sorted-run.compaction-trigger").default("5").only(KeyedTables);
+    NUM_LEVELS = honoured("num-levels").only(KeyedTables);
     FULL_COMPACTION_DELTA_COMMITS = honoured("full-compaction.delta-commits").common();
-    OVERWRITE_UPGRADE = honoured("overwrite-upgrade").default("true");
-    FORCE_LOOKUP = honoured("force-lookup").default("false").on_change(FixedWithData);
+    OVERWRITE_UPGRADE = honoured("overwrite-upgrade").default("true").only(KeyedTables);
+    FORCE_LOOKUP = honoured("force-lookup").default("false").on_change(FixedWithData).only(KeyedTables);
     OPTIMIZATION_INTERVAL = honoured("compaction.optimization-interval").common();
-    MAX_SIZE_AMPLIFICATION = honoured("compaction.max-size-amplification-percent").default("200");
-    SIZE_RATIO = honoured("compaction.size-ratio").default("1");
-    TOTAL_SIZE_THRESHOLD = honoured("compaction.total-size-threshold");
-    INCREMENTAL_SIZE_THRESHOLD = honoured("compaction.incremental-size-threshold");
-    FORCE_UP_LEVEL_ZERO = honoured("compaction.force-up-level-0").default("false");
+    MAX_SIZE_AMPLIFICATION = honoured("compaction.max-size-amplification-percent").default("200").only(KeyedTables);
+    SIZE_RATIO = honoured("compaction.size-ratio").default("1").only(KeyedTables);
+    TOTAL_SIZE_THRESHOLD = honoured("compaction.total-size-threshold").only(KeyedTables);
+    INCREMENTAL_SIZE_THRESHOLD = honoured("compaction.incremental-size-threshold").only(KeyedTables);
+    FORCE_UP_LEVEL_ZERO = honoured("compaction.force-up-level-0").default("false").only(KeyedTables);
     COMPACTION_MIN_FILES = honoured("compaction.min.file-num").default("5");
     SMALL_FILE_RATIO = honoured("compaction.small-file-ratio").default("0.7");
-    DELETE_RATIO_THRESHOLD = honoured("compaction.delete-ratio-threshold").default("0.2");
+    DELETE_RATIO_THRESHOLD = honoured("compaction.delete-ratio-threshold").default("0.2").only(AppendTables);
 
     // Expiry.
     SNAPSHOTS_RETAINED_MIN = honoured("snapshot.num-retained.min").default("10").common();

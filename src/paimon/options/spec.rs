@@ -29,6 +29,17 @@ pub(crate) enum OnChange {
     Fixed,
 }
 
+/// The tables in which an option has a meaning. In the others its value is not even parsed, as in Java.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AppliesTo {
+    AnyTable,
+    KeyedTables,
+    AppendTables,
+    DynamicBuckets,
+    /// Tables that have the column which the `*` in the key names.
+    ItsColumn,
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct OptionSpec {
     /// Java's name. One `*` may stand for any text, such as a column's name.
@@ -37,6 +48,7 @@ pub(crate) struct OptionSpec {
     pub fallback_keys: &'static [&'static str],
     pub default: Option<&'static str>,
     pub support: Support,
+    pub applies_to: AppliesTo,
     pub on_change: OnChange,
     /// Tables may carry any property, so only a near miss of a common option is taken for a typing error.
     pub is_common: bool,
@@ -51,6 +63,7 @@ impl OptionSpec {
             fallback_keys: &[],
             default: None,
             support,
+            applies_to: AppliesTo::AnyTable,
             on_change: OnChange::Nothing,
             is_common: false,
             lists_columns: false,
@@ -63,6 +76,10 @@ impl OptionSpec {
 
     pub(super) const fn fallbacks(self, fallback_keys: &'static [&'static str]) -> Self {
         Self { fallback_keys, ..self }
+    }
+
+    pub(super) const fn only(self, applies_to: AppliesTo) -> Self {
+        Self { applies_to, ..self }
     }
 
     pub(super) const fn on_change(self, on_change: OnChange) -> Self {
