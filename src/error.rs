@@ -46,7 +46,10 @@ pub enum ErrorKind {
 /// The message is complete. Where another library's error lies behind it, that is its
 /// [`source`](std::error::Error::source).
 #[derive(Clone)]
-pub struct Error(Box<Details>);
+pub struct Error {
+    // Boxed, so that a `Result` stays small.
+    details: Box<Details>,
+}
 
 #[derive(Clone)]
 struct Details {
@@ -66,12 +69,13 @@ impl RefUnwindSafe for Error {}
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), advice: None, table: None, file: None, source: None }))
+        let details = Details { kind, message: message.into(), advice: None, table: None, file: None, source: None };
+        Self { details: Box::new(details) }
     }
 
     /// The class of this error.
     pub fn kind(&self) -> ErrorKind {
-        self.0.kind
+        self.details.kind
     }
 
     /// The error of this crate that a DataFusion error carries, if there is one.
@@ -91,7 +95,7 @@ impl Error {
     }
 
     pub(crate) fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        self.0.source = Some(match source.into().downcast::<DataFusionError>() {
+        self.details.source = Some(match source.into().downcast::<DataFusionError>() {
             Ok(of_engine) => Arc::new(EngineError(*of_engine)),
             Err(other) => other.into(),
         });
@@ -100,34 +104,34 @@ impl Error {
 
     /// Sets the way out, which is printed after the message and a semicolon.
     pub(crate) fn with_advice(mut self, advice: impl Display) -> Self {
-        self.0.advice = Some(advice.to_string());
+        self.details.advice = Some(advice.to_string());
         self
     }
 
     /// The message without the advice of [`Self::with_advice`].
     pub(crate) fn without_advice(&self) -> &str {
-        &self.0.message
+        &self.details.message
     }
 
     /// Records that the message names this table.
     pub(crate) fn naming_table(mut self, table: impl Display) -> Self {
-        self.0.table = Some(table.to_string());
+        self.details.table = Some(table.to_string());
         self
     }
 
     /// Records that the message names this file.
     pub(crate) fn naming_file(mut self, file: impl Display) -> Self {
-        self.0.file = Some(file.to_string());
+        self.details.file = Some(file.to_string());
         self
     }
 
     pub(crate) fn names_file(&self, file: impl Display) -> bool {
-        self.0.file.as_ref().is_some_and(|named| *named == file.to_string())
+        self.details.file.as_ref().is_some_and(|named| *named == file.to_string())
     }
 
     /// Starts the message with the table's name, unless it names that table already.
     pub(crate) fn in_table(self, table: &str) -> Self {
-        if self.0.table.as_deref() == Some(table) {
+        if self.details.table.as_deref() == Some(table) {
             return self;
         }
         self.context(format_args!("table {table}")).naming_table(table)
@@ -135,7 +139,7 @@ impl Error {
 
     /// Starts the message with what was being done.
     pub(crate) fn context(mut self, context: impl Display) -> Self {
-        self.0.message = format!("{context}: {}", self.0.message);
+        self.details.message = format!("{context}: {}", self.details.message);
         self
     }
 
@@ -153,9 +157,9 @@ impl Error {
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0.advice {
-            Some(advice) => write!(f, "{}; {advice}", self.0.message),
-            None => f.write_str(&self.0.message),
+        match &self.details.advice {
+            Some(advice) => write!(f, "{}; {advice}", self.details.message),
+            None => f.write_str(&self.details.message),
         }
     }
 }
@@ -168,7 +172,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.0.source.as_deref()?)
+        Some(self.details.source.as_deref()?)
     }
 }
 
