@@ -26,7 +26,6 @@ use crate::paimon::table::{MAIN_BRANCH, Table};
 use crate::paimon::types::Kind;
 use crate::scan::row_address_fields;
 use crate::sql::PaimonSession;
-use crate::storage::if_readable;
 use crate::tasks::{cores, in_parallel, on_heap};
 use crate::view::TableState;
 use crate::write::ddl::{self, Alteration, Definition};
@@ -110,7 +109,7 @@ impl TargetTable {
     /// Returns the writer of the last commit, if nobody has changed the table since.
     async fn open_writer(&self) -> Result<Option<&TableWriter>> {
         match &self.writer {
-            Some(writer) if if_readable(writer.state().seems_latest().await)? == Some(true) => Ok(Some(writer)),
+            Some(writer) if writer.state().is_latest().await? => Ok(Some(writer)),
             _ => Ok(None),
         }
     }

@@ -7,6 +7,7 @@ use crate::paimon::paths::Paths;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{Schemas, Table};
+use crate::storage::if_readable;
 
 /// A past version of a table.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -69,16 +70,23 @@ impl TableState {
         })
     }
 
-    /// Returns whether the table shows no sign of having changed since this state, without listing a folder.
-    ///
-    /// It can miss a commit whose writer has not moved the `LATEST` hint yet. That is safe for a writer, whose own
-    /// commit then loses the race for the next snapshot id, but not for a query.
-    pub(crate) async fn seems_latest(&self) -> Result<bool> {
+    /// Returns whether nothing has been committed or altered since this state, without listing a folder.
+    /// `false` can also mean that only a listing can tell.
+    pub(crate) async fn is_latest(&self) -> Result<bool> {
         let Some(snapshot) = &self.snapshot else { return Ok(false) };
+        let next_snapshot = self.table.snapshot_file(snapshot.id + 1)?;
         let next_schema = self.table.schema_file(self.schema.id + 1)?;
-        let (hint, has_snapshot, next_schema) =
-            futures::try_join!(self.table.latest_hint(), self.table.has_snapshot(snapshot), next_schema.head())?;
-        Ok(hint == Some(snapshot.id) && has_snapshot && next_schema.is_none())
+        let probe = async {
+            // The hint shows later commits even where the very next one's file is lost.
+            let (hint, has_snapshot, next_snapshot, next_schema) = futures::try_join!(
+                self.table.latest_hint(),
+                self.table.has_snapshot(snapshot),
+                next_snapshot.head(),
+                next_schema.head()
+            )?;
+            Ok(hint == Some(snapshot.id) && has_snapshot && next_snapshot.is_none() && next_schema.is_none())
+        };
+        Ok(if_readable(probe.await)? == Some(true))
     }
 
     pub(crate) fn with_snapshot(&self, snapshot: Option<Arc<Snapshot>>) -> Self {

@@ -18,7 +18,7 @@ use crate::paimon::index_manifest::{DELETION_VECTORS, HASH};
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::{Entries, ManifestWriter};
 use crate::paimon::snapshot::{CommitKind, Snapshot};
-use crate::storage::{discard, if_readable};
+use crate::storage::discard;
 use crate::tasks::on_heap;
 use crate::view::TableState;
 
@@ -35,8 +35,6 @@ struct CommitAction<'a> {
     factory: &'a Arc<FileFactory>,
     /// The state that the commit was prepared on, at the newest snapshot that has been checked for conflicts.
     checked: TableState,
-    /// Whether the next attempt's state was taken to be the newest without a listing.
-    is_assumed_latest: bool,
     /// Whether the last attempt found no conflict, and was only too late.
     has_lost_race: bool,
 }
@@ -47,7 +45,7 @@ impl Retryable for CommitAction<'_> {
     fn attempt(&mut self, latest: TableState) -> BoxFuture<'_, Result<Attempt<Committed>>> {
         Box::pin(async move {
             self.has_lost_race = false;
-            let is_assumed_latest = std::mem::take(&mut self.is_assumed_latest);
+
             let check = check_conflicts(&self.commit, &self.checked, &latest).await?;
             self.checked = self.checked.with_snapshot(latest.snapshot.clone());
             match check {
@@ -58,12 +56,7 @@ impl Retryable for CommitAction<'_> {
                         renumber(&self.checked, self.factory, files, &taken).await.map_err(not_repeatable)?;
                 }
                 ConflictCheck::Clear => {
-                    let committed = on_heap(|| self.commit.commit_on(&latest, self.factory)).await?;
-                    // Only a new snapshot proves the assumption. Having been wrong about it costs no retry.
-                    if is_assumed_latest && committed.as_ref().is_none_or(|committed| !committed.made_snapshot) {
-                        return self.attempt(latest_of_same_table(&latest).await?).await;
-                    }
-                    if let Some(committed) = committed {
+                    if let Some(committed) = on_heap(|| self.commit.commit_on(&latest, self.factory)).await? {
                         return Ok(Attempt::Done(committed));
                     }
                 }
@@ -91,10 +84,8 @@ impl Commit {
     /// Commits a change that was prepared against `base`.
     /// On an error the factory's staged files are still the caller's to discard.
     pub(super) async fn run(self, base: &TableState, factory: &Arc<FileFactory>) -> Result<Committed> {
-        let is_assumed_latest = if_readable(base.seems_latest().await)? == Some(true);
-        let latest = if is_assumed_latest { base.clone() } else { latest_of_same_table(base).await? };
-        let mut action =
-            CommitAction { commit: self, factory, checked: base.clone(), is_assumed_latest, has_lost_race: false };
+        let latest = if base.is_latest().await? { base.clone() } else { latest_of_same_table(base).await? };
+        let mut action = CommitAction { commit: self, factory, checked: base.clone(), has_lost_race: false };
         let outcome = retry(&mut action, latest, *base.schema.config().retries()?).await;
         if action.has_lost_race
             && let Some(void) = base.table.snapshots().await?.void.last()

@@ -125,7 +125,7 @@ async fn a_deleted_key_starts_afresh_in_the_next_statement() {
     assert_eq!(rows(&session, "SELECT * FROM t").await, ["1 2 2", "2 1 2"]);
 }
 
-/// A writer that has died before moving the `LATEST` hint leaves nothing but the listing to show its commit.
+/// A writer can die after its commit, before it has moved the `LATEST` hint.
 #[tokio::test]
 async fn a_commit_behind_a_stale_hint_is_not_missed() {
     for (statement, expected) in
