@@ -13,7 +13,7 @@ pub(crate) enum Access {
 
 /// Returns the key and the value of the first option that rules this access out.
 pub(crate) fn refused_option(options: &Options, access: Access) -> Option<(&str, &str)> {
-    keys::ALL.iter().find_map(|spec| {
+    keys::all().find_map(|spec| {
         let allowed = match spec.support {
             Support::RefusedForReading { unless } => unless,
             Support::RefusedForWriting { unless } if access == Access::Write => unless,

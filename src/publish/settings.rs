@@ -23,7 +23,7 @@ pub(super) const TABLE_PROPERTY: &str = "metadata.iceberg.table-properties.";
 
 /// Returns the publisher's own options, as opposed to those that it passes on to an external catalog.
 fn own_keys() -> impl Iterator<Item = &'static str> {
-    keys::ALL.iter().filter(|spec| spec.support == Support::Publication).map(|spec| spec.key)
+    keys::all().filter(|spec| spec.support == Support::Publication).map(|spec| spec.key)
 }
 
 /// The options of external catalogs. One that ends in a dot or a dash starts many.

@@ -1,0 +1,15 @@
+//! The options about commits and their manifests.
+
+use super::declare::*;
+
+options! {
+    COMMIT_MAX_RETRIES = honoured("commit.max-retries").default("10");
+    COMMIT_MIN_RETRY_WAIT = honoured("commit.min-retry-wait").default("10 ms");
+    COMMIT_MAX_RETRY_WAIT = honoured("commit.max-retry-wait").default("10 s");
+    COMMIT_USER_PREFIX = honoured("commit.user-prefix");
+    MANIFEST_COMPRESSION = honoured("manifest.compression").default("zstd");
+    MANIFEST_TARGET_SIZE = honoured("manifest.target-file-size").default("8 mb");
+    MANIFEST_MERGE_MIN_COUNT = honoured("manifest.merge-min-count").default("30");
+    COMMIT_CALLBACKS = unwritable("commit.callbacks", &[""]);
+    METASTORE_PARTITIONED_TABLE = unwritable("metastore.partitioned-table", &["false"]);
+}
