@@ -21,6 +21,7 @@ class Stage:
         self.binary, self.folder, self.stack = binary, folder, stack
         self.numbers = itertools.count()
         self.ports: dict[str, int] = {}
+        self.programs: dict[str, JavaProcess] = {}
         # No client may find the machine's own AWS settings, or ask for instance metadata.
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             del os.environ[name]
@@ -43,6 +44,16 @@ class Stage:
     def shell(self, url: str | None = None, *flags: str, **environment: str) -> Shell:
         """Over a warehouse of its own."""
         return Shell(self.binary, self.folder / f"warehouse-{self.fresh_name()}", url, flags, os.environ | environment)
+
+    @cached_property
+    def paimon(self) -> JavaProcess:
+        return self.stack.enter_context(JavaProcess("paimon-requests"))
+
+    def paimon_program(self, name: str) -> JavaProcess:
+        """The class of this name in java/paimon, which answers requests of its own."""
+        if name not in self.programs:
+            self.programs[name] = self.stack.enter_context(JavaProcess("paimon-program", name))
+        return self.programs[name]
 
     @cached_property
     def java(self) -> JavaProcess:

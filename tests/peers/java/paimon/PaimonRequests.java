@@ -16,12 +16,20 @@ class PaimonRequests {
     /** Opening one reads Hadoop's configuration, which takes longer than most requests. */
     private static final Map<String, Catalog> CATALOGS = new HashMap<>();
 
+    interface Answerer {
+        Object answer(JsonNode request) throws Exception;
+    }
+
     public static void main(String[] args) throws Exception {
+        serve(PaimonRequests::answer);
+    }
+
+    static void serve(Answerer answerer) throws Exception {
         var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         var out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
         for (String line; (line = in.readLine()) != null; ) {
             try {
-                out.println(PaimonRows.JSON.writeValueAsString(Map.of("result", answer(PaimonRows.JSON.readTree(line)))));
+                out.println(PaimonRows.JSON.writeValueAsString(Map.of("result", answerer.answer(PaimonRows.JSON.readTree(line)))));
             } catch (Exception error) {
                 out.println(PaimonRows.JSON.writeValueAsString(Map.of("error", explain(error))));
             }
@@ -33,19 +41,31 @@ class PaimonRequests {
         return error + (error.getCause() == null ? " at " + error.getStackTrace()[0] : ", from " + explain(error.getCause()));
     }
 
-    private static Object answer(JsonNode request) throws Exception {
-        Catalog catalog = CATALOGS.computeIfAbsent(request.get("warehouse").asText(), Case::openCatalog);
-        Identifier name = Identifier.fromString(request.get("table").asText());
+    static Catalog catalog(JsonNode request) {
+        return CATALOGS.computeIfAbsent(request.get("warehouse").asText(), Case::openCatalog);
+    }
+
+    static Map<String, String> options(JsonNode request) {
         Map<String, String> options = new HashMap<>();
         request.path("options").fields().forEachRemaining(option -> options.put(option.getKey(), option.getValue().asText()));
+        return options;
+    }
+
+    static FileStoreTable table(JsonNode request) throws Exception {
+        Identifier name = Identifier.fromString(request.get("table").asText());
+        return ((FileStoreTable) catalog(request).getTable(name)).copy(options(request));
+    }
+
+    static Object answer(JsonNode request) throws Exception {
         String action = request.get("action").asText();
         if (action.equals("create")) {
-            catalog.createDatabase(name.getDatabaseName(), true);
-            catalog.createTable(name, schema(request.get("columns")).options(options).build(), false);
+            Identifier name = Identifier.fromString(request.get("table").asText());
+            catalog(request).createDatabase(name.getDatabaseName(), true);
+            catalog(request).createTable(name, schema(request.get("columns")).options(options(request)).build(), false);
             return true;
         }
 
-        FileStoreTable table = ((FileStoreTable) catalog.getTable(name)).copy(options);
+        FileStoreTable table = table(request);
         switch (action) {
             case "promise" -> {
                 return new Promise(table, rebuild(request.path("rebuild"))).describe();
@@ -78,7 +98,7 @@ class PaimonRequests {
     }
 
     /** The request's `rows` to insert, then its `deleted` ones. */
-    private static List<InternalRow> changes(JsonNode request, RowType type) {
+    static List<InternalRow> changes(JsonNode request, RowType type) {
         List<InternalRow> changes = new ArrayList<>();
         request.get("rows").forEach(row -> changes.add(JsonValues.row(row, type)));
         for (JsonNode row : request.path("deleted")) {
