@@ -48,6 +48,10 @@ impl Weigh for Footer {
 }
 
 impl DataFile {
+    pub(super) fn not_parquet(&self) -> crate::Error {
+        error!(Unsupported, "data file {} is {}, and not Parquet", self.location, self.format.iceberg_name())
+    }
+
     /// Returns the footer as it is stored, without renaming its columns.
     pub(crate) async fn stored_footer(&self) -> Result<ParquetMetaData> {
         Ok(self.checked_footer().await?.0)
@@ -65,7 +69,9 @@ impl DataFile {
 
     /// Reads the stored footer, and checks it against its checksum and the size and row count in the manifest.
     async fn checked_footer(&self) -> Result<(ParquetMetaData, Checksums)> {
-        let DataFormat::Parquet = self.format;
+        if self.format != DataFormat::Parquet {
+            return Err(self.not_parquet());
+        }
         let bytes = self.footer_bytes().await?;
         thrift::check_footer(&bytes).map_err(|cause| self.location.damaged(cause))?;
         let footer = ParquetMetaDataReader::decode_metadata(&bytes)

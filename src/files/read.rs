@@ -54,6 +54,7 @@ impl ReadContext {
     pub(crate) async fn read(&self, file: &DataFile, schema: SchemaRef, rows: RoaringBitmap) -> Result<BatchStream> {
         match file.format {
             DataFormat::Parquet => self.read_parquet(file, schema, rows).await,
+            DataFormat::Orc | DataFormat::Avro => Err(file.not_parquet()),
         }
     }
 

@@ -5,10 +5,12 @@ use crate::error::{Result, bail};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DataFormat {
     Parquet,
+    Orc,
+    Avro,
 }
 
 impl DataFormat {
-    const ALL: [Self; 1] = [Self::Parquet];
+    const ALL: [Self; 3] = [Self::Parquet, Self::Orc, Self::Avro];
 
     /// Paimon tells a file's format by its extension.
     pub(crate) fn of_file_name(file_name: &str) -> Result<Self> {
@@ -17,7 +19,7 @@ impl DataFormat {
             Some(format) => Ok(format),
             None => bail!(
                 Unsupported,
-                "data file {file_name} is {}, and only Parquet is supported; set 'file.format' = 'parquet' and rewrite the table with INSERT OVERWRITE in Flink or Spark",
+                "data file {file_name} is {}, and only Parquet, ORC and Avro are supported; set 'file.format' = 'parquet' and rewrite the table with INSERT OVERWRITE in Flink or Spark",
                 extension.to_uppercase()
             ),
         }
@@ -31,12 +33,16 @@ impl DataFormat {
     pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Parquet => "parquet",
+            Self::Orc => "orc",
+            Self::Avro => "avro",
         }
     }
 
     pub(crate) fn iceberg_name(self) -> &'static str {
         match self {
             Self::Parquet => "PARQUET",
+            Self::Orc => "ORC",
+            Self::Avro => "AVRO",
         }
     }
 }

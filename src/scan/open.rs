@@ -33,7 +33,6 @@ use super::{statistics, task_groups};
 use crate::error::{Error, ErrorKind};
 use crate::files::{DataFile, FileReader, Footer, PageIndex, row_selection, with_file_context};
 use crate::merge::Retractions;
-use crate::paimon::data_format::DataFormat;
 use crate::storage::Location;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -98,8 +97,6 @@ impl TaskOpener {
     async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: HiddenRows) -> Result<Batches> {
         let ScanState { view, context, .. } = &*self.shared;
         let data = &view.files[index].data;
-        // What follows is DataFusion's Parquet reader. Another format would go through `ReadContext::read`.
-        let DataFormat::Parquet = data.format;
         let excluded = match &self.box_pruner {
             Some(box_pruner) => {
                 box_pruner.excluded_rows(&*context.footer(data, PageIndex::Skip).await?, file.range.as_ref())
