@@ -1,0 +1,54 @@
+//! The procedures that rewrite a table's files. `write` does the work.
+
+use super::procedure::{Call, Procedure, ProcedureOutput, counts};
+use crate::error::{Result, bail};
+use crate::write::{Compacted, compact_on_request, compaction};
+
+pub(super) const PROCEDURES: &[Procedure] = &[Procedure {
+    name: "compact",
+    parameters: &[
+        &["partitions"],
+        &["order_strategy"],
+        &["order_by"],
+        &["options"],
+        &["where"],
+        &["partition_idle_time"],
+        &["compact_strategy"],
+    ],
+    run: |call| Box::pin(compact(call)),
+}];
+
+pub(super) fn compaction_counts(compacted: Compacted) -> ProcedureOutput {
+    counts(&[("files_before", compacted.files_before as i64), ("files_after", compacted.files_after as i64)])
+}
+
+async fn compact(call: &Call<'_>) -> Result<ProcedureOutput> {
+    compact_table(call).await.map(compaction_counts)
+}
+
+pub(super) async fn compact_table(call: &Call<'_>) -> Result<Compacted> {
+    let Call { statement, table, arguments, context } = call;
+    // Spark has the strategy where Flink has the order.
+    let (strategy, order) = match arguments.text("order_strategy").map(|order| order.to_ascii_lowercase()) {
+        Some(order) if order == "full" || order == "minor" => (Some(order), None),
+        order => (
+            arguments.text("compact_strategy").map(|strategy| strategy.to_ascii_lowercase()),
+            order.filter(|order| order != "none"),
+        ),
+    };
+    let unsupported = ["options", "partition_idle_time"].into_iter().find(|name| arguments.text(name).is_some());
+    if let Some(name) = unsupported {
+        bail!(Unsupported, "argument {name} of sys.compact is not supported; leave it out");
+    }
+    let is_full = match strategy.as_deref() {
+        None | Some("full") => true,
+        Some("minor") => false,
+        Some(other) => bail!(Invalid, "compact_strategy is '{other}', but must be 'full' or 'minor'"),
+    };
+    let request = compaction::Request {
+        is_full,
+        order: compaction::Order::parse(order.as_deref(), arguments.text("order_by").as_deref())?,
+        partitions: statement.partition_filter(&table.schema, arguments.text("partitions"), arguments.text("where"))?,
+    };
+    compact_on_request(&table.handle, &request, context).await
+}
