@@ -72,7 +72,7 @@ def schema_of(folder: Path) -> dict[str, Any]:
 def layout(folder: Path) -> dict[str, Any]:
     """The paths of the files, less their random and counted parts. EARLIEST is a hint that a writer may leave out."""
     paths = (str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file() and file.name != "EARLIEST")
-    return {re.sub(rf"{UUID}-\d+", "*", path): "present" for path in paths}
+    return {re.sub(rf"{UUID}-\d+(-crc[0-9a-f]{{8}})?", "*", path): "present" for path in paths}
 
 
 def parquet_facts(path: str) -> dict[str, Any]:
