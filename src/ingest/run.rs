@@ -145,6 +145,9 @@ impl Run<'_> {
             }
         }
         self.commit(if self.report.was_stopped { CommitPoint::MidInput } else { CommitPoint::EndOfInput }).await?;
+        for target in &mut self.targets {
+            on_heap(|| target.end_input()).await.map_err(|error| target.table.name_in(error))?;
+        }
         let replaces = self.ingest.options.schema_mode == SchemaMode::Recreate
             || self.ingest.options.data_mode == DataMode::Overwrite;
         for target in self.targets.iter().filter(|target| target.is_first_commit && replaces) {

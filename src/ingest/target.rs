@@ -31,7 +31,7 @@ use crate::view::TableState;
 use crate::write::ddl::{self, Alteration, Definition};
 use crate::write::maintenance::create_branch;
 use crate::write::{
-    Applied, Attempt, Change, Input, Operation, Overwrite, Retryable, TableWriter, check_writable, retry,
+    Applied, Attempt, Change, Input, Operation, Overwrite, Retryable, TableWriter, WriteContext, check_writable, retry,
 };
 
 pub(super) struct TargetTable {
@@ -106,6 +106,10 @@ impl TargetTable {
         self.is_first_commit && self.options.schema_mode == SchemaMode::Recreate
     }
 
+    fn streaming_context(&self) -> WriteContext {
+        WriteContext { is_streaming: true, ..self.session.write_context() }
+    }
+
     /// Returns the writer of the last commit, if nobody has changed the table since.
     async fn open_writer(&self) -> Result<Option<&TableWriter>> {
         match &self.writer {
@@ -120,7 +124,7 @@ impl TargetTable {
             return Ok(writer.clone());
         }
         let state = TableState::latest(&self.table.overridden(&self.options.write_options)).await?;
-        Ok(TableWriter::new(state, &self.session.write_context()))
+        Ok(TableWriter::new(state, &self.streaming_context()))
     }
 
     /// Returns the state whose schema the rows need. A branch that is missing will start with the main table's.
@@ -344,6 +348,14 @@ impl TargetTable {
         writer.commit(&change, Input::Rows(vec![rows])).await
     }
 
+    /// Does what a writer owes the table when its input has ended.
+    pub(super) async fn end_input(&mut self) -> Result<()> {
+        match self.writer.take() {
+            Some(writer) => writer.end_input().await,
+            None => Ok(()),
+        }
+    }
+
     /// Finishes what follows a commit, in case the earlier run was killed before that.
     pub(super) async fn resume(&mut self) -> Result<()> {
         self.is_catching_up = false;
@@ -378,7 +390,7 @@ impl Retryable for WriteAction<'_> {
                 bail!(Conflict, "another writer changed its columns meanwhile; run again");
             }
             let parent_id = state.snapshot_id();
-            let mut writer = TableWriter::new(state, &self.target.session.write_context());
+            let mut writer = TableWriter::new(state, &self.target.streaming_context());
             match self.target.write(&mut writer, self.batches, self.position).await {
                 Err(error) if error.kind() != ErrorKind::Committed => Attempt::stale_on_conflict(Err(error)),
                 written => Ok(Attempt::Done(WriteOutcome { writer, written, parent_id })),

@@ -30,6 +30,9 @@ pub(super) struct InputBatch {
     pub file: usize,
     /// Each row's position in that file.
     pub positions: Vec<u32>,
+    pub level: i32,
+    /// Whether each record already includes those of its key in the levels above `level`.
+    pub shadows_older_levels: bool,
     pub memory: Option<MemoryReservation>,
 }
 
@@ -74,6 +77,8 @@ impl InputBatchBuilder {
             kinds,
             file: 0,
             positions: Vec::new(),
+            level: 0,
+            shadows_older_levels: false,
             memory: None,
         })
     }
@@ -101,6 +106,8 @@ pub(super) struct Chunk {
     pub records: Vec<Record>,
     /// Where each key's records end.
     ends: Vec<u32>,
+    /// The records that are in no group, because one of a newer level stands for them.
+    pub shadowed: Vec<Record>,
 }
 
 impl Chunk {
@@ -114,7 +121,25 @@ impl Chunk {
         } else {
             sort_records(&inputs, &rows, scope, |record| inputs[record.input as usize].keys.get(record.row as usize))
         };
-        Self { inputs, records, ends }
+        let chunk = Self { inputs, records, ends, shadowed: Vec::new() };
+        if chunk.inputs.iter().any(|input| input.shadows_older_levels) { chunk.without_shadowed() } else { chunk }
+    }
+
+    /// Applies the rule of Java's `LookupMergeFunction`: above level 0, only a key's newest level counts.
+    fn without_shadowed(self) -> Self {
+        let input_of = |record: &Record| &self.inputs[record.input as usize];
+        let mut records = Vec::with_capacity(self.records.len());
+        let mut ends = Vec::with_capacity(self.ends.len());
+        let mut shadowed = Vec::new();
+        for group in self.groups() {
+            let shadowing = group.iter().map(input_of).filter(|input| input.shadows_older_levels);
+            let last_level = shadowing.map(|input| input.level).min().unwrap_or(i32::MAX);
+            for record in group {
+                if input_of(record).level > last_level { shadowed.push(*record) } else { records.push(*record) }
+            }
+            ends.push(records.len() as u32);
+        }
+        Self { records, ends, shadowed, ..self }
     }
 
     pub(super) fn key_count(&self) -> usize {

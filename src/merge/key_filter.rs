@@ -1,5 +1,5 @@
 //! Narrows a merge to the pages that can hold the keys of interest. The scan uses it for a query's key filter, and
-//! `resolve` for the keys of newly added files.
+//! `lookup` for the keys of newly added files.
 //!
 //! A narrowed merge sees every record of those keys, and only some records of others. So each row
 //! that it finds superseded really is, but it is complete for the keys of interest alone.
@@ -24,7 +24,7 @@ use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::datum::Datum;
 
 /// Above this many rows, a file's key range stands in for its keys.
-const MAX_LISTED_KEYS: u32 = 50_000;
+pub(super) const MAX_LISTED_KEYS: u32 = 50_000;
 
 /// Chooses keys by their first column.
 pub(crate) trait KeyFilter: Debug + Send + Sync {

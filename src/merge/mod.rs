@@ -5,15 +5,19 @@
 //! files -> sections (overlapping files) -> runs -> chunks (whole keys, in merge order)
 //!                                                    |-> resolve: the superseded positions
 //!                                                    |-> combine: one row a key
+//!                                                    |-> changes: each key's row before and after
 //!                                                    '-> replay: the rows that a write is meant to leave
 //! ```
 
 mod aggregate;
+mod changes;
 mod chunk;
 mod combine;
 mod constant_columns;
 mod key_filter;
 mod keys;
+mod lookup;
+mod lookup_file;
 mod merger;
 mod replay;
 mod resolve;
@@ -23,9 +27,10 @@ mod section;
 mod step_planner;
 mod steps;
 
+pub(crate) use changes::FileRole;
 pub(crate) use combine::{Retractions, sort_and_combine};
 pub(crate) use key_filter::KeyFilter;
-pub(crate) use merger::Merge;
+pub(crate) use merger::{Merge, RowsByFile};
 pub(crate) use replay::{Intent, ReplayedKeys};
 pub(crate) use rules::MergeRules;
 pub(crate) use section::{Section, SortedFile};

@@ -47,31 +47,30 @@ impl Merge {
         keys: ReplayedKeys,
     ) -> Result<BatchStream> {
         let schema = self.rules.input_schema(|_| true);
-        let replay = Replay {
-            rules: Arc::clone(&self.rules),
-            stored_combiner: Combiner::new(&self.rules, &schema, Retractions::Drop)?,
-            strict_combiner: Combiner::strict(&self.rules, &schema, Retractions::Drop)?,
-            is_new,
-            intent,
-            keys,
+        let replay = Replay::new(&self.rules, is_new, intent)?;
+        let replay_chunk = move |chunk: Chunk| {
+            let is_wanted = |group: &&[Record]| {
+                keys == ReplayedKeys::All || group.iter().any(|record| replay.is_new[chunk.origin(record).0])
+            };
+            let current = replay.run(&chunk, chunk.groups().filter(is_wanted).map(<[_]>::to_vec))?;
+            replay.gather(&current.sources, &current.rows.into_iter().flatten().collect::<Vec<_>>())
         };
-        Ok(self.chunks(section, rows, &schema, &[], ChunkScope::All)?.map(move |chunk| replay.run(&chunk?)).boxed())
+        Ok(self.chunks(section, rows, &schema, &[], ChunkScope::All)?.map(move |chunk| replay_chunk(chunk?)).boxed())
     }
 }
 
-struct Replay {
+pub(super) struct Replay {
     rules: Arc<MergeRules>,
     stored_combiner: Combiner,
     strict_combiner: Combiner,
     is_new: Vec<bool>,
     intent: Intent,
-    keys: ReplayedKeys,
 }
 
 /// The row that each key has so far, if it has one.
-struct CurrentRows {
-    sources: Vec<RecordBatch>,
-    rows: Vec<Option<RowIndex>>,
+pub(super) struct CurrentRows {
+    pub sources: Vec<RecordBatch>,
+    pub rows: Vec<Option<RowIndex>>,
 }
 
 fn row_index(record: &Record) -> RowIndex {
@@ -79,15 +78,25 @@ fn row_index(record: &Record) -> RowIndex {
 }
 
 impl Replay {
-    /// Merges each key's stored records as a reader would, then applies the remaining records one at a time.
-    fn run(&self, chunk: &Chunk) -> Result<RecordBatch> {
+    pub(super) fn new(rules: &Arc<MergeRules>, is_new: Vec<bool>, intent: Intent) -> Result<Self> {
+        let schema = rules.input_schema(|_| true);
+        Ok(Self {
+            rules: Arc::clone(rules),
+            stored_combiner: Combiner::new(rules, &schema, Retractions::Drop)?,
+            strict_combiner: Combiner::strict(rules, &schema, Retractions::Drop)?,
+            is_new,
+            intent,
+        })
+    }
+
+    /// Merges each group's stored records as a reader would, then applies the remaining records one at a time.
+    pub(super) fn run(&self, chunk: &Chunk, groups: impl Iterator<Item = Vec<Record>>) -> Result<CurrentRows> {
         let is_new = |record: &Record| self.is_new[chunk.origin(record).0];
         let sources = chunk.inputs.iter().map(|input| input.batch.clone()).collect();
         let mut current = CurrentRows { sources, rows: Vec::new() };
         let mut stored_merges = Vec::new();
         let mut pending = Vec::new();
-        for group in chunk.groups().filter(|group| self.keys == ReplayedKeys::All || group.iter().any(is_new)) {
-            let mut records = group.to_vec();
+        for mut records in groups {
             if self.intent == Intent::Replace {
                 // It comes after every stored record, whatever its sequence field says.
                 records.sort_by_key(|record| is_new(record).then(|| chunk.sequence_number(record)));
@@ -125,8 +134,12 @@ impl Replay {
             });
             current.merge(&self.strict_combiner, merges)?;
         }
-        let rows: Vec<_> = current.rows.iter().flatten().copied().collect();
-        self.strict_combiner.finish(self.strict_combiner.gather(&current.sources, &rows)?)
+        Ok(current)
+    }
+
+    /// Copies these rows into one batch with the table's schema.
+    pub(super) fn gather(&self, sources: &[RecordBatch], rows: &[RowIndex]) -> Result<RecordBatch> {
+        self.strict_combiner.finish(self.strict_combiner.gather(sources, rows)?)
     }
 }
 

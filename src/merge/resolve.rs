@@ -45,7 +45,11 @@ impl Weigh for LastResolution {
 impl Merge {
     /// Returns a cache key for each file, which also covers its stored deletion vector and the merge rules.
     fn file_fingerprints(&self, section: &Section) -> Vec<Fingerprint> {
-        section.files.iter().map(|file| Fingerprint::of((file.fingerprint(), self.rules.fingerprint))).collect()
+        let fingerprint = |file: &Arc<SortedFile>| {
+            let level = self.rules.newer_levels_shadow_older.then_some(file.level);
+            Fingerprint::of((file.fingerprint(), level, self.rules.fingerprint))
+        };
+        section.files.iter().map(fingerprint).collect()
     }
 
     /// Returns the section's resolution if it is in the cache.
@@ -129,26 +133,6 @@ impl Merge {
         concurrently(complete).await
     }
 
-    /// Returns all stored rows of the selected files, and the rows of other files that can share a key with them.
-    pub(crate) async fn rows_overlapping(&self, section: &Section, selected: &[bool]) -> Result<RowsByFile> {
-        if !selected.contains(&false) {
-            return self.stored_rows(section).await;
-        }
-        let selected_files: Vec<&SortedFile> =
-            section.files.iter().zip(selected).filter(|(_, selected)| **selected).map(|(file, _)| &**file).collect();
-        let keys = &self.key_ranges_of(selected_files).await?;
-        let rows = section.files.iter().zip(selected).map(|(file, selected)| async move {
-            if *selected {
-                file.data.kept_rows(&self.context.cache).await
-            } else if keys.intersects(&file.min_key[0], &file.max_key[0]) {
-                self.prune_pages(&file.data, keys).await
-            } else {
-                Ok(RoaringBitmap::new())
-            }
-        });
-        concurrently(rows).await
-    }
-
     /// Returns the positions among these rows that are superseded or are retractions.
     pub(crate) async fn superseded(&self, section: &Section, rows: RowsByFile) -> Result<Vec<RoaringBitmap>> {
         let constants = self.constant_columns(section, &rows).await?;
@@ -184,6 +168,10 @@ impl Merge {
                     let (file, position) = chunk.origin(record);
                     superseded_positions[file].push(position);
                 }
+            }
+            for record in &chunk.shadowed {
+                let (file, position) = chunk.origin(record);
+                superseded_positions[file].push(position);
             }
             for input in &chunk.inputs {
                 hidden[input.file].extend(superseded_positions[input.file].drain(..));

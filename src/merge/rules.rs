@@ -24,6 +24,8 @@ pub(crate) struct MergeRules {
     pub sequence: Vec<Field>,
     pub sequence_descending: bool,
     pub ignore_delete: bool,
+    /// Whether a record above level 0 already includes the records of its key in the older levels.
+    pub newer_levels_shadow_older: bool,
     /// Covers everything that decides which stored row wins.
     pub fingerprint: Fingerprint,
     pub delete_removes_row: bool,
@@ -45,9 +47,12 @@ impl MergeRules {
         if key.is_empty() {
             bail!(Invalid, "the primary key needs at least one column that is not a partition key");
         }
+        let newer_levels_shadow_older = schema.config().newer_levels_shadow_older()?;
+        let order = (&sequence, sequence_descending, newer_levels_shadow_older);
         Ok(Arc::new(Self {
             schema: Arc::clone(schema),
-            fingerprint: Fingerprint::of((engine, &key, &sequence, sequence_descending, ignore_delete)),
+            fingerprint: Fingerprint::of((engine, &key, order, ignore_delete)),
+            newer_levels_shadow_older,
             groups,
             engine,
             key,

@@ -15,9 +15,9 @@ use super::chunk::{Chunk, ChunkScope, InputBatch, InputBatchBuilder};
 use super::constant_columns::ConstantColumns;
 use super::keys::Key;
 use super::merger::{Merge, RowsByFile};
-use super::section::Section;
+use super::section::{Section, SortedFile};
 use crate::error::{Error, Result};
-use crate::files::{DataFile, ReadContext, with_file_context};
+use crate::files::{DataFile, with_file_context};
 use crate::tasks::read_ahead;
 
 impl Merge {
@@ -31,7 +31,7 @@ impl Merge {
         scope: ChunkScope,
     ) -> Result<BoxStream<'static, Result<Chunk>>> {
         let reader = Arc::new(InputBatchReader {
-            context: self.context.clone(),
+            merge: self.clone(),
             schema: Arc::clone(schema),
             constants: constants.to_vec(),
             builder: InputBatchBuilder::new(&self.rules)?,
@@ -41,7 +41,7 @@ impl Merge {
             let files: Vec<_> = files
                 .into_iter()
                 .map(|file| {
-                    (Arc::clone(&reader), file, Arc::clone(&section.files[file].data), std::mem::take(&mut rows[file]))
+                    (Arc::clone(&reader), file, Arc::clone(&section.files[file]), std::mem::take(&mut rows[file]))
                 })
                 .collect();
             let inputs =
@@ -57,7 +57,7 @@ impl Merge {
 }
 
 struct InputBatchReader {
-    context: ReadContext,
+    merge: Merge,
     schema: SchemaRef,
     constants: Vec<ConstantColumns>,
     builder: InputBatchBuilder,
@@ -69,16 +69,20 @@ impl InputBatchReader {
     async fn read(
         self: Arc<Self>,
         index: usize,
-        file: Arc<DataFile>,
+        sorted: Arc<SortedFile>,
         rows: RoaringBitmap,
     ) -> Result<BoxStream<'static, Result<InputBatch>>> {
+        let file = Arc::clone(&sorted.data);
+        let shadows_older_levels = self.merge.shadows_older_levels(&sorted).await?;
         let mut positions = Positions::of(rows.clone());
         let constants = self.constants.get(index).copied().unwrap_or_default();
-        let batches = self.context.read(&file, constants.columns_to_read(&self.schema), rows).await?;
+        let batches = self.merge.read_records(&file, constants.columns_to_read(&self.schema), rows).await?;
         let inputs = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).map(move |batch| {
             let input = constants.add_to(batch?, &self.schema).and_then(|batch| self.builder.build(batch));
             let mut input = input.map_err(|cause| with_file_context(&file.location, cause.into()))?;
             input.file = index;
+            input.level = sorted.level;
+            input.shadows_older_levels = shadows_older_levels;
             input.positions = positions.take(input.batch.num_rows());
             if input.positions.len() < input.batch.num_rows() {
                 return Err(file.location.damaged("it has more rows than its footer says"));

@@ -14,6 +14,7 @@ pub(crate) struct SortedFile {
     pub min_key: Vec<Datum>,
     pub max_key: Vec<Datum>,
     pub has_retractions: bool,
+    pub level: i32,
 }
 
 impl SortedFile {

@@ -306,6 +306,7 @@ impl View {
             min_key: key(&entry.min_key)?,
             max_key: key(&entry.max_key)?,
             has_retractions: entry.has_retractions(),
+            level: entry.level,
         }))
     }
 }

@@ -46,6 +46,7 @@ pub(crate) struct FileChanges {
     /// As they were added.
     pub removed: Entries,
     pub index: IndexChanges,
+    pub changelog: Entries,
 }
 
 impl FileChanges {
@@ -53,6 +54,7 @@ impl FileChanges {
         self.added.extend(other.added);
         self.removed.extend(other.removed);
         self.index.extend(other.index);
+        self.changelog.extend(other.changelog);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -113,7 +115,6 @@ pub(super) struct Commit {
     pub id: CommitId,
     pub kind: CommitKind,
     pub files: FileChanges,
-    pub changelog: Entries,
     pub replaced: Option<Replaced>,
     pub reads: Reads,
     /// What the new records of a write stand for. A compaction has none.
@@ -122,15 +123,7 @@ pub(super) struct Commit {
 
 impl Commit {
     pub(super) fn new(id: CommitId, kind: CommitKind) -> Self {
-        Self {
-            id,
-            kind,
-            files: FileChanges::default(),
-            changelog: Entries::new(),
-            replaced: None,
-            reads: Reads::default(),
-            intent: None,
-        }
+        Self { id, kind, files: FileChanges::default(), replaced: None, reads: Reads::default(), intent: None }
     }
 
     pub(super) fn replaces(&self, partition: &Bytes) -> bool {

@@ -112,7 +112,7 @@ impl Commit {
             }
         };
         // Until it is known that the snapshot is not ours, nothing may delete its files.
-        let data = files.added.iter().chain(&self.changelog);
+        let data = files.added.iter().chain(&files.changelog);
         let names =
             data.clone().map(|file| &file.file_name).chain(files.index.added.iter().map(|file| &file.file_name));
         let staged = factory.staged.release_named(&names.map(String::as_str).collect());
@@ -206,9 +206,9 @@ impl Commit {
         let (base_list, base_size) = writer.write_list(&base).await?;
         let delta_manifests = writer.write_entries(&delta).await?;
         let (delta_list, delta_size) = writer.write_list(&delta_manifests).await?;
-        let changelog_manifests = writer.write_entries(&self.changelog).await?;
+        let changelog_manifests = writer.write_entries(&files.changelog).await?;
         let changelog_list =
-            if self.changelog.is_empty() { None } else { Some(writer.write_list(&changelog_manifests).await?) };
+            if files.changelog.is_empty() { None } else { Some(writer.write_list(&changelog_manifests).await?) };
         let rows = |entries: &Entries| {
             entries.iter().map(|entry| if entry.is_add { entry.row_count } else { -entry.row_count }).sum::<i64>()
         };
@@ -222,7 +222,7 @@ impl Commit {
             delta_manifest_list: delta_list,
             delta_manifest_list_size: Some(delta_size),
             changelog_manifest_list_size: changelog_list.as_ref().map(|(_, size)| *size),
-            changelog_record_count: changelog_list.is_some().then(|| rows(&self.changelog)),
+            changelog_record_count: changelog_list.is_some().then(|| rows(&files.changelog)),
             changelog_manifest_list: changelog_list.map(|(name, _)| name),
             index_manifest,
             commit_user: self.id.user.clone(),

@@ -123,7 +123,7 @@ impl CommitBuilder<'_> {
         };
         commit.files.added = written.files;
         commit.files.index = written.index;
-        commit.changelog = written.changelog;
+        commit.files.changelog = written.changelog;
 
         if let Operation::Modify { depends_on_absence, .. } = &self.operation {
             commit.reads.own_keys = true;

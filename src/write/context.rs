@@ -27,11 +27,14 @@ pub(crate) struct WriteContext {
     pub runtime: Arc<RuntimeEnv>,
     pub progress: Arc<RowsWritten>,
     pub callback: Arc<dyn CommitCallback>,
+    /// Whether more commits of the same job will follow, as in Flink's streaming mode. A statement is a batch job.
+    pub is_streaming: bool,
 }
 
 impl WriteContext {
     pub(crate) fn new(runtime: &Arc<RuntimeEnv>, config: &SessionConfig, callback: Arc<dyn CommitCallback>) -> Self {
-        Self { runtime: Arc::clone(runtime), progress: config.get_extension().unwrap_or_default(), callback }
+        let progress = config.get_extension().unwrap_or_default();
+        Self { runtime: Arc::clone(runtime), progress, callback, is_streaming: false }
     }
 
     pub(crate) fn pool(&self) -> &Arc<dyn MemoryPool> {

@@ -86,6 +86,10 @@ pub(super) async fn check_schema_change(
         }
     }
     let mut changed = changed_options(before, after);
-    changed.retain(|key| on_change(key) == OnChange::AffectsMerging);
+    let changes_shadowing =
+        before.config().newer_levels_shadow_older()? != after.config().newer_levels_shadow_older()?;
+    changed.retain(|key| {
+        on_change(key) == OnChange::AffectsMerging || (changes_shadowing && keys::CHANGELOG_PRODUCER.matches(key))
+    });
     if changed.is_empty() { Ok(()) } else { check_rows_unchanged(state, after, &changed, context).await }
 }

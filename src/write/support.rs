@@ -3,7 +3,7 @@
 use crate::error::{Result, bail};
 use crate::merge::MergeRules;
 use crate::paimon::bucket::BucketHasher;
-use crate::paimon::config::BucketMode;
+use crate::paimon::config::{BucketMode, ChangelogProducer};
 use crate::paimon::options::keys;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::support::{Access, check_readable, refused_option};
@@ -37,11 +37,18 @@ pub(crate) fn check_writable(schema: &std::sync::Arc<TableSchema>) -> Result<()>
             ),
         }
     }
-    // The rows of such a table stay invisible if the compaction after their commit cannot run.
-    if schema.config().merge()?.hides_level_zero() {
+    // If the compaction after their commit cannot run, the rows of such a table stay invisible or get no changelog.
+    if schema.config().needs_lookup()? {
         schema.config().compaction()?;
     }
     if schema.is_keyed() {
+        let config = schema.config();
+        if config.write()?.changelog_producer == ChangelogProducer::FullCompaction && config.needs_lookup()? {
+            bail!(
+                Invalid,
+                "'changelog-producer' = 'full-compaction' excludes deletion vectors, first-row and 'force-lookup'; use 'lookup'"
+            );
+        }
         MergeRules::new(schema)?.check_functions()?;
     }
     Ok(())

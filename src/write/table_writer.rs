@@ -16,6 +16,7 @@ use super::data_files::FileFactory;
 use super::duties::{RowCommit, after_commit};
 use super::support::check_writable;
 use crate::error::{ErrorKind, Result};
+use crate::paimon::config::ChangelogProducer;
 use crate::tasks::on_heap;
 use crate::view::{BucketId, TableState};
 
@@ -82,6 +83,18 @@ impl TableWriter {
             }
             Ok(applied)
         })
+    }
+
+    /// Ends a streaming job with the full compaction that its last commits wait for, to get their changelog.
+    pub(crate) async fn end_input(mut self) -> Result<()> {
+        let config = self.state.schema.config().write()?;
+        if config.changelog_producer != ChangelogProducer::FullCompaction {
+            return Ok(());
+        }
+        let id = CommitId::fresh(config);
+        self.context.is_streaming = false;
+        self.state = latest_of_same_table(&self.state).await?;
+        self.run_duties(&id, &HashSet::new()).await
     }
 
     /// Also returns the buckets that got files.

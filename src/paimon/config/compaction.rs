@@ -3,8 +3,10 @@
 
 use std::time::Duration;
 
+use super::changelog::ChangelogConfig;
 use crate::error::{Result, bail};
 use crate::paimon::options::{ByteSize, Options, keys};
+use crate::paimon::types::{Field, Kind};
 
 /// The shape of a keyed bucket's LSM tree.
 #[derive(Debug)]
@@ -41,22 +43,55 @@ pub(crate) struct CompactionConfig {
     pub min_files: usize,
     /// A file of an append table is rewritten once more than this part of its rows is deleted.
     pub delete_ratio_threshold: f64,
+    /// Whether a write fails if the compaction after it does.
+    pub is_forced: bool,
+    /// Whether `sys.compact` rewrites even the files that it could leave as they are.
+    pub rewrites_all_files: bool,
+    pub changelog: ChangelogConfig,
+    pub record_expiry: Option<RecordExpiry>,
 }
 
 impl CompactionConfig {
-    pub(super) fn parse(options: &Options) -> Result<Self> {
+    pub(super) fn parse(options: &Options, fields: &[Field]) -> Result<Self> {
         let size = |spec| Result::<_>::Ok(options.optional(spec)?.map(|ByteSize(bytes)| bytes));
         Ok(Self {
             max_size_amplification_percent: options.value(&keys::MAX_SIZE_AMPLIFICATION)?,
             size_ratio_percent: options.value(&keys::SIZE_RATIO)?,
             total_size_threshold: size(&keys::TOTAL_SIZE_THRESHOLD)?,
             incremental_size_threshold: size(&keys::INCREMENTAL_SIZE_THRESHOLD)?,
-            forces_up_level_zero: options.value(&keys::FORCE_UP_LEVEL_ZERO)? || options.value(&keys::FORCE_LOOKUP)?,
+            forces_up_level_zero: options.value(&keys::FORCE_UP_LEVEL_ZERO)?,
             full_compaction_delta_commits: options.optional(&keys::FULL_COMPACTION_DELTA_COMMITS)?,
             optimization_interval: options.optional(&keys::OPTIMIZATION_INTERVAL)?,
             min_files: options.value::<usize>(&keys::COMPACTION_MIN_FILES)?.max(2),
             delete_ratio_threshold: options.value(&keys::DELETE_RATIO_THRESHOLD)?,
+            is_forced: options.value(&keys::COMMIT_FORCES_COMPACTION)?,
+            rewrites_all_files: options.value(&keys::FORCE_REWRITE_ALL_FILES)?,
+            changelog: ChangelogConfig::parse(options)?,
+            record_expiry: RecordExpiry::parse(options, fields)?,
         })
+    }
+}
+
+/// Compaction drops the records whose time field is older than this.
+#[derive(Debug, Clone)]
+pub(crate) struct RecordExpiry {
+    pub time_field: Field,
+    pub expire_time: Duration,
+}
+
+impl RecordExpiry {
+    fn parse(options: &Options, fields: &[Field]) -> Result<Option<Self>> {
+        let Some(expire_time) = options.optional(&keys::RECORD_EXPIRE_TIME)? else { return Ok(None) };
+        let Some(name) = options.text(&keys::RECORD_TIME_FIELD) else {
+            bail!(Invalid, "option 'record-level.expire-time' needs 'record-level.time-field' to name a column")
+        };
+        let is_time = |field: &&Field| {
+            matches!(field.kind(), Kind::Int | Kind::BigInt | Kind::Timestamp(_) | Kind::TimestampLtz(_))
+        };
+        match fields.iter().find(|field| field.name == name).filter(is_time) {
+            Some(field) => Ok(Some(Self { time_field: field.clone(), expire_time })),
+            None => Err(options.invalid(keys::RECORD_TIME_FIELD.key, "a column of type INT, BIGINT or TIMESTAMP")),
+        }
     }
 }
 

@@ -4,13 +4,15 @@
 //! stop a query, and a table with any bad option can still be listed and altered.
 
 mod buckets;
+mod changelog;
 mod compaction;
 mod files;
 mod merging;
 mod writing;
 
 pub(crate) use buckets::{BucketConfig, BucketMode};
-pub(crate) use compaction::{CompactionConfig, LevelConfig, RetentionConfig};
+pub(crate) use changelog::ChangelogConfig;
+pub(crate) use compaction::{CompactionConfig, LevelConfig, RecordExpiry, RetentionConfig};
 pub(crate) use files::{FileConfig, LayoutConfig, ParquetConfig, StatsMode};
 pub(crate) use merging::{AggregateConfig, Aggregates, MergeConfig, MergeEngine, SequenceGroup};
 pub(crate) use writing::{ChangelogProducer, ManifestConfig, RetryConfig, WriteConfig};
@@ -25,6 +27,7 @@ pub(crate) struct TableConfig {
     merge: Result<MergeConfig>,
     aggregates: Result<Aggregates>,
     levels: Result<LevelConfig>,
+    asks_for_lookup: Result<bool>,
     layout: Result<LayoutConfig>,
     files: Result<FileConfig>,
     write: Result<WriteConfig>,
@@ -57,12 +60,13 @@ impl TableConfig {
             merge: MergeConfig::parse(options, primary_keys),
             aggregates: Aggregates::parse(options),
             levels: LevelConfig::parse(options),
+            asks_for_lookup: changelog::asks_for_lookup(options),
             layout: LayoutConfig::parse(options),
             files: FileConfig::parse(options, primary_keys),
             write: WriteConfig::parse(options),
             manifests: ManifestConfig::parse(options),
             retries: RetryConfig::parse(options),
-            compaction: CompactionConfig::parse(options),
+            compaction: CompactionConfig::parse(options, fields),
             retention: RetentionConfig::parse(options),
         }
     }
@@ -74,6 +78,7 @@ impl TableConfig {
             self.aggregates()?;
         }
         self.levels()?;
+        self.needs_lookup()?;
         self.layout()?;
         self.files()?;
         self.write()?;
@@ -101,6 +106,19 @@ impl TableConfig {
 
     pub(crate) fn levels(&self) -> Result<&LevelConfig> {
         self.levels.as_ref().map_err(Error::clone)
+    }
+
+    /// Returns whether a compaction of level 0 looks its keys up in the older levels.
+    pub(crate) fn needs_lookup(&self) -> Result<bool> {
+        Ok(self.merge()?.levels_are_merged() || self.asks_for_lookup.clone()?)
+    }
+
+    /// Returns whether a record above level 0 stands for all records of its key in the older levels, which readers
+    /// must then pass over. Where the newest record wins anyway, or the older ones are gone, that needs no rule.
+    pub(crate) fn newer_levels_shadow_older(&self) -> Result<bool> {
+        let merge = self.merge()?;
+        let newest_record_wins = merge.engine.picks_a_stored_row() && merge.sequence_fields.is_empty();
+        Ok(!newest_record_wins && !merge.levels_are_merged() && self.needs_lookup()?)
     }
 
     pub(crate) fn layout(&self) -> Result<&LayoutConfig> {

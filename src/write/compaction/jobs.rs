@@ -4,6 +4,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::changelog::first_logged_level;
+use super::keyed::Occasion;
 use super::reconcile::reconcile;
 use super::sort_compact::Order;
 use super::universal::{CompactUnit, UniversalCompaction};
@@ -22,7 +24,7 @@ const LARGE_JOB_BYTES: i64 = 16 << 20;
 
 /// A bucket's files, and what to do with them.
 pub(in crate::write) enum Job {
-    Keyed(Entries, CompactUnit),
+    Keyed(Entries, CompactUnit, Occasion),
     /// Groups of files that each become as few files as possible.
     Append(Vec<Entries>),
     Sort(Entries, Order),
@@ -34,14 +36,14 @@ pub(in crate::write) async fn rewrite(
     factory: &Arc<FileFactory>,
     jobs: Vec<Job>,
 ) -> Result<FileChanges> {
-    let is_large = |job: &Job| matches!(job, Job::Keyed(files, unit) if unit.bytes(files) > LARGE_JOB_BYTES);
+    let is_large = |job: &Job| matches!(job, Job::Keyed(files, unit, _) if unit.bytes(files) > LARGE_JOB_BYTES);
     let parallelism = if jobs.iter().any(is_large) { cores() / 2 } else { cores() };
     let jobs = jobs.into_iter().map(|job| {
         let state = state.clone();
         let factory = Arc::clone(factory);
         async move {
             match job {
-                Job::Keyed(files, unit) => keyed::compact(&state, &factory, files, &unit).await,
+                Job::Keyed(files, unit, occasion) => keyed::compact(&state, &factory, files, &unit, occasion).await,
                 Job::Sort(files, order) => sort_compact::compact(&state, &factory, files, &order).await,
                 Job::Append(groups) => append::compact(&state, &factory, groups).await,
             }
@@ -66,7 +68,9 @@ pub(in crate::write) async fn upgrade_overwritten(
     let (replacing, others): (Entries, Entries) = files.into_iter().partition(|file| replaced.covers(&file.partition));
     let reconciled = reconcile(&state.with_snapshot(None), factory, replacing, Intent::Merge).await?.added;
     let files = [reconciled, others].concat();
-    if !state.schema.is_keyed() || !(config.merge()?.levels_are_merged() || config.write()?.overwrite_upgrade) {
+    // An overwrite has no changelog, and rows that stayed in level 0 would get one later.
+    let must_upgrade = config.needs_lookup()? || first_logged_level(config)?.is_some();
+    if !state.schema.is_keyed() || !(must_upgrade || config.write()?.overwrite_upgrade) {
         return Ok(files);
     }
     let strategy = UniversalCompaction::new(config)?;
@@ -74,7 +78,7 @@ pub(in crate::write) async fn upgrade_overwritten(
     let jobs = buckets
         .map(|(_, files)| {
             let unit = strategy.pick_all(&files);
-            Job::Keyed(files, unit)
+            Job::Keyed(files, unit, Occasion::Overwrite)
         })
         .collect();
     let changes = rewrite(&state.with_snapshot(None), factory, jobs).await?;

@@ -9,10 +9,12 @@ use datafusion::arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
+use super::changelog::{self, ChangelogWriter};
 use super::partial_merge::needs_oldest_records;
 use super::universal::CompactUnit;
 use crate::error::{Result, bail, error};
-use crate::merge::{Merge, Retractions, Section, SortedFile};
+use crate::merge::{Intent, Merge, Retractions, RowsByFile, Section, SortedFile};
+use crate::paimon::config::RecordExpiry;
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
 use crate::storage::discard;
@@ -53,23 +55,45 @@ impl MergeInputs {
     }
 }
 
+/// What a compaction is part of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::write) enum Occasion {
+    /// The commit after a write.
+    Write,
+    /// `CALL sys.compact`.
+    Request,
+    /// An overwrite, whose new files it moves up. That has no changelog, and expires no record.
+    Overwrite,
+}
+
 /// Merges the unit's files into its output level. `files` holds all files of the bucket.
 pub(super) async fn compact(
     state: &TableState,
     factory: &Arc<FileFactory>,
     files: Entries,
     unit: &CompactUnit,
+    occasion: Occasion,
 ) -> Result<FileChanges> {
     let Some(first) = files.first().cloned() else { return Ok(FileChanges::default()) };
+    let config = state.schema.config();
+    let levels_are_merged = config.merge()?.levels_are_merged();
+    let is_overwrite = occasion == Occasion::Overwrite;
+    let changelog = if is_overwrite { None } else { ChangelogWriter::new(factory, &first, unit.level)? };
+    let record_expiry = if is_overwrite { None } else { config.compaction()?.record_expiry.as_ref() };
     let (picked, others): (Entries, Entries) = files.into_iter().partition(|file| unit.files.contains(&file.file_name));
-    // Where levels hold no duplicate keys, new rows have to be looked up in the levels that stay.
-    let needs_lookup = state.schema.config().merge()?.levels_are_merged();
-    let reduced = reduce_level_zero(state, factory, picked.clone()).await?;
+    // A merge in passes would fold expired records into others.
+    let reduced = if record_expiry.is_some() {
+        picked.clone()
+    } else {
+        reduce_level_zero(state, factory, picked.clone()).await?
+    };
+    let merges_with_older = levels_are_merged || config.newer_levels_shadow_older()?;
     let mut input_files = reduced.clone();
-    if needs_lookup {
+    if merges_with_older || changelog.is_some() {
         input_files.extend(others);
     }
     let inputs = MergeInputs::new(state, factory, input_files).await?;
+    let rewrites_all_files = occasion == Occasion::Request && config.compaction()?.rewrites_all_files;
     let mut compaction = Compaction {
         writer: factory.writer(
             &BucketId::of(&first),
@@ -77,10 +101,23 @@ pub(super) async fn compact(
             Purpose::Compaction { level: unit.level },
             0,
         ),
+        changelog,
+        record_expiry,
+        factory,
+        level: unit.level,
         picked_names: reduced.iter().map(|file| file.file_name.clone()).collect(),
-        retractions: if unit.includes_all_runs || needs_lookup { Retractions::Drop } else { Retractions::Keep },
-        // Moving a small file up would keep it small for ever, unless there is nothing to join it with.
-        min_upgrade_size: if reduced.len() == 1 { 0 } else { state.schema.config().files()?.small_size },
+        older_levels: match merges_with_older {
+            false => OlderLevels::Untouched,
+            true if levels_are_merged => OlderLevels::Superseded,
+            true => OlderLevels::Shadowed,
+        },
+        retractions: if unit.includes_all_runs || levels_are_merged { Retractions::Drop } else { Retractions::Keep },
+        min_upgrade_size: match reduced.len() {
+            _ if rewrites_all_files => i64::MAX,
+            // Moving a small file up would keep it small for ever, unless there is nothing to join it with.
+            1 => 0,
+            _ => config.files()?.small_size,
+        },
         vectors: picked.iter().map(|file| (file.file_name.clone(), Arc::default())).collect(),
         upgraded: Entries::new(),
         inputs: &inputs,
@@ -88,8 +125,8 @@ pub(super) async fn compact(
     for section in inputs.sections() {
         compaction.compact_section(&section).await?;
     }
-    let Compaction { writer, upgraded, vectors, .. } = compaction;
-    if !state.schema.config().merge()?.deletion_vectors && vectors.values().any(|vector| !vector.is_empty()) {
+    let Compaction { writer, changelog, upgraded, vectors, .. } = compaction;
+    if !config.merge()?.deletion_vectors && vectors.values().any(|vector| !vector.is_empty()) {
         bail!(
             Conflict,
             "a new row of a first-row table is older than a compacted one; compact the table fully with CALL sys.compact"
@@ -98,6 +135,12 @@ pub(super) async fn compact(
     let is_upgraded = |file: &ManifestEntry| upgraded.iter().any(|upgraded| upgraded.file_name == file.file_name);
     let intermediates = reduced.iter().filter(|file| !unit.files.contains(&file.file_name) && !is_upgraded(file));
     discard(intermediates.map(|file| factory.location(file)).collect::<Result<_>>()?).await;
+    for file in &inputs.sorted {
+        let entry = inputs.entry(file);
+        if unit.files.contains(&entry.file_name) && !is_upgraded(entry) {
+            inputs.merge.drop_lookup_file(&file.data);
+        }
+    }
 
     let removed = picked.into_iter().filter(|file| file.level != unit.level || !is_upgraded(file)).collect();
     let mut added = writer.finish().await?;
@@ -107,14 +150,35 @@ pub(super) async fn compact(
             .filter(|file| file.level != unit.level)
             .map(|file| Arc::new(ManifestEntry { level: unit.level, ..(**file).clone() })),
     );
-    Ok(FileChanges { added, removed, index: write_vectors(state, factory, &BucketId::of(&first), vectors).await? })
+    Ok(FileChanges {
+        added,
+        removed,
+        index: write_vectors(state, factory, &BucketId::of(&first), vectors).await?,
+        changelog: changelog::finish(changelog).await?,
+    })
+}
+
+/// What becomes of a compacted key's records in the levels that stay.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum OlderLevels {
+    /// Readers merge them with the new record.
+    Untouched,
+    /// They go into the new record, and readers pass them over.
+    Shadowed,
+    /// They go into the new record, and into deletion vectors.
+    Superseded,
 }
 
 /// The state of one bucket's compaction while it goes through the sections.
 struct Compaction<'a> {
     inputs: &'a MergeInputs,
+    factory: &'a FileFactory,
     picked_names: HashSet<String>,
+    level: i32,
     writer: RollingWriter,
+    changelog: Option<ChangelogWriter>,
+    record_expiry: Option<&'a RecordExpiry>,
+    older_levels: OlderLevels,
     retractions: Retractions,
     min_upgrade_size: i64,
     vectors: NewVectors,
@@ -132,9 +196,33 @@ impl Compaction<'_> {
         if !picked.contains(&true) {
             return Ok(());
         }
-        let mut rows = merge.rows_overlapping(section, &picked).await?;
+        let mut needs_lookup = vec![false; picked.len()];
+        let mut expired = vec![RoaringBitmap::new(); picked.len()];
+        for (index, file) in section.files.iter().enumerate().filter(|(index, _)| picked[*index]) {
+            // Other records have been looked up before.
+            needs_lookup[index] = file.level == 0
+                || (self.older_levels == OlderLevels::Shadowed && !merge.shadows_older_levels(file).await?);
+            if let Some(expiry) = self.record_expiry {
+                expired[index] = expiry.expired_rows(merge, &file.data).await?;
+            }
+        }
+        let stays: Vec<_> = picked.iter().map(|picked| !picked).collect();
+        merge.prepare_lookups(section, &needs_lookup, &stays, &self.factory.context.runtime.disk_manager).await?;
+        if let Some(changelog) = &mut self.changelog {
+            changelog.write(merge, section, &expired, &vec![false; picked.len()], Intent::Merge).await?;
+        }
+
+        let mut rows = if self.older_levels != OlderLevels::Untouched && stays.contains(&true) {
+            merge.rows_overlapping(section, &needs_lookup).await?
+        } else {
+            vec![RoaringBitmap::new(); picked.len()]
+        };
+        for (index, file) in section.files.iter().enumerate().filter(|(index, _)| picked[*index]) {
+            rows[index] = file.data.kept_rows(&merge.context.cache).await? - &expired[index];
+        }
         let mut hidden = vec![RoaringBitmap::new(); picked.len()];
-        if picked.contains(&false) && merge.rules.engine.picks_a_stored_row() {
+        let supersedes = self.older_levels == OlderLevels::Superseded;
+        if supersedes && stays.contains(&true) && merge.rules.engine.picks_a_stored_row() {
             // Keys alone tell which rows lose, so the values of the levels that stay are never read.
             hidden = merge.superseded(section, rows.clone()).await?;
             rows = rows
@@ -144,36 +232,42 @@ impl Compaction<'_> {
                 .map(|((rows, lost), picked)| if *picked { rows - lost } else { RoaringBitmap::new() })
                 .collect();
         }
-        let mut read = section.files.iter().zip(&rows).filter(|(_, rows)| !rows.is_empty());
-        match (read.next(), read.next()) {
-            (Some((file, rows)), None) if self.can_upgrade(file, rows) => {
-                self.writer.end_file().await?;
-                self.upgraded.push(Arc::clone(inputs.entry(file)));
-            }
-            _ => {
-                let mut merged = read_ahead(merge.combine_selected(
-                    section,
-                    rows,
-                    picked.clone(),
-                    &merge.rules.input_schema(|_| true),
-                    self.retractions,
-                )?);
-                while let Some((batch, absorbed)) = merged.try_next().await? {
-                    self.writer.write(&batch).await?;
-                    for (file, position) in absorbed {
-                        hidden[file].insert(position);
-                    }
-                }
+        self.write_or_upgrade(section, rows, &picked, &mut hidden).await?;
+        for ((file, hidden), picked) in section.files.iter().zip(hidden).zip(picked) {
+            if supersedes && !picked && !hidden.is_empty() {
+                let vector = hidden | &*file.data.stored_deletes(&merge.context.cache).await?;
+                self.vectors.insert(inputs.entry(file).file_name.clone(), Arc::new(vector));
             }
         }
-        for ((file, hidden), picked) in section.files.iter().zip(hidden).zip(picked) {
-            if picked || hidden.is_empty() {
-                continue;
+        Ok(())
+    }
+
+    /// Puts the picked files' keys into the output level, and adds the rows of other files that went into them to
+    /// `absorbed`.
+    async fn write_or_upgrade(
+        &mut self,
+        section: &Section,
+        rows: RowsByFile,
+        picked: &[bool],
+        absorbed: &mut RowsByFile,
+    ) -> Result<()> {
+        let mut read = section.files.iter().zip(&rows).filter(|(_, rows)| !rows.is_empty());
+        if let (Some((file, rows)), None) = (read.next(), read.next())
+            && self.can_upgrade(file, rows)
+        {
+            self.writer.end_file().await?;
+            self.upgraded.push(Arc::clone(self.inputs.entry(file)));
+            return Ok(());
+        }
+        let merge = &self.inputs.merge;
+        let schema = merge.rules.input_schema(|_| true);
+        let mut merged =
+            read_ahead(merge.combine_selected(section, rows, picked.to_vec(), &schema, self.retractions)?);
+        while let Some((batch, origins)) = merged.try_next().await? {
+            self.writer.write(&batch).await?;
+            for (file, position) in origins {
+                absorbed[file].insert(position);
             }
-            self.vectors.insert(
-                inputs.entry(file).file_name.clone(),
-                Arc::new(hidden | &*file.data.stored_deletes(&merge.context.cache).await?),
-            );
         }
         Ok(())
     }

@@ -2,10 +2,12 @@
 //! `jobs` runs it. This module only writes files: its callers in `write` commit them.
 
 mod append;
+mod changelog;
 mod jobs;
 mod keyed;
 mod partial_merge;
 mod reconcile;
+mod record_expiry;
 mod schedule;
 mod sort_compact;
 mod universal;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::changelog::{self, ChangelogWriter};
 use super::keyed::{MergeInputs, merge_into_level_zero};
 use super::partial_merge::is_grouping_sensitive;
 use super::universal::UniversalCompaction;
@@ -141,9 +142,14 @@ impl WrittenBucket {
     async fn rewrite(self, inputs: &MergeInputs) -> Result<FileChanges> {
         let level = UniversalCompaction::new(self.state.schema.config())?.pick_all(&self.stored).level;
         let mut writer = self.factory.writer(&self.id, self.new[0].total_buckets, Purpose::Compaction { level }, 0);
+        let mut changelog = ChangelogWriter::new(&self.factory, &self.new[0], level)?;
         for section in inputs.sections() {
             let rows = inputs.merge.stored_rows(&section).await?;
             let is_new = self.new_file_mask(inputs, &section);
+            if let Some(changelog) = &mut changelog {
+                let none_dropped = vec![Default::default(); is_new.len()];
+                changelog.write(&inputs.merge, &section, &none_dropped, &is_new, self.intent).await?;
+            }
             let mut batches =
                 read_ahead(inputs.merge.replay(&section, rows, is_new, self.intent, ReplayedKeys::All)?);
             while let Some(batch) = batches.try_next().await? {
@@ -152,7 +158,8 @@ impl WrittenBucket {
         }
         let dropped: NewVectors = self.stored.iter().map(|file| (file.file_name.clone(), Arc::default())).collect();
         let index = write_vectors(&self.state, &self.factory, &self.id, dropped).await?;
-        Ok(FileChanges { added: writer.finish().await?, removed: self.stored, index })
+        let changelog = changelog::finish(changelog).await?;
+        Ok(FileChanges { added: writer.finish().await?, removed: self.stored, index, changelog })
     }
 }
 

@@ -4,16 +4,20 @@
 use std::collections::{HashMap, HashSet};
 
 use super::append::{self, CompactStrategy};
+use super::changelog::first_logged_level;
 use super::jobs::Job;
+use super::keyed::Occasion;
 use super::partial_merge::needs_oldest_records;
 use super::sort_compact::Order;
 use super::universal::UniversalCompaction;
 use crate::error::Result;
-use crate::paimon::config::BucketMode;
+use crate::paimon::config::{BucketMode, ChangelogProducer};
 use crate::paimon::datum::Datum;
+use crate::paimon::manifest_io::Entries;
 use crate::paimon::snapshot::CommitKind;
 use crate::storage::if_found;
 use crate::view::{BucketId, TableState, by_bucket};
+use crate::write::context::WriteContext;
 use crate::write::data_files::FileFactory;
 
 /// Chooses partitions by their values.
@@ -44,20 +48,24 @@ pub(in crate::write) async fn plan(
     let schema = &state.schema;
     let config = schema.config();
     let merge = config.merge()?;
-    // Rows in level 0 of such a table are invisible, so they are moved up even under `write-only`.
-    let must_empty_level_zero = merge.hides_level_zero();
     // As in Java's batch writers, an append table without buckets is compacted only on request.
     let is_automatic = !config.write()?.write_only && config.bucket_mode()? != BucketMode::Unaware;
+    let first_logged_level = if schema.is_keyed() { first_logged_level(config)? } else { None };
+    // Rows that are invisible in level 0 are moved up even under `write-only`. Both these and the rows that wait there
+    // for their changelog are taken from every bucket, since an earlier writer may have died before its compaction.
+    let must_empty_level_zero =
+        merge.hides_level_zero() || (is_automatic && config.write()?.changelog_producer == ChangelogProducer::Lookup);
+    let occasion = if let Trigger::Request(_) = trigger { Occasion::Request } else { Occasion::Write };
     let is_full = match trigger {
         Trigger::Request(request) => request.is_full,
         Trigger::Write(_) if !is_automatic && !must_empty_level_zero => return Ok(Vec::new()),
-        Trigger::Write(_) => is_automatic && is_full_compaction_due(state).await?,
+        Trigger::Write(_) => is_automatic && is_full_compaction_due(state, &factory.context).await?,
     };
     let order = if let Trigger::Request(request) = trigger { request.order.as_ref() } else { None };
     if let Some(order) = order {
         order.check(schema)?;
     }
-    let empties_level_zero = merge.levels_are_merged() || config.compaction()?.forces_up_level_zero;
+    let empties_level_zero = config.needs_lookup()? || config.compaction()?.forces_up_level_zero;
     let index = state.table.index_entries(state.snapshot.as_deref()).await?;
     let deleted_rows: HashMap<_, _> = index
         .iter()
@@ -96,9 +104,10 @@ pub(in crate::write) async fn plan(
             }
             continue;
         }
-        let is_done = strategy.is_fully_compacted(&files)
-            && files.iter().all(|file| !deleted_rows.contains_key(file.file_name.as_str()));
         let mut unit = if is_full {
+            let is_done = strategy.is_fully_compacted(&files)
+                && files.iter().all(|file| !deleted_rows.contains_key(file.file_name.as_str()))
+                && !needs_rewrite(state, factory, &files, occasion).await?;
             (!is_done).then(|| strategy.pick_all(&files))
         } else if is_chosen {
             strategy.pick_by_triggers(&files)
@@ -109,24 +118,47 @@ pub(in crate::write) async fn plan(
             unit = strategy.pick_level_zero(&files);
         }
         let Some(mut unit) = unit else { continue };
-        // Where levels are merged, a compaction looks the older rows up.
-        if !unit.includes_all_runs && !merge.levels_are_merged() {
+        // A compaction that looks the older rows up can leave their files alone.
+        if !unit.includes_all_runs && !config.needs_lookup()? {
             let picked = files.iter().filter(|file| unit.files.contains(&file.file_name)).cloned().collect();
-            if needs_oldest_records(state, &picked).await? {
+            // Only a lowered `num-levels` leaves files above the top level.
+            let reaches_top = first_logged_level.is_some_and(|level| unit.level >= level);
+            if reaches_top || needs_oldest_records(state, &picked).await? {
                 unit = strategy.pick_all(&files);
             }
         }
-        jobs.push(Job::Keyed(files, unit));
+        jobs.push(Job::Keyed(files, unit, occasion));
     }
     Ok(jobs)
 }
 
-/// Returns whether `full-compaction.delta-commits` or `compaction.optimization-interval` asks for a full compaction.
+/// Returns whether a full compaction has work in a bucket that is one sorted run already.
+async fn needs_rewrite(state: &TableState, factory: &FileFactory, files: &Entries, occasion: Occasion) -> Result<bool> {
+    let config = state.schema.config().compaction()?;
+    let is_forced = config.rewrites_all_files;
+    match &config.record_expiry {
+        _ if occasion == Occasion::Request && is_forced => Ok(true),
+        Some(expiry) => expiry.is_due(state, files).await,
+        None => Ok(false),
+    }
+}
+
+/// Returns whether the options ask for a full compaction after this commit.
 /// Writers keep no state between statements, so the last one is looked up in the snapshots.
-async fn is_full_compaction_due(state: &TableState) -> Result<bool> {
+async fn is_full_compaction_due(state: &TableState, context: &WriteContext) -> Result<bool> {
     let config = state.schema.config();
     let max_commits = config.compaction()?.full_compaction_delta_commits;
-    let interval = config.compaction()?.optimization_interval;
+    let mut interval = config.compaction()?.optimization_interval;
+    if config.write()?.changelog_producer == ChangelogProducer::FullCompaction {
+        let changelog_interval = config.compaction()?.changelog.compaction_interval;
+        // A batch job ends with one, since no later commit is sure to come.
+        if !context.is_streaming || (max_commits.is_none() && changelog_interval.is_none()) {
+            return Ok(true);
+        }
+        if max_commits.is_none() {
+            interval = interval.into_iter().chain(changelog_interval).min();
+        }
+    }
     if max_commits.is_none() && interval.is_none() {
         return Ok(false);
     }

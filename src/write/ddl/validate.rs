@@ -142,8 +142,16 @@ fn check_combinations(schema: &Arc<TableSchema>) -> Result<()> {
         ),
         (is_first_row && has_sequence_field, "a first-row table cannot have a 'sequence.field'"),
         (
-            is_first_row && producer == ChangelogProducer::Input,
-            "a first-row table cannot have 'changelog-producer' = 'input'",
+            is_first_row && [ChangelogProducer::Input, ChangelogProducer::FullCompaction].contains(&producer),
+            "a first-row table can have only 'changelog-producer' = 'none' or 'lookup'",
+        ),
+        (
+            producer == ChangelogProducer::FullCompaction && config.needs_lookup()?,
+            "with deletion vectors or 'force-lookup', use 'changelog-producer' = 'lookup' instead of 'full-compaction'",
+        ),
+        (
+            producer == ChangelogProducer::Lookup && config.compaction()?.full_compaction_delta_commits.is_some(),
+            "'changelog-producer' = 'lookup' excludes 'full-compaction.delta-commits'; use 'compaction.optimization-interval'",
         ),
         (
             schema.is_cross_partition() && has_sequence_field,

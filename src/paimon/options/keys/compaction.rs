@@ -18,10 +18,19 @@ options! {
     COMPACTION_MIN_FILES = honoured("compaction.min.file-num").default("5");
     SMALL_FILE_RATIO = honoured("compaction.small-file-ratio").default("0.7");
     DELETE_RATIO_THRESHOLD = honoured("compaction.delete-ratio-threshold").default("0.2").only(AppendTables);
-    CHANGELOG_PRODUCER = unwritable("changelog-producer", &["none", "input"]).default("none").common()
-        .on_change(AffectsWrites);
+    COMMIT_FORCES_COMPACTION = honoured("commit.force-compact").default("false");
+    FORCE_REWRITE_ALL_FILES = honoured("compaction.force-rewrite-all-files").default("false").only(KeyedTables);
+    CHANGELOG_PRODUCER = honoured("changelog-producer").default("none").common().on_change(AffectsWrites);
+    CHANGELOG_ROW_DEDUPLICATE = honoured("changelog-producer.row-deduplicate").default("false").only(KeyedTables);
+    CHANGELOG_IGNORED_FIELDS = honoured("changelog-producer.row-deduplicate-ignore-fields").of_columns()
+        .only(KeyedTables);
+    CHANGELOG_IGNORES_UPDATE_BEFORE = honoured("changelog-producer.ignore-update-before").default("false")
+        .only(KeyedTables);
+    CHANGELOG_IGNORES_DELETE = honoured("changelog-producer.ignore-delete").default("false").only(KeyedTables);
+    CHANGELOG_COMPACTION_INTERVAL = honoured("changelog-producer.compaction-interval").only(KeyedTables);
     DELETE_FORCES_CHANGELOG = honoured("delete.force-produce-changelog").default("false");
-    RECORD_EXPIRE_TIME = unwritable("record-level.expire-time", &[]);
+    RECORD_EXPIRE_TIME = honoured("record-level.expire-time").only(KeyedTables);
+    RECORD_TIME_FIELD = honoured("record-level.time-field").of_columns().only(KeyedTables);
     PK_CLUSTERING_OVERRIDE = unwritable("pk-clustering-override", &["false"]).on_change(FixedWithData);
     INCREMENTAL_CLUSTERING = unwritable("clustering.incremental", &["false"]);
 }

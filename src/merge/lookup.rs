@@ -1,0 +1,160 @@
+//! Finds the stored records of the keys that new files have, for `resolve` and for writers. It prunes a file's pages
+//! by those keys or, where a writer keeps coming back to the file, asks its `lookup_file`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::disk_manager::DiskManager;
+use futures::{StreamExt, TryStreamExt, stream};
+use roaring::RoaringBitmap;
+
+use super::key_filter::MAX_LISTED_KEYS;
+use super::lookup_file::LookupFile;
+use super::merger::{Merge, RowsByFile};
+use super::section::{Section, SortedFile};
+use crate::cache::{Fingerprint, Weigh};
+use crate::error::Result;
+use crate::files::{BatchStream, DataFile, PageIndex};
+use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::data_format::DataFormat;
+use crate::tasks::concurrently;
+
+/// A smaller file is decoded as quickly as it is looked up.
+const MIN_LOOKUP_FILE_ROWS: u32 = 8192;
+
+/// This release compacted tables with `force-lookup` without looking anything up.
+const WRITER_WITHOUT_LOOKUP: &str = "datafusion-paimon version 0.1.0";
+
+/// How many rows of a file writers have decoded in search of keys.
+#[derive(Default)]
+struct DecodedRows(AtomicU64);
+
+impl Weigh for DecodedRows {
+    fn weight(&self) -> usize {
+        size_of::<Self>()
+    }
+}
+
+fn chosen<'a>(section: &'a Section, mask: &[bool]) -> Vec<&'a SortedFile> {
+    section.files.iter().zip(mask).filter(|(_, chosen)| **chosen).map(|(file, _)| &**file).collect()
+}
+
+fn has_few_keys(files: &[&SortedFile]) -> bool {
+    files.iter().map(|file| u64::from(file.data.rows)).sum::<u64>() <= MAX_LISTED_KEYS.into()
+}
+
+impl Merge {
+    /// Returns all stored rows of the selected files, and the rows of other files that can share a key with them.
+    pub(crate) async fn rows_overlapping(&self, section: &Section, selected: &[bool]) -> Result<RowsByFile> {
+        if !selected.contains(&false) {
+            return self.stored_rows(section).await;
+        }
+        let cache = &self.context.cache;
+        let selected_files = chosen(section, selected);
+        let ranges = &self.key_ranges_of(selected_files.clone()).await?;
+        let has_lookup_file = section.files.iter().any(|file| self.lookup_file(&file.data).is_some());
+        let keys = &if has_lookup_file && has_few_keys(&selected_files) {
+            Some(self.keys_of(&selected_files).await?)
+        } else {
+            None
+        };
+        let rows = section.files.iter().zip(selected).map(|(file, selected)| async move {
+            if *selected {
+                file.data.kept_rows(cache).await
+            } else if !ranges.intersects(&file.min_key[0], &file.max_key[0]) {
+                Ok(RoaringBitmap::new())
+            } else if let Some((lookup, keys)) = self.lookup_file(&file.data).zip(keys.clone()) {
+                Ok(lookup.positions_of(keys).await? - &*file.data.stored_deletes(cache).await?)
+            } else {
+                self.prune_pages(&file.data, ranges).await
+            }
+        });
+        concurrently(rows).await
+    }
+
+    async fn keys_of(&self, files: &[&SortedFile]) -> Result<Vec<RecordBatch>> {
+        let mut keys = Vec::new();
+        for file in files {
+            let batches = self.context.read(&file.data, arrow_schema(&self.rules.key), file.data.all_rows()).await?;
+            keys.extend(batches.try_collect::<Vec<_>>().await?);
+        }
+        Ok(keys)
+    }
+
+    /// Streams these rows of a file, as some of the columns of [`super::MergeRules::input_schema`].
+    pub(super) async fn read_records(
+        &self,
+        file: &DataFile,
+        schema: SchemaRef,
+        rows: RoaringBitmap,
+    ) -> Result<BatchStream> {
+        match self.lookup_file(file) {
+            Some(lookup) if rows.len() <= u64::from(MAX_LISTED_KEYS.min(file.rows / 4)) => {
+                Ok(stream::iter([lookup.read(rows, schema).await]).boxed())
+            }
+            _ => self.context.read(file, schema, rows).await,
+        }
+    }
+
+    /// Returns whether each record of the file includes those of its key in the older levels.
+    pub(crate) async fn shadows_older_levels(&self, file: &SortedFile) -> Result<bool> {
+        if !self.rules.newer_levels_shadow_older || file.level <= 0 {
+            return Ok(false);
+        }
+        if file.data.format != DataFormat::Parquet {
+            return Ok(true);
+        }
+        let footer = self.context.footer(&file.data, PageIndex::Skip).await?;
+        Ok(footer.metadata.file_metadata().created_by() != Some(WRITER_WITHOUT_LOOKUP))
+    }
+
+    fn lookup_key(&self, file: &DataFile) -> Fingerprint {
+        Fingerprint::of((&file.location, &self.context.columns.fields))
+    }
+
+    fn lookup_file(&self, file: &DataFile) -> Option<Arc<LookupFile>> {
+        if file.rows < MIN_LOOKUP_FILE_ROWS { None } else { self.context.cache.get(self.lookup_key(file)) }
+    }
+
+    /// Notes that a writer is about to look the keys of the new files up in the files that stay. A file gets a lookup
+    /// file once earlier commits have decoded half of it that way, so a writer that commits once never pays for one.
+    pub(crate) async fn prepare_lookups(
+        &self,
+        section: &Section,
+        is_new: &[bool],
+        stays: &[bool],
+        disks: &Arc<DiskManager>,
+    ) -> Result<()> {
+        let new_files = chosen(section, is_new);
+        let mut candidates = chosen(section, stays);
+        candidates.retain(|file| file.data.rows >= MIN_LOOKUP_FILE_ROWS && self.lookup_file(&file.data).is_none());
+        if candidates.is_empty() || !has_few_keys(&new_files) {
+            return Ok(());
+        }
+        let cache = &self.context.cache;
+        let ranges = self.key_ranges_of(new_files).await?;
+        for file in candidates.into_iter().filter(|file| ranges.intersects(&file.min_key[0], &file.max_key[0])) {
+            let key = self.lookup_key(&file.data);
+            let decoded = cache.get_or_load(key, async { Ok(DecodedRows::default()) }).await?;
+            let rows = self.prune_pages(&file.data, &ranges).await?.len();
+            if rows == 0 || decoded.0.fetch_add(rows, Ordering::Relaxed) < u64::from(file.data.rows / 2) {
+                continue;
+            }
+            match LookupFile::build(self, &file.data, disks).await {
+                Ok(Some(lookup)) => cache.insert(key, Arc::new(lookup)),
+                Ok(None) => {}
+                Err(cause) => log::warn!("{} gets no lookup file, so commits are slower: {cause}", file.data.location),
+            }
+            // If the lookup file was not made, or is evicted, the next one has to be earned again.
+            decoded.0.store(0, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Frees the disk space of a file's lookup file.
+    pub(crate) fn drop_lookup_file(&self, file: &DataFile) {
+        self.context.cache.remove::<LookupFile>(self.lookup_key(file));
+    }
+}
