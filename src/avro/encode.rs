@@ -56,8 +56,9 @@ fn failure(cause: apache_avro::Error) -> Error {
     error!(Engine, source: cause, "cannot encode a manifest: {cause}")
 }
 
-pub(crate) struct ContainerWriter<'a> {
-    records: GenericDatumWriter<'a>,
+/// `E` encodes the records. It is `()` where the caller brings them encoded.
+pub(crate) struct ContainerWriter<E> {
+    records: E,
     codec: Codec,
     sync: ByteArray<16>,
     file: Vec<u8>,
@@ -65,20 +66,14 @@ pub(crate) struct ContainerWriter<'a> {
     block_records: i64,
 }
 
-impl<'a> ContainerWriter<'a> {
+impl<'a> ContainerWriter<GenericDatumWriter<'a>> {
     pub(crate) fn new(schema: &'a WriterSchema, codec: Codec, metadata: &[(&str, String)]) -> Result<Self> {
-        let own = [("avro.schema", schema.text.as_str()), ("avro.codec", codec.name())];
-        let metadata = own.into_iter().chain(metadata.iter().map(|(key, value)| (*key, value.as_str())));
-        let metadata: BTreeMap<_, _> = metadata.map(|(key, value)| (key, Bytes::new(value.as_bytes()))).collect();
-        let sync = ByteArray::new(rand::random());
-        let file = HEADER.datum_writer()?.write_ser_to_vec(&(Bytes::new(MAGIC), metadata, sync)).map_err(failure)?;
-        Ok(Self { records: schema.datum_writer()?, codec, sync, file, block: Vec::new(), block_records: 0 })
+        Self::start(schema.datum_writer()?, &schema.text, codec, metadata)
     }
 
     pub(crate) fn append(&mut self, record: &impl Serialize) -> Result<()> {
         self.records.write_ser(&mut self.block, record).map_err(failure)?;
-        self.block_records += 1;
-        if self.block.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+        self.end_record()
     }
 
     /// Appends bytes as one record, whether or not they are one.
@@ -87,10 +82,46 @@ impl<'a> ContainerWriter<'a> {
         self.block.extend_from_slice(bytes);
         self.block_records += 1;
     }
+}
+
+impl ContainerWriter<()> {
+    pub(crate) fn for_encoded_records(schema: &str, codec: Codec) -> Result<Self> {
+        Self::start((), schema, codec, &[])
+    }
+
+    pub(crate) fn append_encoded(&mut self, record: &[u8]) -> Result<()> {
+        self.block.extend_from_slice(record);
+        self.end_record()
+    }
+}
+
+impl<E> ContainerWriter<E> {
+    fn start(records: E, schema: &str, codec: Codec, metadata: &[(&str, String)]) -> Result<Self> {
+        let own = [("avro.schema", schema), ("avro.codec", codec.name())];
+        let metadata = own.into_iter().chain(metadata.iter().map(|(key, value)| (*key, value.as_str())));
+        let metadata: BTreeMap<_, _> = metadata.map(|(key, value)| (key, Bytes::new(value.as_bytes()))).collect();
+        let sync = ByteArray::new(rand::random());
+        let file = HEADER.datum_writer()?.write_ser_to_vec(&(Bytes::new(MAGIC), metadata, sync)).map_err(failure)?;
+        Ok(Self { records, codec, sync, file, block: Vec::new(), block_records: 0 })
+    }
+
+    fn end_record(&mut self) -> Result<()> {
+        self.block_records += 1;
+        if self.block.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Returns the header and the finished blocks, which the caller may take away.
+    pub(crate) fn finished_bytes(&mut self) -> &mut Vec<u8> {
+        &mut self.file
+    }
 
     /// Returns the size of the blocks written so far.
     pub(crate) fn size(&self) -> usize {
         self.file.len()
+    }
+
+    pub(crate) fn size_with_open_block(&self) -> usize {
+        self.file.len() + self.block.len()
     }
 
     pub(crate) fn finish(mut self) -> Result<Vec<u8>> {
@@ -104,7 +135,7 @@ impl<'a> ContainerWriter<'a> {
         }
         let compressed = self.codec.compress(&self.block);
         let compressed =
-            compressed.map_err(|cause| error!(Engine, source: cause, "cannot compress a manifest: {cause}"))?;
+            compressed.map_err(|cause| error!(Engine, source: cause, "cannot compress an Avro block: {cause}"))?;
         let block = (self.block_records, Bytes::new(&compressed), self.sync);
         BLOCK.datum_writer()?.write_ser(&mut self.file, &block).map_err(failure)?;
         self.block.clear();

@@ -10,6 +10,7 @@ pub(crate) mod data_format;
 pub(crate) mod datum;
 pub(crate) mod deletion_marker;
 pub(crate) mod deletion_vector;
+pub(crate) mod file_styles;
 pub(crate) mod filesystem_catalog;
 pub(crate) mod index_manifest;
 pub(crate) mod java_text;

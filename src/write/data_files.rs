@@ -15,6 +15,7 @@ use crate::files::{FileFormat, FileWriter, WrittenFile};
 use crate::paimon::binary_row;
 use crate::paimon::data_format::DataFormat;
 use crate::paimon::datum::Datum;
+use crate::paimon::file_styles::FileStyle;
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_io::Entries;
 use crate::paimon::paths::Paths;
@@ -47,7 +48,7 @@ pub(super) struct FileFactory {
     pub context: WriteContext,
     pub target_size: usize,
     target_rows: usize,
-    format: Arc<FileFormat>,
+    layout: FileFormat,
     policy: StatisticsPolicy,
     key: Vec<Field>,
     key_positions: Vec<usize>,
@@ -81,7 +82,7 @@ impl FileFactory {
             context: context.clone(),
             target_size: config.target_size,
             target_rows: config.target_rows,
-            format: Arc::new(FileFormat::new(stored, &config.parquet, context.share_of_memory(16))?),
+            layout: FileFormat::new(stored, &config.encoding, context.share_of_memory(16))?,
             policy: StatisticsPolicy::new(schema)?,
             key_positions: key.iter().map(|field| schema.position(&field.name)).collect::<Result<_>>()?,
             key,
@@ -101,6 +102,16 @@ impl FileFactory {
 
     pub(super) fn location(&self, entry: &ManifestEntry) -> Result<Location> {
         self.folder(&BucketId::of(entry))?.child(&entry.file_name)
+    }
+
+    /// Returns whether a file may stay in this level, or move to it, as it is. It has to be in the format that the
+    /// options give the level, or in the one that a rewrite would choose in its place.
+    pub(super) fn has_format_of_level(&self, entry: &ManifestEntry, level: i32) -> bool {
+        // A factory exists only for options that can be parsed.
+        let Ok(config) = self.schema.config().files() else { return true };
+        let style = config.data_styles.at(level);
+        DataFormat::of_file_name(&entry.file_name)
+            .is_ok_and(|format| format == style.format || format == self.layout.format_of(style))
     }
 
     /// Rows of an append table are numbered from `first_sequence`. Those of a keyed table bring their numbers.
@@ -169,9 +180,14 @@ impl RollingWriter {
         let rolls = self.purpose != Purpose::Intermediate;
         // Small targets need the size looked at often.
         let step = (factory.target_size / 64).clamp(100, 65_536);
+        let format = factory.layout.format_for(self.style()?, &factory.stored_columns(batch));
+        // An open Parquet file takes any rows.
+        if self.open.as_ref().is_some_and(|(file, _)| ![format, DataFormat::Parquet].contains(&file.format())) {
+            self.end_file().await?;
+        }
         let mut start = 0;
         while start < batch.num_rows() {
-            let (mut file, mut entry) = self.open.take().map_or_else(|| self.start_file(), Ok)?;
+            let (mut file, mut entry) = self.open.take().map_or_else(|| self.start_file(format), Ok)?;
             let room = if rolls { factory.target_rows - entry.row_count as usize } else { step };
             let rows = batch.slice(start, (batch.num_rows() - start).min(step).min(room));
             start += rows.num_rows();
@@ -193,16 +209,23 @@ impl RollingWriter {
         self.template.level = level;
     }
 
-    fn start_file(&self) -> Result<(FileWriter, ManifestEntry)> {
+    fn style(&self) -> Result<FileStyle> {
+        let config = self.factory.schema.config().files()?;
+        let styles = if self.purpose == Purpose::Changelog { &config.changelog_styles } else { &config.data_styles };
+        // An unmerged file stands for one of level 0.
+        Ok(styles.at(self.template.level.max(0)))
+    }
+
+    fn start_file(&self, format: DataFormat) -> Result<(FileWriter, ManifestEntry)> {
         let factory = &self.factory;
         let config = factory.schema.config().files()?;
         let prefix = if self.purpose == Purpose::Changelog { &config.changelog_prefix } else { &config.data_prefix };
-        let extension = DataFormat::Parquet.extension();
+        let extension = format.extension();
         let file_name = format!("{}{}.{extension}", factory.fresh_name(prefix), config.compression_suffix);
         let entry = ManifestEntry { file_name, ..self.template.clone() };
         let location = factory.location(&entry)?;
         factory.staged.add([location.clone()]);
-        Ok((FileWriter::new(&factory.format, location)?, entry))
+        Ok((FileWriter::new(&factory.layout, format, self.style()?.codec, location)?, entry))
     }
 
     /// Adds the rows to the entry's counts, key range and sequence numbers.
@@ -242,7 +265,8 @@ impl RollingWriter {
         let WrittenFile { size, bounds } = file.finish().await?;
         let values = &bounds[bounds.len() - factory.schema.fields.len()..];
         let keys: Vec<_> = factory.key_positions.iter().map(|position| values[*position].clone()).collect();
-        let (value_stats, value_stats_columns) = factory.policy.of_values(values, &factory.schema.fields);
+        let (value_stats, value_stats_columns) =
+            factory.policy.of_values(self.style()?.stats_mode, values, &factory.schema.fields);
         let key_stats = StatisticsPolicy::of_keys(&keys, &factory.key);
         let creation_time = Some(chrono::Utc::now().timestamp_millis());
         self.done.push(Arc::new(ManifestEntry {

@@ -46,7 +46,8 @@ fn upper_bound<T: Copy>(mut value: Vec<T>, length: usize, next: impl Fn(T) -> Op
 
 #[derive(Debug)]
 pub(super) struct StatisticsPolicy {
-    modes: Vec<StatsMode>,
+    /// For each column, the mode that it has whatever the file's mode is.
+    fixed_modes: Vec<Option<StatsMode>>,
     /// Whether columns without statistics are left out of the row.
     is_dense: bool,
 }
@@ -56,19 +57,24 @@ impl StatisticsPolicy {
         let config = schema.config().files()?;
         let keys = schema.key_fields();
         let mode = |(index, field): (usize, &Field)| match config.stats.column_modes.get(&field.name) {
-            Some(own) => *own,
-            None if config.thin_mode && keys.contains(field) => KEY_MODE,
-            None if index < config.stats.max_columns => config.stats.mode,
-            None => StatsMode::None,
+            Some(own) => Some(*own),
+            None if config.thin_mode && keys.contains(field) => Some(KEY_MODE),
+            None if index < config.stats.max_columns => None,
+            None => Some(StatsMode::None),
         };
-        Ok(Self { modes: schema.fields.iter().enumerate().map(mode).collect(), is_dense: config.stats.is_dense })
+        Ok(Self { fixed_modes: schema.fields.iter().enumerate().map(mode).collect(), is_dense: config.stats.is_dense })
     }
 
     /// Returns the value statistics, and their columns if those are not all.
-    pub(super) fn of_values(&self, bounds: &[Bounds], fields: &[Field]) -> (Stats, Option<Vec<String>>) {
+    pub(super) fn of_values(
+        &self,
+        file_mode: StatsMode,
+        bounds: &[Bounds],
+        fields: &[Field],
+    ) -> (Stats, Option<Vec<String>>) {
         let is_known = |bounds: &Bounds| bounds.nulls.is_some() || bounds.min != Datum::Null;
-        let (bounds, kept): (Vec<_>, Vec<_>) = (self.modes.iter().zip(bounds).zip(fields))
-            .map(|((mode, bounds), field)| (mode.apply(bounds, field.kind()), field.clone()))
+        let (bounds, kept): (Vec<_>, Vec<_>) = (self.fixed_modes.iter().zip(bounds).zip(fields))
+            .map(|((mode, bounds), field)| (mode.unwrap_or(file_mode).apply(bounds, field.kind()), field.clone()))
             .filter(|(bounds, _)| !self.is_dense || is_known(bounds))
             .unzip();
         (

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use parquet::basic::{Compression, GzipLevel, ZstdLevel};
-
 use crate::error::Result;
-use crate::paimon::options::{ByteSize, OptionValue, Options, keys};
+use crate::paimon::file_styles::LevelStyles;
+pub(crate) use crate::paimon::file_styles::StatsMode;
+use crate::paimon::options::{ByteSize, Options, keys};
 
 /// What readers and writers need to find a file's folder.
 #[derive(Debug)]
@@ -40,7 +40,9 @@ pub(crate) struct FileConfig {
     pub changelog_prefix: String,
     /// What stands before a file's extension: nothing, or a dot and the compression's name.
     pub compression_suffix: String,
-    pub parquet: ParquetConfig,
+    pub data_styles: LevelStyles,
+    pub changelog_styles: LevelStyles,
+    pub encoding: ParquetConfig,
     pub stats: StatsConfig,
 }
 
@@ -66,76 +68,51 @@ impl FileConfig {
             data_prefix: options.text_or_default(&keys::DATA_FILE_PREFIX).to_owned(),
             changelog_prefix: options.text_or_default(&keys::CHANGELOG_FILE_PREFIX).to_owned(),
             compression_suffix,
-            parquet: ParquetConfig::parse(options)?,
+            data_styles: LevelStyles::of_data(options)?,
+            changelog_styles: LevelStyles::of_changelog(options)?,
+            encoding: ParquetConfig::parse(options)?,
             stats: StatsConfig::parse(options)?,
         })
     }
 }
 
-#[derive(Debug)]
+/// What the encoders of all levels have in common.
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct ParquetConfig {
-    pub compression: Compression,
-    pub row_group_bytes: usize,
+    pub zstd_level: i32,
+    /// The size of a Parquet row group or an ORC stripe.
+    pub block_bytes: usize,
     pub page_bytes: Option<usize>,
     pub has_dictionaries: bool,
     pub has_checksums: bool,
+    /// Whether Java takes a `TIMESTAMP_LTZ` in an ORC file for a wall clock in its own time zone.
+    pub has_legacy_orc_instants: bool,
+    /// Whether the table's options ask for Iceberg metadata.
+    pub is_published: bool,
 }
 
 impl ParquetConfig {
     fn parse(options: &Options) -> Result<Self> {
-        let zstd_level = ZstdLevel::try_new(options.value(&keys::ZSTD_LEVEL)?)
-            .map_err(|_| options.invalid(keys::ZSTD_LEVEL.key, "from 1 to 22"))?;
-        let codecs = [
-            ("zstd", Compression::ZSTD(zstd_level)),
-            ("snappy", Compression::SNAPPY),
-            ("gzip", Compression::GZIP(GzipLevel::default())),
-            ("lz4", Compression::LZ4),
-            ("none", Compression::UNCOMPRESSED),
-            ("uncompressed", Compression::UNCOMPRESSED),
-        ];
-        let codec_option = if options.is_set(&keys::PARQUET_COMPRESSION) {
-            &keys::PARQUET_COMPRESSION
-        } else {
-            &keys::FILE_COMPRESSION
-        };
+        let zstd_level = options.value(&keys::ZSTD_LEVEL)?;
+        if parquet::basic::ZstdLevel::try_new(zstd_level).is_err() {
+            return Err(options.invalid(keys::ZSTD_LEVEL.key, "from 1 to 22"));
+        }
+        let mut storages =
+            [&keys::ICEBERG_STORAGE, &keys::ICEBERG_LATEST_STORAGE].into_iter().filter_map(|spec| options.text(spec));
         Ok(Self {
-            compression: options.choice(codec_option, &codecs)?,
-            row_group_bytes: options.value::<ByteSize>(&keys::FILE_BLOCK_SIZE)?.0,
+            zstd_level,
+            block_bytes: options.value::<ByteSize>(&keys::FILE_BLOCK_SIZE)?.0,
             page_bytes: options.optional(&keys::PARQUET_PAGE_SIZE)?.map(|ByteSize(bytes)| bytes),
             has_dictionaries: options.value(&keys::PARQUET_DICTIONARY)?,
             has_checksums: options.value(&keys::PARQUET_CHECKSUMS)?,
+            has_legacy_orc_instants: options.value_at("orc.timestamp-ltz.legacy.type")?.unwrap_or(true),
+            is_published: storages.any(|storage| !storage.trim().eq_ignore_ascii_case("disabled")),
         })
-    }
-}
-
-/// What a manifest keeps of a column's bounds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum StatsMode {
-    None,
-    Counts,
-    /// Bounds too, with text and bytes cut to this length.
-    Truncate(usize),
-}
-
-impl OptionValue for StatsMode {
-    const EXPECTED: &str = "none, counts, full or truncate(n)";
-
-    fn parse(text: &str) -> Option<Self> {
-        match text {
-            "none" => Some(Self::None),
-            "counts" => Some(Self::Counts),
-            "full" => Some(Self::Truncate(usize::MAX)),
-            _ => {
-                let length = text.strip_prefix("truncate(")?.strip_suffix(')')?.parse().ok()?;
-                (length > 0).then_some(Self::Truncate(length))
-            }
-        }
     }
 }
 
 #[derive(Debug)]
 pub(crate) struct StatsConfig {
-    pub mode: StatsMode,
     /// The columns that have a mode of their own, by name.
     pub column_modes: BTreeMap<String, StatsMode>,
     /// Columns past this many have no statistics, unless they have their own mode.
@@ -152,7 +129,6 @@ impl StatsConfig {
         }
         let max_columns: i64 = options.value(&keys::STATS_KEEP_FIRST_COLUMNS)?;
         Ok(Self {
-            mode: options.value(&keys::STATS_MODE)?,
             column_modes,
             max_columns: max_columns.try_into().unwrap_or(usize::MAX),
             is_dense: options.value(&keys::STATS_DENSE_STORE)?,

@@ -12,7 +12,7 @@ mod value;
 
 pub(crate) use columns::{columns_in, columns_of_option, with_columns_renamed};
 pub(crate) use map::{Options, split_list};
-pub(crate) use spec::{AppliesTo, OnChange, Support};
+pub(crate) use spec::{AppliesTo, OnChange, OptionSpec, Support};
 pub(crate) use value::{ByteSize, OptionValue, parse_duration};
 
 /// How the names of the options of the Iceberg publisher start.

@@ -18,9 +18,9 @@ use crate::write::data_files::{FileFactory, Purpose, RollingWriter};
 use crate::write::vectors::{NewVectors, write_vectors};
 
 /// Which files a compaction takes, as in the `compact_strategy` of `sys.compact`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum CompactStrategy {
-    /// Any two small files, and every file with a deleted row.
+    /// Any two small files, and every file that has a deleted row or is not in the table's format.
     Full,
     /// Only what the table's thresholds ask for.
     Minor,
@@ -48,7 +48,10 @@ pub(super) fn pick_groups(
             .get(file.file_name.as_str())
             .is_some_and(|rows| *rows as f64 > max_deleted_ratio * file.row_count as f64)
     };
-    let is_candidate = |file: &Arc<ManifestEntry>| file.file_size < small_size || has_too_many_deletes(file);
+    let needs_rewrite = |file: &ManifestEntry| {
+        has_too_many_deletes(file) || (strategy == CompactStrategy::Full && !factory.has_format_of_level(file, 0))
+    };
+    let is_candidate = |file: &Arc<ManifestEntry>| file.file_size < small_size || needs_rewrite(file);
     if config.bucket_mode()?.is_fixed() {
         files.sort_by_key(|file| file.min_sequence_number);
     } else {
@@ -56,7 +59,7 @@ pub(super) fn pick_groups(
     }
     let groups = files
         .split(|file| !is_candidate(file))
-        .filter(|group| group.len() >= min_files || group.iter().any(|file| has_too_many_deletes(file)));
+        .filter(|group| group.len() >= min_files || group.iter().any(|file| needs_rewrite(file)));
     Ok(groups.map(<[_]>::to_vec).collect())
 }
 

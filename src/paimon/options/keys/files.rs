@@ -3,7 +3,7 @@
 use super::declare::*;
 
 options! {
-    FILE_FORMAT = unwritable("file.format", &["parquet"]).common();
+    FILE_FORMAT = honoured("file.format").default("parquet").common();
     TARGET_FILE_SIZE = honoured("target-file-size").common();
     TARGET_FILE_ROWS = honoured("target-file-row-num");
     WRITE_BUFFER_SIZE = honoured("write-buffer-size").default("256 mb");
@@ -14,6 +14,8 @@ options! {
     PARQUET_COMPRESSION = honoured("parquet.compression");
     PARQUET_DICTIONARY = honoured("parquet.enable.dictionary").default("true");
     PARQUET_CHECKSUMS = honoured("parquet.page.write-checksum.enabled").default("true");
+    ORC_COMPRESSION = honoured("orc.compress");
+    AVRO_CODEC = honoured("avro.codec");
     DATA_FILE_PREFIX = honoured("data-file.prefix").default("data-");
     DATA_FILE_DIRECTORY = honoured("data-file.path-directory").on_change(FixedWithData);
     THIN_MODE = honoured("data-file.thin-mode").default("false");
@@ -23,12 +25,16 @@ options! {
     FIELD_STATS_MODE = honoured("fields.*.stats-mode").only(ItsColumn);
     STATS_DENSE_STORE = honoured("metadata.stats-dense-store").default("true");
     STATS_KEEP_FIRST_COLUMNS = honoured("metadata.stats-keep-first-n-columns").default("-1");
-    FILE_FORMAT_PER_LEVEL = unwritable("file.format.per.level", &[""]);
-    FILE_COMPRESSION_PER_LEVEL = unwritable("file.compression.per.level", &[""]);
-    STATS_MODE_PER_LEVEL = unwritable("metadata.stats-mode.per.level", &[""]);
+    FILE_FORMAT_PER_LEVEL = honoured("file.format.per.level").only(KeyedTables);
+    FILE_FORMAT_OF_LEVEL = honoured("file.format.per.level.*").only(KeyedTables);
+    FILE_COMPRESSION_PER_LEVEL = honoured("file.compression.per.level").only(KeyedTables);
+    FILE_COMPRESSION_OF_LEVEL = honoured("file.compression.per.level.*").only(KeyedTables);
+    STATS_MODE_PER_LEVEL = honoured("metadata.stats-mode.per.level").only(KeyedTables);
+    STATS_MODE_OF_LEVEL = honoured("metadata.stats-mode.per.level.*").only(KeyedTables);
     CHANGELOG_FILE_PREFIX = honoured("changelog-file.prefix").default("changelog-");
-    CHANGELOG_FILE_FORMAT = unwritable("changelog-file.format", &["parquet"]);
-    CHANGELOG_FILE_COMPRESSION = unwritable("changelog-file.compression", &[]);
+    CHANGELOG_FILE_FORMAT = honoured("changelog-file.format").only(KeyedTables);
+    CHANGELOG_FILE_COMPRESSION = honoured("changelog-file.compression").only(KeyedTables);
+    CHANGELOG_FILE_STATS_MODE = honoured("changelog-file.stats-mode").only(KeyedTables);
     EXTERNAL_PATHS_STRATEGY = unwritable("data-file.external-paths.strategy", &["none"]);
     VARIANT_SHREDDING_SCHEMA = unwritable("variant.shreddingSchema", &[]);
     VARIANT_INFER_SHREDDING = unwritable("variant.inferShreddingSchema", &["false"]);

@@ -1,27 +1,27 @@
-//! Writes one Parquet data file in Java Paimon's layout, encoding its columns in parallel, and returns its size and
-//! column bounds for the manifest. `crate::write` decides which rows go into which file.
+//! Writes one Parquet data file, encoding its columns in parallel.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Schema, SchemaRef};
-use object_store::buffered::BufWriter;
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Schema, SchemaRef};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::Type as Physical;
+use parquet::basic::{Compression, GzipLevel, Type as Physical, ZstdLevel};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescPtr;
-use tokio::io::AsyncWriteExt;
 
-use super::checksum::{fill_in_checksums, footer_entry, with_page_checksums};
-use super::convert::convert;
-use super::footer::adapt_chunk;
-use super::layout::{NanosecondEncoding, max_stored_decimal, parquet_schema, stored_field};
+use super::bounds::{WrittenFile, has_nan};
+use super::upload::Upload;
 use crate::error::{Result, bail};
+use crate::files::checksum::{fill_in_checksums, footer_entry, with_page_checksums};
+use crate::files::convert::convert;
+use crate::files::footer::adapt_chunk;
+use crate::files::layout::{NanosecondEncoding, max_stored_decimal, parquet_schema, stored_field};
 use crate::paimon::config::ParquetConfig;
 use crate::paimon::datum::Datum;
+use crate::paimon::file_styles::FileCodec;
 use crate::paimon::manifest::Bounds;
 use crate::paimon::schema::SEQUENCE_NUMBER;
 use crate::paimon::types::Field;
@@ -30,35 +30,33 @@ use crate::tasks::{cores, in_parallel};
 
 /// Smaller row groups than Java's let a scan of one file use several cores.
 const ROW_GROUP_ROWS: usize = 1 << 20;
-/// A file below this size is written in one request.
-const UPLOAD_BYTES: usize = 8 << 20;
 const FOOTER_BYTES: usize = 16 << 10;
 const MAGIC_BYTES: usize = 4;
 /// Below this many rows, starting tasks costs more than it saves.
 const MIN_PARALLEL_ROWS: usize = 2048;
 
-/// What all files of one layout have in common.
+/// What all Parquet files with the same columns have in common.
 #[derive(Debug)]
-pub(crate) struct FileFormat {
+pub(super) struct ParquetLayout {
     fields: Vec<Field>,
     arrow: SchemaRef,
     /// The schema that the encoder is given. It differs from `declared` only in INT96 columns.
     written: SchemaDescPtr,
     /// The schema that the finished footer has.
     declared: SchemaDescPtr,
-    properties: Arc<WriterProperties>,
+    /// All but the compression, which may differ from file to file.
+    properties: WriterProperties,
+    zstd_level: ZstdLevel,
     row_group_bytes: usize,
     has_checksums: bool,
 }
 
-impl FileFormat {
-    /// `row_group_limit` bounds the memory that one open file takes.
-    pub(crate) fn new(fields: Vec<Field>, config: &ParquetConfig, row_group_limit: usize) -> Result<Self> {
+impl ParquetLayout {
+    pub(super) fn new(fields: Vec<Field>, config: &ParquetConfig) -> Result<Self> {
         let written = parquet_schema(&fields, NanosecondEncoding::AsBytes)?;
         let declared = parquet_schema(&fields, NanosecondEncoding::AsInt96)?;
         let mut properties = WriterProperties::builder()
             .set_created_by(crate::paimon::WRITER.replacen("paimon-", "paimon version ", 1))
-            .set_compression(config.compression)
             .set_dictionary_enabled(config.has_dictionaries)
             .set_statistics_truncate_length(Some(1024));
         if let Some(bytes) = config.page_bytes {
@@ -76,50 +74,48 @@ impl FileFormat {
             fields,
             written: Arc::new(written),
             declared: Arc::new(declared),
-            properties: Arc::new(properties.build()),
-            row_group_bytes: config.row_group_bytes.min(row_group_limit),
+            properties: properties.build(),
+            zstd_level: ZstdLevel::try_new(config.zstd_level)?,
+            row_group_bytes: config.block_bytes,
             has_checksums: config.has_checksums,
         })
     }
 }
 
-pub(crate) struct WrittenFile {
-    pub size: u64,
-    /// For each of the format's fields. Text and binary bounds may be truncated.
-    pub bounds: Vec<Bounds>,
-}
-
-pub(crate) struct FileWriter {
-    format: Arc<FileFormat>,
-    location: Location,
+pub(super) struct ParquetWriter {
+    layout: Arc<ParquetLayout>,
     file: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     /// The leaves of the open row group.
     leaves: Vec<ArrowColumnWriter>,
     group_rows: usize,
-    upload: Option<BufWriter>,
-    uploaded: usize,
+    upload: Upload,
     null_counts: Vec<i64>,
     has_nan: Vec<bool>,
     /// The checksum of each finished column chunk.
     checksums: Vec<u32>,
 }
 
-impl FileWriter {
-    pub(crate) fn new(format: &Arc<FileFormat>, location: Location) -> Result<Self> {
-        let file =
-            SerializedFileWriter::new(Vec::new(), format.written.root_schema_ptr(), Arc::clone(&format.properties))?;
-        let factory = ArrowRowGroupWriterFactory::new(&file, Arc::clone(&format.arrow));
-        let columns = format.fields.len();
+impl ParquetWriter {
+    pub(super) fn new(layout: &Arc<ParquetLayout>, codec: FileCodec, location: Location) -> Result<Self> {
+        let compression = match codec {
+            FileCodec::None => Compression::UNCOMPRESSED,
+            FileCodec::Zstd | FileCodec::Other => Compression::ZSTD(layout.zstd_level),
+            FileCodec::Snappy => Compression::SNAPPY,
+            FileCodec::Deflate => Compression::GZIP(GzipLevel::default()),
+            FileCodec::Lz4 => Compression::LZ4,
+        };
+        let properties = layout.properties.clone().into_builder().set_compression(compression).build();
+        let file = SerializedFileWriter::new(Vec::new(), layout.written.root_schema_ptr(), Arc::new(properties))?;
+        let factory = ArrowRowGroupWriterFactory::new(&file, Arc::clone(&layout.arrow));
+        let columns = layout.fields.len();
         Ok(Self {
-            format: Arc::clone(format),
-            location,
+            layout: Arc::clone(layout),
             file,
             factory,
             leaves: Vec::new(),
             group_rows: 0,
-            upload: None,
-            uploaded: 0,
+            upload: Upload::new(location),
             null_counts: vec![0; columns],
             has_nan: vec![false; columns],
             checksums: Vec::new(),
@@ -127,7 +123,7 @@ impl FileWriter {
     }
 
     /// Returns roughly how large the file would be if it ended here.
-    pub(crate) fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.file.bytes_written() + self.group_bytes()
     }
 
@@ -135,13 +131,13 @@ impl FileWriter {
         self.leaves.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
     }
 
-    /// Appends rows. `columns` are in the order of the format's fields.
-    pub(crate) async fn write(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
+    /// Appends rows. `columns` are in the order of the layout's fields.
+    pub(super) async fn write(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
         if self.leaves.is_empty() {
             self.leaves = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
         let mut values = Vec::with_capacity(self.leaves.len());
-        for (index, (column, field)) in columns.iter().zip(self.format.arrow.fields()).enumerate() {
+        for (index, (column, field)) in columns.iter().zip(self.layout.arrow.fields()).enumerate() {
             self.null_counts[index] += column.null_count() as i64;
             self.has_nan[index] |= has_nan(column);
             check_decimals(column, field.name())?;
@@ -154,14 +150,14 @@ impl FileWriter {
             .map(|(mut leaf, values)| move || Ok(leaf.write(&values).map(|()| leaf)?));
         self.leaves = run_column_jobs(jobs.collect(), rows).await?;
         self.group_rows += rows;
-        if self.group_rows >= ROW_GROUP_ROWS || self.group_bytes() >= self.format.row_group_bytes {
+        if self.group_rows >= ROW_GROUP_ROWS || self.group_bytes() >= self.layout.row_group_bytes {
             self.end_row_group().await?;
         }
         Ok(())
     }
 
     /// Ends the open row group, which frees its memory.
-    pub(crate) async fn end_row_group(&mut self) -> Result<()> {
+    pub(super) async fn end_row_group(&mut self) -> Result<()> {
         if self.leaves.is_empty() {
             return Ok(());
         }
@@ -173,27 +169,23 @@ impl FileWriter {
         // Growing step by step would hold the row group three times.
         let bytes = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size() as usize).sum::<usize>();
         self.file.inner_mut().reserve_exact(bytes + bytes / 256 + FOOTER_BYTES);
-        if self.format.has_checksums {
+        if self.layout.has_checksums {
             self.append_with_checksums(chunks, bytes)?;
         } else {
             append_row_group(&mut self.file, chunks)?;
         }
-        if self.file.inner().len() >= UPLOAD_BYTES {
-            let bytes = std::mem::take(self.file.inner_mut());
-            self.upload_part(bytes).await?;
-        }
-        Ok(())
+        self.upload.send_if_full(self.file.inner_mut()).await
     }
 
     /// Appends a row group with page checksums. A chunk hands its pages only to a file, so they go through one in
     /// memory.
     fn append_with_checksums(&mut self, chunks: Vec<ArrowColumnChunk>, bytes: usize) -> Result<()> {
-        let schema = self.format.written.root_schema_ptr();
-        let properties = Arc::clone(&self.format.properties);
+        let schema = self.layout.written.root_schema_ptr();
+        let properties = Arc::clone(self.file.properties());
         let mut unchecksummed = SerializedFileWriter::new(Vec::with_capacity(bytes + MAGIC_BYTES), schema, properties)?;
         let closes: Vec<_> = chunks.iter().map(|chunk| chunk.close().clone()).collect();
         let placed = append_row_group(&mut unchecksummed, chunks)?;
-        unchecksummed.flush().map_err(|cause| self.location.failure("write", cause))?;
+        unchecksummed.flush().map_err(|cause| self.upload.location.failure("write", cause))?;
 
         let mut group = self.file.next_row_group()?;
         for (mut close, chunk) in closes.into_iter().zip(placed.columns()) {
@@ -205,59 +197,43 @@ impl FileWriter {
         Ok(group.close().map(drop)?)
     }
 
-    async fn upload_part(&mut self, bytes: Vec<u8>) -> Result<()> {
-        self.uploaded += bytes.len();
-        let upload = match &mut self.upload {
-            Some(upload) => upload,
-            None => self.upload.insert(self.location.start_upload().await?),
-        };
-        upload.put(bytes.into()).await.map_err(|cause| self.location.failure("write", cause))
-    }
-
-    pub(crate) async fn finish(mut self) -> Result<WrittenFile> {
+    pub(super) async fn finish(mut self) -> Result<WrittenFile> {
         self.end_row_group().await?;
         let chunks_end = self.file.bytes_written();
-        if self.format.has_checksums {
+        if self.layout.has_checksums {
             self.file.append_key_value_metadata(footer_entry(&self.checksums));
         }
         let footer = self.file.finish()?;
         let mut tail = std::mem::take(self.file.inner_mut());
-        if self.format.written != self.format.declared {
-            declare_int96(&mut tail, &footer, &self.format.declared)?;
+        if self.layout.written != self.layout.declared {
+            declare_int96(&mut tail, &footer, &self.layout.declared)?;
         }
-        if self.format.has_checksums {
-            fill_in_checksums(&mut tail[chunks_end - self.uploaded..], &self.checksums)?;
+        if self.layout.has_checksums {
+            fill_in_checksums(&mut tail[chunks_end - self.upload.sent..], &self.checksums)?;
         }
-        let size = (self.uploaded + tail.len()) as u64;
-        if let Some(mut upload) = self.upload.take() {
-            upload.put(tail.into()).await.map_err(|cause| self.location.failure("write", cause))?;
-            upload.shutdown().await.map_err(|cause| self.location.failure("write", cause))?;
-            self.location.sync().await?;
-        } else {
-            self.location.write(tail).await?;
-        }
+        let size = self.upload.finish(tail).await?;
         // Looking each leaf up by its name would be quadratic.
-        let mut leaves = vec![0; self.format.fields.len()];
-        for leaf in 0..self.format.written.num_columns() {
-            leaves[self.format.written.get_column_root_idx(leaf)] = leaf;
+        let mut leaves = vec![0; self.layout.fields.len()];
+        for leaf in 0..self.layout.written.num_columns() {
+            leaves[self.layout.written.get_column_root_idx(leaf)] = leaf;
         }
         let bounds = leaves.into_iter().enumerate().map(|(column, leaf)| self.bounds(&footer, column, leaf));
         Ok(WrittenFile { size, bounds: bounds.collect::<Result<_>>()? })
     }
 
     fn bounds(&self, footer: &ParquetMetaData, column: usize, leaf: usize) -> Result<Bounds> {
-        let field = &self.format.fields[column];
+        let field = &self.layout.fields[column];
         let nulls = Some(self.null_counts[column]);
         // Parquet's bounds leave NaN out, and Java would take them for the whole truth.
         if !field.kind().is_ordered()
             || self.has_nan[column]
-            || matches!(self.format.arrow.field(column).data_type(), DataType::FixedSizeBinary(_))
+            || matches!(self.layout.arrow.field(column).data_type(), DataType::FixedSizeBinary(_))
         {
             let is_counted = field.kind().is_ordered() || field.kind().is_spatial();
             return Ok(Bounds { nulls: if is_counted { nulls } else { None }, ..Bounds::UNKNOWN });
         }
         let statistics =
-            StatisticsConverter::from_column_index(leaf, self.format.arrow.field(column), &self.format.written)?;
+            StatisticsConverter::from_column_index(leaf, self.layout.arrow.field(column), &self.layout.written)?;
         let values = |array: ArrayRef| {
             (0..array.len()).map(|group| Datum::from_array(&array, group)).collect::<Result<Vec<_>>>()
         };
@@ -298,13 +274,6 @@ fn check_decimals(column: &ArrayRef, name: &str) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn has_nan(column: &ArrayRef) -> bool {
-    column.as_primitive_opt::<Float64Type>().is_some_and(|floats| floats.values().iter().any(|value| value.is_nan()))
-        || column
-            .as_primitive_opt::<Float32Type>()
-            .is_some_and(|floats| floats.values().iter().any(|value| value.is_nan()))
 }
 
 /// Replaces the footer at the end of `tail` by one with the declared schema. See [`NanosecondEncoding`].
