@@ -60,7 +60,7 @@ impl Codec {
         }
     }
 
-    pub(super) fn decompress(self, block: Bytes) -> io::Result<Bytes> {
+    pub(crate) fn decompress(self, block: Bytes) -> io::Result<Bytes> {
         match self {
             Self::Null => Ok(block),
             Self::Deflate => read_bounded(flate2::bufread::DeflateDecoder::new(&block[..])),

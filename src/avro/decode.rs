@@ -92,7 +92,7 @@ impl Input {
 
 /// Returns the number, and where it ends.
 #[inline(always)]
-fn long_at(bytes: &[u8], mut at: usize) -> Option<(i64, usize)> {
+pub(crate) fn long_at(bytes: &[u8], mut at: usize) -> Option<(i64, usize)> {
     let mut zigzag = 0_u64;
     let mut shift = 0;
     while shift < 64 {

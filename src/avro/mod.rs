@@ -13,6 +13,6 @@ mod tests;
 
 pub(crate) use codec::Codec;
 pub(crate) use container::{Block, Container, Records};
-pub(crate) use decode::Value;
+pub(crate) use decode::{Value, long_at};
 pub(crate) use encode::{ContainerWriter, WriterSchema, write_container};
 pub(crate) use schema::Decoded;
