@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::util::display::array_value_to_string;
 
@@ -94,6 +94,14 @@ impl MergeRules {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Refuses new values of a column that would make every later merge of their key fail.
+    pub(crate) fn check_inputs(&self, field: &Field, values: &ArrayRef) -> Result<()> {
+        if self.engine.picks_a_stored_row() {
+            return Ok(());
+        }
+        self.aggregator(field)?.map_or(Ok(()), |function| function.check_inputs(values))
     }
 
     /// Returns whether even inserts have to be applied one by one, from the key's oldest record on.

@@ -85,6 +85,7 @@ impl RecordBuilder {
             }
             let checked = is_checked.as_ref().map_or(Ok(Arc::clone(&column)), |rows| filter(&column, rows))?;
             check_values(&checked, field.kind())
+                .and_then(|()| self.rules.as_ref().map_or(Ok(()), |rules| rules.check_inputs(field, &checked)))
                 .map_err(|error| error.context(format_args!("column \"{}\"", field.name)))?;
             columns.push(column);
         }

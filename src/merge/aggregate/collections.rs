@@ -54,38 +54,58 @@ impl Fold for ListAgg<'_> {
 }
 
 pub(super) fn collect(plan: &Plan, values: &ArrayRef) -> Result<ArrayRef> {
-    let DataType::List(element) = values.data_type() else { bail!(Invalid, "only arrays can be collected") };
     let list = values.as_list::<i32>();
-    let (offsets, items, nulls) = fold_items(plan, list, list.offsets(), list.values())?;
-    Ok(Arc::new(ListArray::try_new(Arc::clone(element), offsets, take(list.values(), &items, None)?, nulls)?))
+    lists_of(list, fold_items(plan, list, list.offsets(), list.values())?)
 }
 
 pub(super) fn merge_map(plan: &Plan, values: &ArrayRef) -> Result<ArrayRef> {
-    let DataType::Map(entry, sorted) = values.data_type() else { bail!(Invalid, "only maps can be merged") };
     let map = values.as_map();
-    let (offsets, items, nulls) = fold_items(plan, map, map.offsets(), map.keys())?;
-    Ok(Arc::new(MapArray::try_new(
-        Arc::clone(entry),
-        offsets,
-        take(map.entries(), &items, None)?.as_struct().clone(),
-        nulls,
-        *sorted,
-    )?))
+    maps_of(map, fold_items(plan, map, map.offsets(), map.keys())?)
 }
 
-/// Returns the parts of the folded collections, with their items as indexes into the input's.
+/// Builds arrays from indexes into the elements of `source`.
+pub(super) fn lists_of(source: &ListArray, lists: Vec<Option<Vec<u32>>>) -> Result<ArrayRef> {
+    let DataType::List(element) = source.data_type() else { bail!(Invalid, "only arrays can be collected") };
+    let (offsets, items, nulls) = flatten(lists);
+    let elements = take(source.values(), &UInt32Array::from(items), None)?;
+    Ok(Arc::new(ListArray::try_new(Arc::clone(element), offsets, elements, Some(nulls))?))
+}
+
+/// Builds maps from indexes into the entries of `source`.
+pub(super) fn maps_of(source: &MapArray, maps: Vec<Option<Vec<u32>>>) -> Result<ArrayRef> {
+    let DataType::Map(entry, sorted) = source.data_type() else { bail!(Invalid, "only maps can be merged") };
+    let (offsets, items, nulls) = flatten(maps);
+    let entries = take(source.entries(), &UInt32Array::from(items), None)?.as_struct().clone();
+    Ok(Arc::new(MapArray::try_new(Arc::clone(entry), offsets, entries, Some(nulls), *sorted)?))
+}
+
+/// Returns the offsets, the items and the validity of some collections.
+pub(super) fn flatten<T>(collections: Vec<Option<Vec<T>>>) -> (OffsetBuffer<i32>, Vec<T>, NullBuffer) {
+    let offsets = OffsetBuffer::from_lengths(collections.iter().map(|items| items.as_ref().map_or(0, Vec::len)));
+    let nulls = collections.iter().map(Option::is_some).collect();
+    (offsets, collections.into_iter().flatten().flatten().collect(), nulls)
+}
+
+/// Returns the indexes of one record's elements or entries, or `None` if its collection is NULL.
+pub(super) fn items_of(collections: &dyn Array, offsets: &[i32], record: usize) -> Option<Vec<u32>> {
+    collections.is_valid(record).then(|| (offsets[record] as u32..offsets[record + 1] as u32).collect())
+}
+
+/// Returns the rows of these columns in a form that compares as bytes, with NULL first.
+pub(super) fn encode(columns: &[ArrayRef]) -> Result<Rows> {
+    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
+    Ok(RowConverter::new(fields)?.convert_columns(columns)?)
+}
+
+/// Returns the folded collections, with their items as indexes into the input's.
 fn fold_items(
     plan: &Plan,
     collections: &dyn Array,
     offsets: &[i32],
     compared: &ArrayRef,
-) -> Result<(OffsetBuffer<i32>, UInt32Array, Option<NullBuffer>)> {
-    let encoded_items = RowConverter::new(vec![SortField::new(compared.data_type().clone())])?
-        .convert_columns(&[Arc::clone(compared)])?;
-    let folded = plan.run(Items { aggregator: plan.aggregator, collections, offsets, encoded_items })?;
-    let offsets = OffsetBuffer::from_lengths(folded.iter().map(|items| items.as_ref().map_or(0, Vec::len)));
-    let nulls = folded.iter().map(Option::is_some).collect();
-    Ok((offsets, UInt32Array::from_iter_values(folded.into_iter().flatten().flatten()), Some(nulls)))
+) -> Result<Vec<Option<Vec<u32>>>> {
+    let encoded_items = encode(std::slice::from_ref(compared))?;
+    plan.run(Items { aggregator: plan.aggregator, collections, offsets, encoded_items })
 }
 
 /// Folds the elements of arrays, or the entries of maps, by their indexes.
@@ -113,9 +133,7 @@ impl Fold for Items<'_> {
     type Value = Vec<u32>;
 
     fn value(&self, record: usize) -> Option<Vec<u32>> {
-        self.collections
-            .is_valid(record)
-            .then(|| (self.offsets[record] as u32..self.offsets[record + 1] as u32).collect())
+        items_of(self.collections, self.offsets, record)
     }
 
     fn add(&mut self, state: Option<Vec<u32>>, input: Option<Vec<u32>>) -> Result<Option<Vec<u32>>> {

@@ -3,9 +3,15 @@
 
 mod aggregator;
 mod arithmetic;
+mod bitmap64;
 mod collections;
 mod fold;
+mod keytime;
+mod nested;
+mod nested_table;
 mod picks;
+mod sketches;
+mod unions;
 
 pub(super) use aggregator::{Aggregator, Function};
 use datafusion::arrow::array::ArrayRef;
@@ -29,8 +35,21 @@ impl Aggregator {
             Function::ListAgg => collections::list_agg(&plan, values),
             Function::Collect => collections::collect(&plan, values),
             Function::MergeMap => collections::merge_map(&plan, values),
+            Function::MergeMapWithKeyTime { time_field } => keytime::merge_map(&plan, values, time_field),
+            Function::NestedUpdate => nested::update(&plan, values),
+            Function::NestedPartialUpdate => nested::partial_update(&plan, values),
+            Function::Union(format) => unions::fold(&plan, values, format),
             _ => picks::fold(&plan, values),
         };
         folded.map_err(|error| error.context(format_args!("cannot merge column \"{}\"", self.column)))
+    }
+
+    /// Refuses new values on which every later merge of their key would fail.
+    pub(super) fn check_inputs(&self, values: &ArrayRef) -> Result<()> {
+        match self.function {
+            Function::NestedUpdate | Function::NestedPartialUpdate => nested::check_keys(self, values),
+            Function::Union(format) => unions::check(values, format),
+            _ => Ok(()),
+        }
     }
 }

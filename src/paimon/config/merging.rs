@@ -117,6 +117,25 @@ pub(crate) struct AggregateConfig {
     pub delimiter: Option<String>,
     pub sum_fails_on_overflow: bool,
     pub product_fails_on_overflow: bool,
+    pub nested_key: Vec<String>,
+    pub nested_sequence: Vec<String>,
+    pub null_key_strategy: Option<NullKeyStrategy>,
+    pub count_limit: Option<usize>,
+    /// The field by which `merge_map_with_keytime` compares two values.
+    pub ts_field: Option<String>,
+}
+
+/// What becomes of a nested row with a NULL in its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NullKeyStrategy {
+    /// NULL counts as a value like any other.
+    Merge,
+    Ignore,
+    Error,
+}
+
+impl NullKeyStrategy {
+    const NAMES: [(&str, Self); 3] = [("merge", Self::Merge), ("ignore", Self::Ignore), ("error", Self::Error)];
 }
 
 #[derive(Debug)]
@@ -147,6 +166,17 @@ impl Aggregates {
                 config.sum_fails_on_overflow = flag()?;
             } else if *spec == keys::PRODUCT_FAIL_ON_OVERFLOW {
                 config.product_fails_on_overflow = flag()?;
+            } else if *spec == keys::NESTED_KEY {
+                config.nested_key = split_list(text);
+            } else if *spec == keys::NESTED_SEQUENCE_FIELD {
+                config.nested_sequence = split_list(text);
+            } else if *spec == keys::NESTED_KEY_NULL_STRATEGY {
+                config.null_key_strategy = Some(options.choice_at(key, &NullKeyStrategy::NAMES)?);
+            } else if *spec == keys::COUNT_LIMIT {
+                // In Java, a negative limit admits no row.
+                config.count_limit = options.value_at::<i32>(key)?.map(|limit| limit.max(0) as usize);
+            } else if *spec == keys::TS_FIELD {
+                config.ts_field = Some(text.clone());
             }
         }
         Ok(Self { default_function: options.text(&keys::DEFAULT_AGGREGATE_FUNCTION).map(str::to_owned), columns })

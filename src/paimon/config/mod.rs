@@ -14,7 +14,7 @@ pub(crate) use buckets::{BucketConfig, BucketMode};
 pub(crate) use changelog::ChangelogConfig;
 pub(crate) use compaction::{CompactionConfig, LevelConfig, RecordExpiry, RetentionConfig};
 pub(crate) use files::{FileConfig, LayoutConfig, ParquetConfig, StatsMode};
-pub(crate) use merging::{AggregateConfig, Aggregates, MergeConfig, MergeEngine, SequenceGroup};
+pub(crate) use merging::{AggregateConfig, Aggregates, MergeConfig, MergeEngine, NullKeyStrategy, SequenceGroup};
 pub(crate) use writing::{ChangelogProducer, ManifestConfig, RetryConfig, WriteConfig};
 
 use super::options::{AppliesTo, Options, keys};

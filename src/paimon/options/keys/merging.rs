@@ -25,6 +25,11 @@ options! {
     LIST_AGG_DELIMITER = honoured("fields.*.list-agg-delimiter").on_change(AffectsMerging);
     SUM_FAIL_ON_OVERFLOW = honoured("fields.*.sum.fail-on-overflow").on_change(AffectsMerging).only(ItsColumn);
     PRODUCT_FAIL_ON_OVERFLOW = honoured("fields.*.product.fail-on-overflow").on_change(AffectsMerging).only(ItsColumn);
+    NESTED_KEY = honoured("fields.*.nested-key").on_change(AffectsMerging);
+    NESTED_KEY_NULL_STRATEGY = honoured("fields.*.nested-key-null-strategy").on_change(AffectsMerging).only(ItsColumn);
+    NESTED_SEQUENCE_FIELD = honoured("fields.*.nested-sequence-field").on_change(AffectsMerging);
+    COUNT_LIMIT = honoured("fields.*.count-limit").on_change(AffectsMerging).only(ItsColumn);
+    TS_FIELD = honoured("fields.*.ts-field").on_change(AffectsMerging);
     DELETION_VECTORS = honoured("deletion-vectors.enabled").default("false").common().on_change(FixedWithData);
     DELETION_VECTORS_BITMAP64 = honoured("deletion-vectors.bitmap64").default("false").common();
     DELETION_VECTORS_MERGE_ON_READ = honoured("deletion-vectors.merge-on-read").default("false");
