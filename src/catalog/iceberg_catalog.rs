@@ -165,7 +165,7 @@ impl IcebergTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let cache = &self.namespace.catalog.cache;
         let pin: Arc<tokio::sync::OnceCell<Arc<LoadedTable>>> =
-            super::table::shared_in_query(session, cache, (&self.namespace.name, &self.table));
+            super::pin::shared_in_query(session, cache, (&self.namespace.name, &self.table));
         let (loaded, snapshot) = match &self.fixed {
             Some((loaded, id)) => (loaded, loaded.metadata.snapshot(*id)),
             None => {

@@ -12,10 +12,11 @@ use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Literal};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::paimon::arrow_types::{is_instant, is_wall_clock, non_utc_time_zone};
 use crate::scan::{self, Filters, Request};
 use crate::view::{Levels, TableState};
+use crate::write::postponed_files;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -26,9 +27,31 @@ pub(super) async fn plan_state_scan(
     levels: Levels,
     request: Request,
 ) -> Result<Plan> {
-    let pruning = Filters::of_table(session, &request.filters, &state.schema)?;
+    let mut pruning = Filters::of_table(session, &request.filters, &state.schema)?;
     let view = state.view_where(levels, pruning.of_partitions()).await?;
+    pruning.ask_file_indexes(&view, &request.filters, &state.schema).await?;
     scan::plan(session, view, &pruning, Request { state: Some(state), ..request })
+}
+
+/// Refuses an insert that reads its own table, if a query does not see the rows that the commit builds on.
+pub(super) async fn check_reads_own_rows(target: &TableState) -> Result<()> {
+    if let Some(option) = target.schema.config().scan()?.diverted_by() {
+        bail!(
+            Unsupported,
+            "under option '{option}' a statement that reads and writes the table must run through PaimonSession::sql"
+        );
+    }
+    if !postponed_files(target).await?.is_empty() {
+        return Err(hidden_rows_error());
+    }
+    Ok(())
+}
+
+fn hidden_rows_error() -> Error {
+    error!(
+        Conflict,
+        "committed rows wait for a compaction, and this statement would not see them; run CALL sys.compact first, or run the statement through PaimonSession::sql"
+    )
 }
 
 /// Returns the input with level 0 of the target visible, checked integer arithmetic, and times read in the session's
@@ -77,10 +100,7 @@ async fn with_level_zero(session: &dyn Session, input: Plan, target: &TableState
     if requests.len() < hidden_scans || requests.iter().any(has_other_columns) {
         let files = target.table.live_entries(&target.manifests().await?).await?;
         if files.iter().any(|file| file.level == 0) {
-            bail!(
-                Conflict,
-                "committed rows wait for a compaction, and this statement would not see them; run CALL sys.compact first, or run the statement through PaimonSession::sql"
-            );
+            return Err(hidden_rows_error());
         }
         return Ok(input);
     }

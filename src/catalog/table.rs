@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
@@ -14,14 +14,14 @@ use datafusion::execution::memory_pool::{MemoryPool, UnboundedMemoryPool};
 use datafusion::logical_expr::dml::{InsertOp, MergeIntoClause};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use tokio::sync::OnceCell;
 
 use super::OpenOptions;
 use super::delegate_scan::{PlanFuture, delegate_scan};
-use super::insert_input::{plan_state_scan, prepare_input};
+use super::insert_input::{check_reads_own_rows, plan_state_scan, prepare_input};
+use super::pin::{SnapshotPin, pin_latest};
+use super::scan_options::{QuerySources, check_scan_of_target};
 use super::sink::PaimonSink;
 use super::write_target::WriteTarget;
-use crate::cache::{Cache, Fingerprint};
 use crate::error::{Error, Result, bail, error};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::schema::TableSchema;
@@ -30,6 +30,7 @@ use crate::paimon::table::Table;
 use crate::paimon::types::Field;
 use crate::publish::{self, BuildMode, Publication};
 use crate::scan::{self, Request};
+use crate::tasks::on_heap;
 use crate::view::{Levels, TableState, Version};
 use crate::write::{Change, CommitId, Operation, Overwrite, check_source, check_writable};
 
@@ -42,30 +43,12 @@ pub struct PaimonTable {
     pub(crate) handle: Table,
     pub(crate) schema: Arc<TableSchema>,
     arrow: SchemaRef,
-    /// Set for a past version.
+    /// Set for a past version, and for the table that a statement changes.
     fixed: Option<TableState>,
+    /// How the user has named the past version.
+    version: Option<Version>,
     levels: Levels,
     pub(crate) commit_id: Option<CommitId>,
-}
-
-/// Keeps one state of a table for all scans of one query.
-#[derive(Debug, Default)]
-pub(super) struct SnapshotPin {
-    state: OnceCell<TableState>,
-    /// How many of the scans have left out level 0.
-    scans_without_level_zero: AtomicUsize,
-}
-
-/// Returns a value that the scans of one table in one query share. A query is identified by its session and start time.
-pub(super) fn shared_in_query<T: Default + Send + Sync + 'static>(
-    session: &dyn Session,
-    cache: &Cache,
-    table: impl std::hash::Hash,
-) -> Arc<T> {
-    match session.execution_props().query_execution_start_time {
-        Some(start) => cache.shared(Fingerprint::of((table, session.session_id(), start))),
-        None => Arc::default(),
-    }
 }
 
 impl PaimonTable {
@@ -82,7 +65,8 @@ impl PaimonTable {
 
     /// The table as it was at a past version, with the columns that it had then. It is read-only.
     pub async fn at(&self, version: Version) -> Result<Self> {
-        Ok(Self::fixed_at(TableState::at(&self.handle, &version).await?, self.levels))
+        let past = Self::fixed_at(TableState::at(&self.handle, &version).await?, self.levels);
+        Ok(Self { version: Some(version), ..past })
     }
 
     /// One of the table's branches.
@@ -125,6 +109,12 @@ impl PaimonTable {
                 Some(state) => state.clone(),
                 None => TableState::latest(&self.handle).await?,
             };
+            if let Some(option) = state.schema.config().scan()?.diverted_by() {
+                bail!(
+                    Unsupported,
+                    "under option '{option}' a query sees other rows than Iceberg would; reset the option"
+                );
+            }
             publish::to_iceberg(&state, options, &pool).await
         });
         convert.await.map_err(|error| self.name_in(error))
@@ -168,6 +158,7 @@ impl PaimonTable {
             arrow: arrow_schema(&schema.fields),
             schema,
             fixed: None,
+            version: None,
             levels: Levels::Readable,
             commit_id: None,
         }
@@ -192,15 +183,10 @@ impl PaimonTable {
 
     /// Returns the state that this query reads. It stays the same while the returned pin is held.
     pub(super) async fn pin(&self, session: &dyn Session) -> Result<(TableState, Arc<SnapshotPin>)> {
-        if let Some(state) = &self.fixed {
-            return Ok((state.clone(), Arc::default()));
+        match &self.fixed {
+            Some(state) => Ok((state.clone(), Arc::default())),
+            None => pin_latest(session, &self.handle).await,
         }
-        if let Some(target) = WriteTarget::of(session, &self.handle) {
-            return Ok((target.0.clone(), Arc::default()));
-        }
-        let pin: Arc<SnapshotPin> = shared_in_query(session, &self.handle.cache, &self.handle.branch_root);
-        let state = pin.state.get_or_try_init(|| TableState::latest(&self.handle)).await?.clone();
-        Ok((state, pin))
     }
 
     /// Returns the index of one of this value's columns in a later schema, or fails if the column has changed.
@@ -234,22 +220,36 @@ impl PaimonTable {
             None => Ok(index - self.schema.fields.len() + schema.fields.len()),
         };
         let projection = projection.iter().map(position).collect::<Result<_>>()?;
+        pin.scans.fetch_add(1, Ordering::Relaxed);
+        let mut request = Request {
+            state: None,
+            hides_level_zero: false,
+            filters: filters.to_vec(),
+            projection,
+            limit,
+            _guard: Arc::clone(&pin) as _,
+        };
         let mut levels = self.levels;
-        let mut hides_level_zero = false;
-        if levels == Levels::Readable
+        let target = if self.version.is_none() { WriteTarget::of(session, &self.handle) } else { None };
+        if let Some(target) = &target {
+            target.is_scanned.store(true, Ordering::Relaxed);
+        }
+        if target.is_some() || levels == Levels::All {
+            on_heap(|| check_scan_of_target(session, &state, filters)).await?;
+            if levels == Levels::Readable {
+                levels = Levels::All;
+            }
+        } else if !schema.config().scan()?.is_plain() {
+            let sources = on_heap(|| QuerySources::resolve(session, &state, self.version.as_ref())).await?;
+            return on_heap(|| sources.plan(session, levels, request)).await;
+        } else if levels == Levels::Readable
             && self.fixed.is_none()
             && schema.is_keyed()
             && schema.config().merge()?.hides_level_zero()
         {
-            if WriteTarget::of(session, &self.handle).is_some() {
-                levels = Levels::All;
-            } else {
-                hides_level_zero = true;
-                pin.scans_without_level_zero.fetch_add(1, Ordering::Relaxed);
-            }
+            request.hides_level_zero = true;
+            pin.scans_without_level_zero.fetch_add(1, Ordering::Relaxed);
         }
-        let request =
-            Request { state: None, hides_level_zero, filters: filters.to_vec(), projection, limit, _guard: pin };
         plan_state_scan(session, state, levels, request).await
     }
 }
@@ -295,6 +295,9 @@ impl PaimonTable {
                     "REPLACE is not supported; INSERT replaces rows by itself in a table with a primary key"
                 ),
             };
+            if pin.scans.load(Ordering::Relaxed) > 0 {
+                check_reads_own_rows(&state).await.map_err(|error| self.name_in(error))?;
+            }
             let hidden_scans = pin.scans_without_level_zero.load(Ordering::Relaxed);
             let input =
                 prepare_input(session, input, &state, hidden_scans).await.map_err(|error| self.name_in(error))?;

@@ -34,17 +34,25 @@ pub(crate) struct MappedField {
     pub fields: Vec<MappedField>,
 }
 
-/// What is known of the type or field ids that a Parquet node was written with.
+/// What is known of the type or field ids that a file's column was written with.
 #[derive(Clone, Copy)]
-enum Origin<'a> {
+pub(super) enum Origin<'a> {
     Kind(&'a Kind),
     Fields(&'a [Field]),
     Mapping(&'a [MappedField]),
 }
 
 impl<'a> Origin<'a> {
+    /// Returns the origin of a whole file.
+    pub(super) fn of(naming: &'a Naming) -> Self {
+        match naming {
+            Naming::Schema(schema) => Self::Fields(&schema.fields),
+            Naming::Ids(mapping) => Self::Mapping(mapping),
+        }
+    }
+
     /// Returns the same for the node's `element`, `key` or `value`.
-    fn part(self, name: &str) -> Self {
+    pub(super) fn part(self, name: &str) -> Self {
         match self {
             Self::Kind(Kind::Multiset(_)) if name == "value" => Self::Kind(&Kind::Int),
             Self::Kind(Kind::Map(_, value)) if name == "value" => Self::Kind(&value.kind),
@@ -57,7 +65,7 @@ impl<'a> Origin<'a> {
     }
 
     /// Returns the field id and the origin of each child, by its stored name.
-    fn children(self) -> HashMap<&'a str, (Option<i32>, Self)> {
+    pub(super) fn children(self) -> HashMap<&'a str, (Option<i32>, Self)> {
         let by_name = |fields: &'a [Field]| {
             fields.iter().map(|field| (field.name.as_str(), (Some(field.id), Self::Kind(field.kind())))).collect()
         };
@@ -77,10 +85,7 @@ impl<'a> Origin<'a> {
 
 /// Returns the file's schema with the names of `fields`. It fails if a column cannot be read as its current type.
 pub(super) fn map_schema(root: &Node, naming: &Naming, fields: &[Field]) -> Result<TypePtr> {
-    let stored = match naming {
-        Naming::Schema(schema) => Origin::Fields(&schema.fields),
-        Naming::Ids(mapping) => Origin::Mapping(mapping),
-    };
+    let stored = Origin::of(naming);
     Ok(Arc::new(Node::group_type_builder(root.name()).with_fields(map_fields(root, stored, fields)?).build()?))
 }
 
@@ -113,7 +118,8 @@ fn map_fields(group: &Node, stored: Origin, fields: &[Field]) -> Result<Vec<Type
     }
 }
 
-fn map_node(node: &Node, name: &str, stored: Origin, kind: &Kind) -> Result<TypePtr> {
+/// Fails if a column cannot be read as its current type.
+pub(super) fn check_type_change(stored: Origin, kind: &Kind) -> Result<()> {
     if let Origin::Kind(written) = stored
         && !is_readable_as(written, kind)
     {
@@ -122,6 +128,11 @@ fn map_node(node: &Node, name: &str, stored: Origin, kind: &Kind) -> Result<Type
             "its type changed from {written} to {kind}, which is not a widening; rewrite the table's files with Java Paimon"
         );
     }
+    Ok(())
+}
+
+fn map_node(node: &Node, name: &str, stored: Origin, kind: &Kind) -> Result<TypePtr> {
+    check_type_change(stored, kind)?;
     let layout_error = || {
         error!(
             Unsupported,

@@ -4,7 +4,7 @@
 use datafusion::arrow::array::RecordBatch;
 use futures::TryStreamExt;
 
-use super::read::BatchStream;
+use super::batches::BatchStream;
 use crate::error::Result;
 
 /// Returns whether both have the same rows in the same order, in their first `columns` columns.

@@ -11,7 +11,9 @@ use crate::cache::{Cache, Fingerprint};
 use crate::error::Result;
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::data_format::DataFormat;
+use crate::paimon::datum::Datum;
 use crate::paimon::deletion_vector::StoredVector;
+use crate::paimon::schema::TableSchema;
 use crate::paimon::types::Field;
 use crate::storage::Location;
 
@@ -23,6 +25,8 @@ pub(crate) struct DataFile {
     /// The number of stored rows, deleted ones included. Positions fit 32 bits.
     pub rows: u32,
     pub naming: Naming,
+    /// The values of its schema's partition columns. Iceberg's view of a file has none.
+    pub partition: Arc<[Datum]>,
     pub vector: Option<StoredVector>,
 }
 
@@ -41,6 +45,13 @@ impl DataFile {
         Ok(self.all_rows() - &*hidden)
     }
 
+    /// Returns the value of all rows in this column, if it is a partition column.
+    pub(super) fn partition_value(&self, field: &Field) -> Option<&Datum> {
+        let Naming::Schema(written) = &self.naming else { return None };
+        let name = &written.fields.iter().find(|stored| stored.id == field.id)?.name;
+        self.partition.get(written.partition_keys.iter().position(|key| key == name)?)
+    }
+
     pub(crate) fn all_rows(&self) -> RoaringBitmap {
         let mut rows = RoaringBitmap::new();
         rows.insert_range(0..self.rows);
@@ -53,12 +64,23 @@ impl DataFile {
 pub(crate) struct Columns {
     pub fields: Vec<Field>,
     pub arrow: SchemaRef,
+    /// The table's `orc.timestamp-ltz.legacy.type`, which Iceberg's readers do not know.
+    pub(super) legacy_orc_instants: bool,
     pub(super) fingerprint: Fingerprint,
 }
 
 impl Columns {
     pub(crate) fn new(fields: Vec<Field>) -> Arc<Self> {
-        Arc::new(Self { arrow: arrow_schema(&fields), fingerprint: Fingerprint::of(&fields), fields })
+        Arc::new(Self::of_fields(fields))
+    }
+
+    pub(crate) fn of_table(schema: &Arc<TableSchema>) -> Result<Arc<Self>> {
+        let legacy_orc_instants = schema.config().layout()?.legacy_orc_instants;
+        Ok(Arc::new(Self { legacy_orc_instants, ..Self::of_fields(schema.fields.clone()) }))
+    }
+
+    fn of_fields(fields: Vec<Field>) -> Self {
+        Self { arrow: arrow_schema(&fields), legacy_orc_instants: false, fingerprint: Fingerprint::of(&fields), fields }
     }
 
     pub(crate) fn position(&self, name: &str) -> Option<usize> {

@@ -48,10 +48,6 @@ impl Weigh for Footer {
 }
 
 impl DataFile {
-    pub(super) fn not_parquet(&self) -> crate::Error {
-        error!(Unsupported, "data file {} is {}, and not Parquet", self.location, self.format.iceberg_name())
-    }
-
     /// Returns the footer as it is stored, without renaming its columns.
     pub(crate) async fn stored_footer(&self) -> Result<ParquetMetaData> {
         Ok(self.checked_footer().await?.0)
@@ -59,6 +55,9 @@ impl DataFile {
 
     /// Reads and verifies every range of the file that has a checksum in its footer.
     pub(crate) async fn check_checksums(&self) -> Result<()> {
+        if self.format != DataFormat::Parquet {
+            return Ok(());
+        }
         let (_, checksums) = self.checked_footer().await?;
         for range in checksums.ranges() {
             let bytes = self.location.read_range(range.clone()).await?;
@@ -70,7 +69,7 @@ impl DataFile {
     /// Reads the stored footer, and checks it against its checksum and the size and row count in the manifest.
     async fn checked_footer(&self) -> Result<(ParquetMetaData, Checksums)> {
         if self.format != DataFormat::Parquet {
-            return Err(self.not_parquet());
+            return Err(error!(Engine, "file {} has no Parquet footer", self.location));
         }
         let bytes = self.footer_bytes().await?;
         thrift::check_footer(&bytes).map_err(|cause| self.location.damaged(cause))?;

@@ -1,6 +1,8 @@
-//! Reads and writes single Parquet data files, and maps their columns to the table's current schema. `merge` and `scan`
+//! Reads and writes single data files, and maps their columns to the table's current schema. `merge` and `scan`
 //! read through it and `write` writes through it. It knows nothing of snapshots or manifests.
 
+mod avro;
+mod batches;
 mod checksum;
 mod column_mapping;
 mod compare;
@@ -8,15 +10,19 @@ mod convert;
 mod data_file;
 mod footer;
 mod layout;
+mod orc;
+mod projection;
 mod read;
 mod thrift;
 mod write;
 
+pub(crate) use batches::BatchStream;
 pub(crate) use column_mapping::{MappedField, Naming};
 pub(crate) use compare::have_same_rows;
 pub(crate) use convert::{convert, relabel, strict_cast};
 pub(crate) use data_file::{Columns, DataFile};
 pub(crate) use footer::{Footer, PageIndex};
 pub(crate) use layout::max_stored_decimal;
-pub(crate) use read::{BatchStream, FileReader, ReadContext, row_selection, with_file_context};
+pub(crate) use orc::{OrcTail, trusted_manifest_bounds};
+pub(crate) use read::{FileReader, ReadContext, row_selection, with_file_context};
 pub(crate) use write::{FileFormat, FileWriter, WrittenFile};

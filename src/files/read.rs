@@ -1,20 +1,18 @@
 //! Reads selected rows and columns of one data file in bounded memory, for merges and compactions. It also has
 //! [`FileReader`], through which both this module and `scan` give bytes to the Parquet reader.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::datasource::physical_plan::parquet::apply_file_schema_type_coercions;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::physical_plan::metrics::Count;
 use futures::future::BoxFuture;
-use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::arrow::async_reader::AsyncFileReader;
@@ -23,19 +21,20 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::ParquetMetaData;
 use roaring::RoaringBitmap;
 
-use super::convert::convert;
+use super::avro::AvroFile;
+use super::batches::{BATCH_ROWS, BatchStream, to_schema};
 use super::data_file::{Columns, DataFile};
 use super::footer::{Footer, PageIndex};
+use super::orc::{OrcTail, read_stripes};
+use super::projection::Projection;
 use crate::cache::Cache;
 use crate::error::{Error, ErrorKind, Result};
 use crate::paimon::data_format::DataFormat;
 use crate::storage::Location;
+use crate::tasks::on_heap;
 
-const BATCH_ROWS: usize = 8192;
 /// A merge has many files open, so each fetches this much of a row group at a time.
 const WINDOW_BYTES: u64 = 8 << 20;
-
-pub(crate) type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 
 /// What every read of one table needs.
 #[derive(Debug, Clone)]
@@ -52,18 +51,39 @@ impl ReadContext {
 
     /// Streams these rows of the file, in order, as some of the table's columns or system columns.
     pub(crate) async fn read(&self, file: &DataFile, schema: SchemaRef, rows: RoaringBitmap) -> Result<BatchStream> {
-        match file.format {
-            DataFormat::Parquet => self.read_parquet(file, schema, rows).await,
-            DataFormat::Orc | DataFormat::Avro => Err(file.not_parquet()),
+        if file.format == DataFormat::Parquet {
+            return self.read_parquet(file, schema, rows).await;
         }
+        let projection = Projection::new(file, &self.columns, schema);
+        let choose = |names: &[&str]| projection.stored_columns(names);
+        let stored = on_heap(|| self.read_stored(file, &choose, rows)).await?;
+        Ok(naming_failures(stored.map(move |batch| projection.apply(batch?)).boxed(), file))
+    }
+
+    /// Streams rows of an ORC or Avro file in its own names and types.
+    async fn read_stored(
+        &self,
+        file: &DataFile,
+        choose: ColumnChooser<'_>,
+        rows: RoaringBitmap,
+    ) -> Result<BatchStream> {
+        let choose = |names: &[&str]| choose(names).map_err(|cause| with_file_context(&file.location, cause.into()));
+        if file.format == DataFormat::Avro {
+            let avro = AvroFile::open(file).await?;
+            let columns = choose(&avro.column_names())?;
+            return Ok(avro.read(columns, rows));
+        }
+        let tail = OrcTail::of(file, &self.cache).await?;
+        let columns = choose(&tail.column_names())?;
+        Ok(read_stripes(file.location.clone(), tail, &columns, rows, Arc::clone(&self.pool)))
     }
 
     async fn read_parquet(&self, file: &DataFile, schema: SchemaRef, rows: RoaringBitmap) -> Result<BatchStream> {
-        let location = file.location.clone();
+        let location = &file.location;
         let index =
             if rows.len() < file.rows.into() || file.size > WINDOW_BYTES { PageIndex::Load } else { PageIndex::Skip };
         let footer = self.footer(file, index).await?;
-        let metadata = arrow_metadata(&footer, &schema).map_err(|cause| with_file_context(&location, cause.into()))?;
+        let metadata = arrow_metadata(&footer, &schema).map_err(|cause| with_file_context(location, cause.into()))?;
         let mask = projection(&metadata, &schema);
         let fetch_windows = fetch_windows(&footer.metadata, &mask);
         let source = location.clone();
@@ -86,18 +106,16 @@ impl ReadContext {
             }
         };
         let batches = stream::iter(fetch_windows).map(open).try_flatten().map(move |batch| to_schema(&batch?, &schema));
-        Ok(AssertUnwindSafe(batches)
-            .catch_unwind()
-            .map(move |batch| {
-                batch
-                    .map_err(|_| location.damaged("its pages cannot be decoded"))?
-                    .map_err(|cause| with_file_context(&location, cause.into()))
-            })
-            .boxed())
+        Ok(naming_failures(batches.boxed(), file))
     }
 
     /// Decodes every row of every column, and so fails if the file is damaged.
     pub(crate) async fn decode_all(&self, file: &DataFile) -> Result<()> {
+        if file.format != DataFormat::Parquet {
+            let all = |names: &[&str]| Ok((0..names.len()).collect());
+            let batches = on_heap(|| self.read_stored(file, &all, file.all_rows())).await?;
+            return naming_failures(batches, file).try_for_each(|_| std::future::ready(Ok(()))).await;
+        }
         let footer = self.footer(file, PageIndex::Skip).await?;
         // The stored types, because a value that does not convert is no damage.
         let metadata = ArrowReaderMetadata::try_new(Arc::clone(&footer.metadata), ArrowReaderOptions::new());
@@ -111,6 +129,27 @@ impl ReadContext {
         }
         Ok(())
     }
+}
+
+/// Picks, from the names of a file's columns, the ascending indexes of those to decode.
+type ColumnChooser<'a> = &'a (dyn Fn(&[&str]) -> Result<Vec<usize>> + Sync);
+
+/// Puts the file's name into the stream's errors, and reports a decoder's panic as damage.
+fn naming_failures(batches: BatchStream, file: &DataFile) -> BatchStream {
+    let location = file.location.clone();
+    let parts = match file.format {
+        DataFormat::Parquet => "pages",
+        DataFormat::Orc => "stripes",
+        DataFormat::Avro => "blocks",
+    };
+    AssertUnwindSafe(batches)
+        .catch_unwind()
+        .map(move |batch| {
+            batch
+                .map_err(|_| location.damaged(format!("its {parts} cannot be decoded")))?
+                .map_err(|cause| with_file_context(&location, cause.into()))
+        })
+        .boxed()
 }
 
 /// Returns the reader's metadata, set to decode strings and binaries as view types where `schema` has those.
@@ -176,20 +215,6 @@ pub(crate) fn row_selection(wanted: &RoaringBitmap, group: Range<u32>) -> RowSel
         runs.map(|run| (run.start() - group.start) as usize..(run.end() - group.start) as usize + 1),
         group.len(),
     )
-}
-
-/// Converts the batch's columns to `schema` by name, and fills missing ones with NULL.
-fn to_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let names = batch.schema_ref().fields().iter().map(|field| field.name().as_str());
-    let stored: HashMap<&str, _> = names.zip(batch.columns()).collect();
-    let columns = schema.fields().iter().map(|field| match stored.get(field.name().as_str()) {
-        Some(column) => {
-            convert(column, field).map_err(|error| error.context(format_args!("column \"{}\"", field.name())))
-        }
-        None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-    });
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<Result<_>>()?, &options)?)
 }
 
 /// Returns the error from reading a file with that file's name in it. A decoder's failure is reported as damage.

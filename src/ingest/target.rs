@@ -31,7 +31,8 @@ use crate::view::TableState;
 use crate::write::ddl::{self, Alteration, Definition};
 use crate::write::maintenance::create_branch;
 use crate::write::{
-    Applied, Attempt, Change, Input, Operation, Overwrite, Retryable, TableWriter, WriteContext, check_writable, retry,
+    Applied, Attempt, Change, Input, Operation, Overwrite, Retryable, TableWriter, WriteContext, check_writable,
+    place_all, retry,
 };
 
 pub(super) struct TargetTable {
@@ -49,6 +50,8 @@ pub(super) struct TargetTable {
     declared: HashMap<String, Kind>,
     /// The writer of the last commit, which the next one goes on with unless the table has changed.
     writer: Option<TableWriter>,
+    /// Shared by all its writers, since they are one job.
+    context: WriteContext,
     pub report: TableReport,
 }
 
@@ -97,6 +100,7 @@ impl TargetTable {
             is_first_commit: committed.is_none(),
             declared: HashMap::new(),
             writer: None,
+            context: session.write_context().streaming(),
         };
         target.check().await.map_err(|error| target.table.name_in(error))?;
         Ok(target)
@@ -104,10 +108,6 @@ impl TargetTable {
 
     fn replaces_table(&self) -> bool {
         self.is_first_commit && self.options.schema_mode == SchemaMode::Recreate
-    }
-
-    fn streaming_context(&self) -> WriteContext {
-        WriteContext { is_streaming: true, ..self.session.write_context() }
     }
 
     /// Returns the writer of the last commit, if nobody has changed the table since.
@@ -124,7 +124,7 @@ impl TargetTable {
             return Ok(writer.clone());
         }
         let state = TableState::latest(&self.table.overridden(&self.options.write_options)).await?;
-        Ok(TableWriter::new(state, &self.streaming_context()))
+        Ok(TableWriter::new(state, &self.context))
     }
 
     /// Returns the state whose schema the rows need. A branch that is missing will start with the main table's.
@@ -182,6 +182,13 @@ impl TargetTable {
             );
         }
         check_writable(&state.schema)?;
+        if !state.schema.partition_keys.is_empty() && state.schema.options.is_set(&keys::MARK_DONE_IDLE_TIME) {
+            log::warn!(
+                "table {}: option '{}' is left to Flink, so idle partitions are not marked as done",
+                self.table.name,
+                keys::MARK_DONE_IDLE_TIME
+            );
+        }
         if self.is_first_commit
             && let Some(condition) = &options.delete_where
         {
@@ -389,8 +396,11 @@ impl Retryable for WriteAction<'_> {
             if !stored.eq(self.schema.fields.iter().map(|field| (&field.name, field.kind()))) {
                 bail!(Conflict, "another writer changed its columns meanwhile; run again");
             }
+            let deletes = self.target.is_first_commit && self.target.options.delete_where.is_some();
+            let placed = if deletes { on_heap(|| place_all(&state, &self.target.context)).await? } else { None };
+            let state = placed.unwrap_or(state);
             let parent_id = state.snapshot_id();
-            let mut writer = TableWriter::new(state, &self.target.streaming_context());
+            let mut writer = TableWriter::new(state, &self.target.context);
             match self.target.write(&mut writer, self.batches, self.position).await {
                 Err(error) if error.kind() != ErrorKind::Committed => Attempt::stale_on_conflict(Err(error)),
                 written => Ok(Attempt::Done(WriteOutcome { writer, written, parent_id })),

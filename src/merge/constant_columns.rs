@@ -12,6 +12,7 @@ use super::merger::{Merge, RowsByFile};
 use super::section::Section;
 use crate::error::Result;
 use crate::files::{Footer, PageIndex};
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::schema::{SEQUENCE_NUMBER, VALUE_KIND};
 use crate::tasks::concurrently;
 
@@ -27,10 +28,12 @@ pub(super) struct ConstantColumns {
 }
 
 impl Merge {
-    /// Returns the constants of each file of the section, or an empty list if too many files are read.
+    /// Returns the constants of each file of the section, or an empty list if too many files are read or
+    /// one is not Parquet.
     pub(super) async fn constant_columns(&self, section: &Section, rows: &RowsByFile) -> Result<Vec<ConstantColumns>> {
         let read: Vec<_> = (0..rows.len()).filter(|file| !rows[*file].is_empty()).collect();
-        if read.len() > MAX_FILES {
+        let is_parquet = |file: &usize| section.files[*file].data.format == DataFormat::Parquet;
+        if read.len() > MAX_FILES || !read.iter().all(is_parquet) {
             return Ok(Vec::new());
         }
         let footers =

@@ -19,9 +19,11 @@ use super::merger::Merge;
 use super::runs::Positions;
 use super::section::SortedFile;
 use crate::error::Result;
-use crate::files::{DataFile, Footer, PageIndex, convert};
+use crate::files::{DataFile, Footer, OrcTail, PageIndex, convert};
 use crate::paimon::arrow_types::arrow_schema;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::datum::Datum;
+use crate::paimon::types::Field;
 
 /// Above this many rows, a file's key range stands in for its keys.
 pub(super) const MAX_LISTED_KEYS: u32 = 50_000;
@@ -123,9 +125,16 @@ impl Merge {
         if key.data_type.nullable {
             return Ok(rows);
         }
-        let footer = self.context.footer(file, PageIndex::Load).await?;
-        let schema = parquet_to_arrow_schema(footer.metadata.file_metadata().schema_descr(), None)?;
-        for (ranges, mins, maxes) in key_bounds(&footer, &schema, &key.name)? {
+        let bounds = match file.format {
+            DataFormat::Parquet => {
+                let footer = self.context.footer(file, PageIndex::Load).await?;
+                let schema = parquet_to_arrow_schema(footer.metadata.file_metadata().schema_descr(), None)?;
+                key_bounds(&footer, &schema, &key.name)?
+            }
+            DataFormat::Orc => vec![stripe_bounds(&*OrcTail::of(file, &self.context.cache).await?, file, key)?],
+            DataFormat::Avro => Vec::new(),
+        };
+        for (ranges, mins, maxes) in bounds {
             let matches = filter.may_match(&convert(&mins, &key.to_arrow())?, &convert(&maxes, &key.to_arrow())?)?;
             for (range, _) in ranges.into_iter().zip(matches).filter(|(_, matches)| !matches) {
                 rows.remove_range(range);
@@ -137,6 +146,15 @@ impl Merge {
 
 /// Ranges of rows with their smallest and largest values.
 type RangeBounds = (Vec<Range<u32>>, ArrayRef, ArrayRef);
+
+fn stripe_bounds(tail: &OrcTail, file: &DataFile, key: &Field) -> Result<RangeBounds> {
+    let bounds = tail.bounds(file, key);
+    Ok((
+        tail.stripes.iter().map(|stripe| stripe.rows.clone()).collect(),
+        Datum::to_array(key.kind(), bounds.iter().map(|bounds| &bounds.min))?,
+        Datum::to_array(key.kind(), bounds.iter().map(|bounds| &bounds.max))?,
+    ))
+}
 
 /// Returns the bounds of a column in the row groups, and then in each row group's pages.
 fn key_bounds(footer: &Footer, schema: &Schema, column: &str) -> Result<Vec<RangeBounds>> {

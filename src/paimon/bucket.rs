@@ -7,6 +7,10 @@ use super::types::{Field, Kind};
 /// The bucket of rows that wait for a compaction to place them.
 pub(crate) const POSTPONED_BUCKET: i32 = -2;
 
+/// Stands in the name of each postponed file of ours. Java keeps the order of the files that have the same user and
+/// writer number there.
+pub(crate) const POSTPONED_WRITER: &str = "-u-datafusion_paimon-s-0-w-";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) enum BucketFunction {
     Default,

@@ -11,6 +11,7 @@ use serde_bytes::Bytes as AvroBytes;
 use super::datum::Datum;
 use super::schema::TableSchema;
 use super::types::{Field, Kind};
+use super::wall_clock::local_to_epoch_millis;
 use super::{binary_row, position_by_id};
 use crate::avro::{Decoded, Value, WriterSchema};
 
@@ -150,6 +151,11 @@ pub(crate) struct ManifestEntry {
 }
 
 impl ManifestEntry {
+    /// Returns when the file was created, in milliseconds since 1970. The entry has its writer's local time, with no zone.
+    pub(crate) fn creation_millis(&self) -> Option<i64> {
+        Some(local_to_epoch_millis(chrono::DateTime::from_timestamp_millis(self.creation_time?)?.naive_utc()))
+    }
+
     /// Returns what a removal must repeat to cancel an addition. Moving a file up a level keeps its name.
     pub(crate) fn identity(&self) -> impl Hash + Eq + Send + '_ {
         (

@@ -85,8 +85,8 @@ impl Paths {
         parts.collect::<Vec<_>>().join("/")
     }
 
-    pub(crate) fn bucket_folder(&self, partition: &[Datum], bucket: i32) -> Result<Location> {
-        let mut folder = self.data_root.clone();
+    fn partition_folder(&self, parent: &Location, partition: &[Datum]) -> Result<Location> {
+        let mut folder = parent.clone();
         for (value, field) in partition.iter().zip(&self.partition_fields) {
             folder = folder.child(&format!(
                 "{}={}",
@@ -94,7 +94,16 @@ impl Paths {
                 escape(&self.value_text(value, field, self.value_format))
             ))?;
         }
-        folder.child(&if bucket == POSTPONED_BUCKET {
+        Ok(folder)
+    }
+
+    /// Returns the file that marks a partition as done. Java puts it below the root, wherever the data lies.
+    pub(crate) fn success_file(&self, partition: &[Datum]) -> Result<Location> {
+        self.partition_folder(&self.root, partition)?.child("_SUCCESS")
+    }
+
+    pub(crate) fn bucket_folder(&self, partition: &[Datum], bucket: i32) -> Result<Location> {
+        self.partition_folder(&self.data_root, partition)?.child(&if bucket == POSTPONED_BUCKET {
             "bucket-postpone".to_owned()
         } else {
             format!("bucket-{bucket}")

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::config::TableConfig;
-use super::options::{Options, columns_of_option, keys, with_columns_renamed};
+use super::options::{Options, TableShape, columns_of_option, keys, with_columns_renamed};
 use super::position_by_id;
 use super::types::{Field, Kind};
 use crate::cache::Weigh;
@@ -81,9 +81,11 @@ impl TableSchema {
 
     /// Returns the options as typed values. It takes an `Arc`, because a shared schema can no longer change.
     pub(crate) fn config(self: &Arc<Self>) -> &TableConfig {
-        let parse =
-            || Box::new(TableConfig::parse(&self.options, &self.fields, &self.primary_keys, &self.partition_keys));
-        self.parsed_config.0.get_or_init(parse)
+        self.parsed_config.0.get_or_init(|| Box::new(TableConfig::parse(&self.options, self.shape())))
+    }
+
+    pub(super) fn shape(&self) -> TableShape<'_> {
+        TableShape { fields: &self.fields, primary_keys: &self.primary_keys, partition_keys: &self.partition_keys }
     }
 
     /// Returns the schema with these options in place of its own.

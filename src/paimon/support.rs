@@ -1,6 +1,6 @@
 //! Refuses tables whose features this crate would misread. All such checks are here.
 
-use super::options::{Options, Support, keys};
+use super::options::{Support, keys};
 use super::schema::TableSchema;
 use super::types::Kind;
 use crate::error::{Result, bail};
@@ -12,21 +12,26 @@ pub(crate) enum Access {
 }
 
 /// Returns the key and the value of the first option that rules this access out.
-pub(crate) fn refused_option(options: &Options, access: Access) -> Option<(&str, &str)> {
-    keys::all().find_map(|spec| {
-        let allowed = match spec.support {
-            Support::RefusedForReading { unless } => unless,
-            Support::RefusedForWriting { unless } if access == Access::Write => unless,
-            _ => return None,
+pub(crate) fn refused_option(schema: &TableSchema, access: Access) -> Option<(&str, &str)> {
+    let is_refused = |key: &str, value: &str| {
+        let allowed = match keys::find(key).map(|spec| spec.support) {
+            Some(Support::RefusedForReading { unless }) => unless,
+            Some(Support::RefusedForWriting { unless }) if access == Access::Write => unless,
+            _ => return false,
         };
-        let is_allowed = |value: &str| allowed.iter().any(|allowed| value.trim().eq_ignore_ascii_case(allowed));
-        let mut set = options.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        set.find(|(key, value)| spec.matches(key) && !is_allowed(value))
-    })
+        !allowed.iter().any(|allowed| value.trim().eq_ignore_ascii_case(allowed))
+            && schema.shape().gives_meaning_to(key, &schema.options)
+    };
+    schema
+        .options
+        .0
+        .iter()
+        .map(|(key, value)| (key.as_str(), value.as_str()))
+        .find(|(key, value)| is_refused(key, value))
 }
 
 pub(crate) fn check_readable(schema: &TableSchema) -> Result<()> {
-    if let Some((key, value)) = refused_option(&schema.options, Access::Read) {
+    if let Some((key, value)) = refused_option(schema, Access::Read) {
         bail!(Unsupported, "option '{key}' = '{value}' is not supported; reset it, or read the table with Java Paimon");
     }
     if let Some((column, kind)) =

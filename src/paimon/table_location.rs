@@ -4,13 +4,24 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, bail, error};
 use crate::storage::{ListedFile, Location, delete_all};
 
 pub(crate) const MAIN_BRANCH: &str = "main";
 pub(crate) const LATEST_HINT: &str = "LATEST";
 pub(crate) const EARLIEST_HINT: &str = "EARLIEST";
 const DROP_MARKER: &str = "DROPPED";
+
+/// Refuses a name that a tag or a branch cannot have.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    if name.trim().is_empty() || name.contains(['/', '\\']) || name.contains(char::is_control) || name == MAIN_BRANCH {
+        bail!(
+            Invalid,
+            "'{name}' cannot name a {what}: a name is not blank or '{MAIN_BRANCH}', and has no slash or control character"
+        );
+    }
+    Ok(())
+}
 
 /// A table's name in its catalog.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -176,9 +176,8 @@ impl Comparison<'_> {
         let partition: Arc<[Datum]> = bucket.partition.as_slice().into();
         for (file, positions) in view.files[bucket.files.clone()].iter().zip(hidden) {
             if found.data.is_empty() || found.data.remove(&file.data.location.to_string()).is_none() {
-                let schema_id = file.entry().map_or(0, |entry| entry.schema_id);
-                if self.mapping.reused.contains_key(&schema_id) {
-                    self.mapping.check(&file.data, schema_id).await?;
+                if let Some(entry) = file.entry().filter(|entry| self.mapping.has_to_check(entry)) {
+                    self.mapping.check(&file.data, entry.schema_id).await?;
                 }
                 changes.added_files.push(NewFile { file: file.clone(), partition: Arc::clone(&partition) });
             }

@@ -7,7 +7,6 @@ use super::name_mapping::NameMapping;
 use super::settings::{External, FORMAT_VERSION, STORAGE, Service, Settings, VISIBILITY};
 use crate::error::{Result, bail};
 use crate::iceberg::schema::{field_ids, primitive_name, to_iceberg};
-use crate::paimon::data_format::DataFormat;
 use crate::paimon::position_by_id;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::support::check_readable;
@@ -77,10 +76,7 @@ pub(super) async fn check_transition(state: &TableState, schemas: &[Arc<TableSch
     }
     let mapping = NameMapping::new(schemas);
     let mut entries = state.table.live_entries(&state.manifests().await?).await?;
-    entries.retain(|entry| {
-        entry.bucket >= 0
-            && (mapping.reused.contains_key(&entry.schema_id) || DataFormat::of_file_name(&entry.file_name).is_err())
-    });
+    entries.retain(|entry| entry.bucket >= 0 && mapping.has_to_check(entry));
     let view = state.view_of_entries(entries).await?;
     let mapping = &mapping;
     concurrently(view.files.iter().filter_map(|file| Some(mapping.check(&file.data, file.entry()?.schema_id))))

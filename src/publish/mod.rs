@@ -16,6 +16,7 @@ mod cleanup;
 mod entries;
 #[cfg_attr(not(feature = "catalogs"), path = "no_external.rs")]
 mod external;
+mod file_formats;
 mod geometry_bounds;
 mod head;
 mod history;

@@ -6,8 +6,11 @@ use std::sync::Arc;
 
 use parquet::schema::types::Type as Node;
 
+use super::file_formats::check_format;
 use crate::error::{Result, bail};
 use crate::files::{DataFile, MappedField};
+use crate::paimon::data_format::DataFormat;
+use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::schema::{TableSchema, key_copy_field, sequence_number_field, value_kind_field};
 use crate::paimon::types::{Child, Field, Kind, child_id};
 
@@ -40,8 +43,15 @@ impl NameMapping {
         mapping
     }
 
-    /// Refuses a file that the mapping would misread.
+    /// Returns whether [`Self::check`] can refuse this file.
+    pub(super) fn has_to_check(&self, file: &ManifestEntry) -> bool {
+        self.reused.contains_key(&file.schema_id)
+            || DataFormat::of_file_name(&file.file_name).ok() != Some(DataFormat::Parquet)
+    }
+
+    /// Refuses a file that Iceberg would misread through the mapping.
     pub(super) async fn check(&self, file: &DataFile, schema_id: i64) -> Result<()> {
+        check_format(file, self.reused.get(&schema_id))?;
         let Some(name) = self.reused.get(&schema_id) else { return Ok(()) };
         // One column without an id makes some readers use the mapping for all.
         if !file

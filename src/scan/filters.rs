@@ -66,6 +66,8 @@ pub(crate) struct Filters {
     pub(super) windows: QueryWindows,
     /// The names of the columns that any filter reads.
     pub(super) columns: HashSet<String>,
+    /// The view's index of each file whose file index shows that no row matches.
+    pub(super) ruled_out_by_index: HashSet<usize>,
 }
 
 impl Filters {
@@ -103,6 +105,7 @@ impl Filters {
             values: pruning_on(fields)?,
             windows: QueryWindows::new(filters, &schema),
             columns: filters.iter().flat_map(Expr::column_refs).map(|column| column.name.clone()).collect(),
+            ruled_out_by_index: HashSet::new(),
         })
     }
 }

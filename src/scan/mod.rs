@@ -4,13 +4,17 @@
 //! ```text
 //! planning   filters -> manifests -> partitions -> buckets -> files -> tasks, statistics
 //! execution  task -> footer, hidden rows -> DataFusion's Parquet reader (row groups, pages) -> post-decode filter
+//!                 '-> our own readers, for ORC (stripes) and Avro
 //!                 '-> streaming merge, for overlapping files that compute new rows
 //! ```
 
 mod adapter;
 mod decimal_overflow;
+mod decoded;
 mod dynamic;
+mod file_indexes;
 mod filters;
+mod index_condition;
 mod open;
 #[cfg(feature = "cluster")]
 mod planned_scan;

@@ -1,5 +1,6 @@
 //! Runs the tasks of a scan when DataFusion opens one of its files. A file task finds the hidden rows and hands the
-//! rest to DataFusion's Parquet reader, and a merge task streams rows from `merge`. `source` creates the opener.
+//! rest to DataFusion's Parquet reader or to `decoded`, and a merge task streams rows from `merge`.
+//! `source` creates the opener.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -24,6 +25,7 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use roaring::RoaringBitmap;
 
 use super::decimal_overflow::DecimalSumCheck;
+use super::decoded::DecodedScan;
 use super::post_decode::{PostDecodeFilter, long_hidden_runs};
 use super::prefetch::Prefetcher;
 use super::spatial::BoxPruner;
@@ -33,6 +35,7 @@ use super::{statistics, task_groups};
 use crate::error::{Error, ErrorKind};
 use crate::files::{DataFile, FileReader, Footer, PageIndex, row_selection, with_file_context};
 use crate::merge::Retractions;
+use crate::paimon::data_format::DataFormat;
 use crate::storage::Location;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -40,6 +43,8 @@ type Batches = BoxStream<'static, Result<RecordBatch>>;
 #[derive(Debug, Clone)]
 pub(super) struct TaskOpener {
     pub parquet: Arc<dyn Morselizer>,
+    /// Present if the scan has ORC or Avro files.
+    pub decoded: Option<DecodedScan>,
     pub shared: Arc<ScanState>,
     pub box_pruner: Option<BoxPruner>,
     /// Drops hidden rows after decoding. Without one, the Parquet reader skips them itself.
@@ -97,6 +102,27 @@ impl TaskOpener {
     async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: HiddenRows) -> Result<Batches> {
         let ScanState { view, context, .. } = &*self.shared;
         let data = &view.files[index].data;
+        let hidden = async {
+            match hidden {
+                HiddenRows::Stored => data.stored_deletes(&context.cache).await,
+                HiddenRows::Known(bitmap) => Ok(bitmap),
+                HiddenRows::Unresolved(task, index_in_section) => {
+                    Ok(Arc::clone(&task.hidden().await?[index_in_section]))
+                }
+            }
+        };
+        if data.format != DataFormat::Parquet
+            && let Some(decoded) = &self.decoded
+        {
+            let (start, end) = file.range();
+            let mut rows = decoded.candidate_rows(data, start..end).await?;
+            // A file without rows is opened too, in case its manifest is wrong.
+            if rows.is_empty() && data.rows > 0 {
+                return Ok(stream::empty().boxed());
+            }
+            rows -= &*hidden.await?;
+            return decoded.read(data, &file, rows).await;
+        }
         let excluded = match &self.box_pruner {
             Some(box_pruner) => {
                 box_pruner.excluded_rows(&*context.footer(data, PageIndex::Skip).await?, file.range.as_ref())
@@ -107,15 +133,6 @@ impl TaskOpener {
             return Ok(stream::empty().boxed());
         }
         let page_index = if self.filter_columns.is_empty() { PageIndex::Skip } else { PageIndex::Load };
-        let hidden = async {
-            match hidden {
-                HiddenRows::Stored => data.stored_deletes(&context.cache).await,
-                HiddenRows::Known(bitmap) => Ok(bitmap),
-                HiddenRows::Unresolved(task, index_in_section) => {
-                    Ok(Arc::clone(&task.hidden().await?[index_in_section]))
-                }
-            }
-        };
         let (footer, hidden) = futures::try_join!(context.footer(data, page_index), hidden)?;
         let hidden = if excluded.is_empty() { hidden } else { Arc::new(excluded | &*hidden) };
         if hidden.len() == u64::from(data.rows) && data.rows > 0 {

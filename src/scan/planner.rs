@@ -17,6 +17,7 @@ use super::state::ScanState;
 use super::tasks::Tasks;
 use super::{adapter, open, statistics, task_groups};
 use crate::error::Result;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::types::Kind;
 use crate::view::View;
 
@@ -68,7 +69,9 @@ pub(crate) fn configure(
     let reader_filters_rows =
         options.global.pushdown_filters || session.config_options().execution.parquet.pushdown_filters;
     let summary = tasks.summary;
+    let is_all_parquet = tasks.read.iter().all(|(file, _)| view.files[*file].data.format == DataFormat::Parquet);
     let filters_after_decoding = summary.with_stored_vector + summary.resolved > 0
+        && is_all_parquet
         && !(summary.merged > 0
             || with_addresses
             || reader_filters_rows
@@ -79,7 +82,8 @@ pub(crate) fn configure(
     let mut groups =
         FileGroup::new(task_groups::group_tasks(tasks.list, &view)).split_files(session.config().target_partitions());
     let context = view.read_context(pool);
-    let shared = ScanState { view, context, summary, windows, with_addresses, request, read: tasks.read };
+    let shared =
+        ScanState { view, context, summary, windows, with_addresses, is_all_parquet, request, read: tasks.read };
     let mut source = ViewSource::new(parquet, shared);
     if filters_after_decoding {
         source = source.with_post_decode_filter();

@@ -10,10 +10,11 @@ use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::{Guarantee, collect_columns, reassign_expr_columns};
-use datafusion::physical_optimizer::pruning::PruningPredicate;
+use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
 use super::filters::Filters;
 use crate::error::Result;
+use crate::files::{Columns, DataFile, OrcTail};
 use crate::merge::KeyFilter;
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::bucket::BucketHasher;
@@ -160,6 +161,23 @@ pub(super) fn matching_files(view: &View, predicate: Option<&Arc<PruningPredicat
     });
     let bounds = |name: &str| view.bounds(view.columns.position(name)?).ok().cloned();
     Containers { count: view.files.len(), rows, bounds }.matching(predicate)
+}
+
+/// Returns for each stripe of an ORC file whether its bounds can match. A dynamic filter counts as it is by now.
+pub(super) fn matching_stripes(
+    tail: &OrcTail,
+    file: &DataFile,
+    columns: &Columns,
+    filter: Option<&Arc<dyn PhysicalExpr>>,
+) -> Vec<bool> {
+    let builder = PruningPredicateBuilder::new().with_file_schema(Arc::clone(&columns.arrow));
+    let predicate = filter.and_then(|filter| builder.try_build(Arc::clone(filter)).ok()).map(Arc::new);
+    let rows = UInt64Array::from_iter_values(tail.stripes.iter().map(|stripe| stripe.rows.len() as u64));
+    let bounds = |name: &str| {
+        let field = &columns.fields[columns.position(name)?];
+        ColumnBounds::new(field.kind(), &tail.bounds(file, field)).ok()
+    };
+    Containers { count: tail.stripes.len(), rows: Some(Arc::new(rows)), bounds }.matching(predicate.as_ref())
 }
 
 /// A key predicate, applied to bounds of the first key column.

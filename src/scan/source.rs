@@ -16,12 +16,13 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr, conjunction};
 use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
 use datafusion::physical_plan::{DisplayFormatType, SortOrderPushdownResult, apply_expression_roots};
 use datafusion_datasource::TableSchema;
 use datafusion_datasource::morsel::Morselizer;
 use object_store::ObjectStore;
 
+use super::decoded::DecodedScan;
 use super::open::TaskOpener;
 use super::post_decode::{PostDecodeFilter, Pushdown};
 use super::state::ScanState;
@@ -77,11 +78,12 @@ impl ViewSource {
     }
 
     /// Returns whether the scan can take the filter over from the plan. The Parquet reader silently drops a row filter
-    /// on a converted nested column, and merged rows never pass through it, so such filters have to stay in the plan.
+    /// on a converted nested column, and neither merged rows nor those of other formats pass through it, so such
+    /// filters have to stay in the plan.
     fn applies_exactly(&self, filter: &Arc<dyn PhysicalExpr>) -> bool {
         let schema = &self.shared.view.columns.arrow;
         let is_flat = |name: &String| schema.field_with_name(name).is_ok_and(|field| !field.data_type().is_nested());
-        self.shared.summary.merged == 0 && column_names(filter).iter().all(is_flat)
+        self.shared.summary.merged == 0 && self.shared.is_all_parquet && column_names(filter).iter().all(is_flat)
     }
 }
 
@@ -117,7 +119,17 @@ impl FileSource for ViewSource {
                 config.to_mut().limit = None;
             }
         }
+        let counter = |name: &'static str| MetricBuilder::new(self.metrics()).counter(name, partition);
+        let decoded = (!self.shared.is_all_parquet).then(|| DecodedScan {
+            shared: Arc::clone(&self.shared),
+            projection: projection.clone(),
+            schema: Arc::clone(&schema),
+            filter: self.parquet.filter(),
+            stripes_read: counter("stripes_read"),
+            stripes_skipped: counter("stripes_skipped"),
+        });
         Ok(Box::new(TaskOpener {
+            decoded,
             parquet: parquet.create_morselizer(store, &config, partition)?.into(),
             post_decode_filter,
             prefetches,

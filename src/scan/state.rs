@@ -18,6 +18,8 @@ pub(super) struct ScanState {
     pub windows: QueryWindows,
     /// Whether the projection has one of the row address columns.
     pub with_addresses: bool,
+    /// Whether every file that is read is Parquet. Otherwise the scan takes no filter over from the plan.
+    pub is_all_parquet: bool,
     pub request: Request,
     /// The view's index of each file that is read, and how many of its rows are hidden, if known.
     #[cfg_attr(not(feature = "cluster"), allow(dead_code))]

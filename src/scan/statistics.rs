@@ -14,6 +14,7 @@ use datafusion::logical_expr::Accumulator;
 use super::filters::Filters;
 use super::tasks::Tasks;
 use crate::error::Result;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::types::Kind;
 use crate::view::View;
 
@@ -37,6 +38,7 @@ pub(super) fn of_scan(
         if knows_hidden_rows { Precision::Exact(rows as usize) } else { Precision::Inexact(rows as usize) };
     // Bounds and null counts describe stored rows, so any hidden row makes them estimates.
     let hides_nothing = tasks.read.iter().all(|(_, hidden)| *hidden == Some(0));
+    let has_orc = tasks.read.iter().any(|(file, _)| view.files[*file].data.format == DataFormat::Orc);
     let files = UInt32Array::from_iter_values(tasks.read.iter().map(|(file, _)| *file as u32));
     let describes_all = projection.len() == 1 || view.files.len() * projection.len() <= MAX_BOUNDS;
     let is_described = |column: &usize| {
@@ -53,11 +55,12 @@ pub(super) fn of_scan(
         let nulls = nulls.as_primitive::<UInt64Type>();
         let is_all_null =
             |index: usize| nulls.is_valid(index) && nulls.value(index) == stored_rows(files.value(index) as usize);
-        // Text and binary bounds may be truncated, and those of floats ignore NaN.
+        // Text and binary bounds may be truncated, and those of floats ignore NaN. ORC's of dates and times are widened.
         let is_exact = hides_nothing
             && !(kind.is_text()
                 || kind.is_binary()
                 || kind.is_float()
+                || (has_orc && matches!(kind, Kind::Date | Kind::Timestamp(_) | Kind::TimestampLtz(_)))
                 || matches!(kind, Kind::Timestamp(7..) | Kind::TimestampLtz(7..)));
         let overall_bound = |values: &ArrayRef, accumulator: &mut dyn Accumulator| -> Result<_> {
             let values = take(values, &files, None)?;

@@ -157,7 +157,10 @@ pub(super) struct Tasks {
 impl Tasks {
     pub(super) fn plan(view: &View, filters: &Filters, pool: &Arc<dyn MemoryPool>) -> Result<Self> {
         let mut tasks = Self::default();
-        let by_value = matching_files(view, filters.values.as_ref());
+        let mut by_value = matching_files(view, filters.values.as_ref());
+        for file in &filters.ruled_out_by_index {
+            by_value[*file] = false;
+        }
         let has_overlaps = view.buckets.iter().any(|bucket| !bucket.overlaps.is_empty());
         let merge = if has_overlaps { view.merge(pool) } else { None };
         let by_key = merge.as_ref().zip(filters.key.as_ref()).map(|(merge, predicate)| {

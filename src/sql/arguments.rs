@@ -62,6 +62,14 @@ impl Arguments {
         self.values.get(name).map(parse).transpose()
     }
 
+    /// Returns a required argument that is a timestamp, or as in Java a number of milliseconds since 1970.
+    pub(super) fn epoch_millis(&self, name: &str) -> Result<i64> {
+        match self.required(name)?.parse() {
+            Ok(millis) => Ok(millis),
+            Err(_) => Ok(self.instant(name)?.unwrap_or_default()),
+        }
+    }
+
     /// Returns an integer argument as a snapshot id, and any other as a tag.
     pub(super) fn version(&self, name: &str) -> Option<Version> {
         self.values.get(name).map(|value| {

@@ -23,6 +23,10 @@ pub(super) enum Command {
     ShowDatabases(Option<String>),
     ShowTables(Option<Vec<String>>),
     ShowCreateTable(ObjectName),
+    ShowPartitions {
+        name: ObjectName,
+        partition: Vec<(String, Option<Expr>)>,
+    },
     Describe(ObjectName),
     CreateDatabase(CreateDatabase),
     DropDatabase(DropDatabase),
@@ -67,6 +71,11 @@ impl Command {
             Self::ShowTables(parser.consume_any(&["FROM", "IN"]).then(|| parser.dotted_name()).transpose()?)
         } else if parser.consume("SHOW CREATE TABLE") {
             Self::ShowCreateTable(parser.table_name()?)
+        } else if parser.consume("SHOW PARTITIONS") {
+            Self::ShowPartitions {
+                name: parser.table_name()?,
+                partition: if parser.consume("PARTITION") { parser.partition_values()? } else { Vec::new() },
+            }
         } else if parser.consume_any(&["DESCRIBE TABLE", "DESC TABLE", "DESCRIBE", "DESC"]) {
             // DataFusion describes queries too.
             return Ok(match parser.table_name() {
@@ -162,6 +171,9 @@ impl StatementContext<'_> {
                 Command::ShowDatabases(catalog) => on_heap(|| self.show_databases(catalog)).await,
                 Command::ShowTables(database) => on_heap(|| self.show_tables(database)).await,
                 Command::ShowCreateTable(name) => on_heap(|| self.show_create_table(&name)).await,
+                Command::ShowPartitions { name, partition } => {
+                    on_heap(|| self.show_partitions(&name, &partition)).await
+                }
                 Command::Describe(name) => on_heap(|| self.describe(&name)).await,
                 Command::CreateDatabase(command) => on_heap(|| self.create_database(command)).await,
                 Command::DropDatabase(command) => self.drop_database(command).await,

@@ -1,16 +1,19 @@
-//! Runs `SHOW CATALOGS`, `SHOW DATABASES`, `SHOW TABLES`, `SHOW CREATE TABLE` and `DESCRIBE`. `command` dispatches to
-//! it.
+//! Runs `SHOW CATALOGS`, `SHOW DATABASES`, `SHOW TABLES`, `SHOW PARTITIONS`, `SHOW CREATE TABLE` and `DESCRIBE`.
+//! `command` dispatches to it.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::atomic::Ordering;
 
 use datafusion::logical_expr::TableType;
-use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::ast::{Expr, ObjectName};
 
 use super::statement::{StatementContext, StatementResult};
 use crate::catalog::{Cell, PaimonTable};
+use crate::error::bail;
 use crate::paimon::schema::TableSchema;
 use crate::paimon::types::{Field, Kind, quote};
+use crate::view::TableState;
 
 fn text_columns<const N: usize>(names: [&str; N]) -> [(&str, Kind); N] {
     names.map(|name| (name, Kind::STRING))
@@ -94,6 +97,29 @@ impl StatementContext<'_> {
             create_table_sql(&format!("{}.{}", quote('`', &name.schema), quote('`', &name.table)), &table.schema);
         let row = [&*name.catalog, &name.schema, &name.table, &definition].map(Cell::from);
         self.rows_result(&text_columns(["table_catalog", "table_schema", "table_name", "definition"]), &[row.into()])
+    }
+
+    /// Lists the partitions that have files, or those among them with the given values.
+    pub(super) async fn show_partitions(&self, name: &ObjectName, given: &[(String, Option<Expr>)]) -> StatementResult {
+        let name = self.resolve(name)?;
+        let provider = self.table(&name).await?;
+        let Some(table) =
+            provider.downcast_ref::<PaimonTable>().filter(|table| !table.schema.partition_keys.is_empty())
+        else {
+            bail!(Invalid, "{name} is not a partitioned Paimon table");
+        };
+        let wanted = self.partition_datums(&table.schema, given).await?;
+        let state = TableState::latest(&table.handle).await?;
+        let paths = state.paths()?;
+        let files = state.table.live_entries(&state.manifests().await?).await?;
+        let mut names = Vec::new();
+        for partition in files.iter().map(|file| &file.partition).collect::<HashSet<_>>() {
+            let values = paths.partition_values(partition)?;
+            if wanted.iter().all(|(position, value)| values[*position].total_cmp(value).is_eq()) {
+                names.push(paths.describe_partition(&values));
+            }
+        }
+        self.name_list_result("partition", names)
     }
 
     pub(super) async fn describe(&self, name: &ObjectName) -> StatementResult {

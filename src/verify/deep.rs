@@ -8,14 +8,17 @@ use datafusion::execution::memory_pool::MemoryPool;
 use futures::TryStreamExt;
 
 use super::audit::{Audit, Referrer};
+use super::file_indexes;
 use crate::error::{ErrorKind, Result};
 use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::bucket::{BucketFunction, BucketHasher};
 use crate::paimon::config::BucketMode;
 use crate::paimon::datum::Datum;
+use crate::paimon::file_index::index_file;
 use crate::paimon::index_manifest::HASH;
 use crate::paimon::table::Table;
 use crate::storage::{Location, if_readable};
+use crate::tasks::on_heap;
 use crate::view::{BucketId, Levels, TableState, View};
 
 /// Checks every branch. Metadata that cannot be read has been reported already, and is passed over here.
@@ -73,10 +76,18 @@ impl ContentChecker<'_> {
         }
         let view = state.view_of_entries(entries).await?;
         let reader = view.read_context(self.pool);
-        for file in view.files.iter().map(|file| &file.data) {
+        for view_file in &view.files {
+            let file = &view_file.data;
             if self.first_visit(&file.location, "") {
                 let read = async { file.check_checksums().await.and(reader.decode_all(file).await) };
                 self.report_if_damaged(&file.location, read.await)?;
+                let beside = view_file.entry().map(|entry| index_file(entry, &file.location)).transpose()?.flatten();
+                let outcome = on_heap(|| file_indexes::check(view_file, &reader)).await;
+                // Damage to the data file shows here too, and is not its index's.
+                let index = beside.as_ref().unwrap_or(&file.location);
+                if outcome.as_ref().is_err_and(|error| error.names_file(index)) {
+                    self.report_if_damaged(index, outcome)?;
+                }
             }
             if let Some(vector) = &file.vector
                 && self.first_visit(&vector.file, file.location.name())

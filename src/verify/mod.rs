@@ -3,6 +3,7 @@
 
 mod audit;
 mod deep;
+mod file_indexes;
 mod iceberg;
 mod paimon;
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::audit::{Audit, Referrer};
 use crate::error::Result;
+use crate::paimon::file_index::index_file;
 use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::manifest_list::ManifestMeta;
 use crate::paimon::paths::Paths;
@@ -70,6 +71,14 @@ async fn check_branch(table: &Table, audit: &mut Audit) -> Result<()> {
             previous = Some(id);
         }
     }
+    for changelog in table.changelogs().await? {
+        let otherwise = format!("give it up with CALL sys.expire_changelogs(table => '{name}', delete_all => true)");
+        let referrer = restorable(format!("changelog {} of {name}", changelog.id), otherwise);
+        let read = table.read_changelog(&changelog).await;
+        if let Some(changelog) = checker.audit.record_read(changelog.file(), &referrer, read)? {
+            checker.check_changelog_files(&changelog, &referrer).await?;
+        }
+    }
     for listed in table.branch_root.child("tag")?.list().await?.files {
         let Some(tag) = listed.file.name().strip_prefix("tag-") else { continue };
         let referrer = restorable(format!("tag '{tag}' of {name}"), format!("delete the tag's file {}", listed.file));
@@ -119,16 +128,8 @@ impl BranchChecker<'_> {
             self.read_manifest_list(&snapshot.base_manifest_list, snapshot.base_manifest_list_size, referrer).await?;
         let delta =
             self.read_manifest_list(&snapshot.delta_manifest_list, snapshot.delta_manifest_list_size, referrer).await?;
-        if scope != Scope::Tag
-            && let Some(list) = &snapshot.changelog_manifest_list
-        {
-            let manifests = self
-                .read_manifest_list(list, snapshot.changelog_manifest_list_size, referrer)
-                .await?
-                .unwrap_or_default();
-            for entry in table.entries(&manifests).await?.iter() {
-                self.expect_data_file(entry, referrer)?;
-            }
+        if scope != Scope::Tag {
+            self.check_changelog_files(snapshot, referrer).await?;
         }
         let (Some(base), Some(delta)) = (base, delta) else { return Ok(false) };
         let file = table.manifest_file(&snapshot.base_manifest_list)?;
@@ -150,6 +151,13 @@ impl BranchChecker<'_> {
             );
         }
         Ok(true)
+    }
+
+    async fn check_changelog_files(&mut self, snapshot: &Snapshot, referrer: &Referrer) -> Result<()> {
+        let Some(list) = &snapshot.changelog_manifest_list else { return Ok(()) };
+        let manifests = self.read_manifest_list(list, snapshot.changelog_manifest_list_size, referrer).await?;
+        let entries = self.table.entries(&manifests.unwrap_or_default()).await?;
+        entries.iter().try_for_each(|entry| self.expect_data_file(entry, referrer))
     }
 
     /// Returns the manifests of a list, or `None` unless the list and all of them can be read.
@@ -179,7 +187,11 @@ impl BranchChecker<'_> {
 
     fn expect_data_file(&mut self, entry: &ManifestEntry, referrer: &Referrer) -> Result<()> {
         let folder = self.paths.bucket_folder(&self.paths.partition_values(&entry.partition)?, entry.bucket)?;
-        self.audit.expect_file(&entry.location(&folder, &self.listed)?, Some(entry.file_size as u64), referrer);
+        let file = entry.location(&folder, &self.listed)?;
+        self.audit.expect_file(&file, Some(entry.file_size as u64), referrer);
+        if let Some(index) = index_file(entry, &file)? {
+            self.audit.expect_file(&index, None, referrer);
+        }
         Ok(())
     }
 }

@@ -38,8 +38,10 @@ pub(crate) enum Levels {
     Readable,
     /// The highest level alone, as in `$ro`.
     Top,
-    /// Also the files that wait for a compaction.
+    /// Also the files that wait for a compaction in level 0.
     All,
+    /// Also those that wait for a bucket. They are not sorted, so such a view cannot be scanned or merged.
+    Stored,
 }
 
 impl Levels {
@@ -51,10 +53,10 @@ impl Levels {
             _ if !schema.is_keyed() => 0,
             Self::Readable => schema.config().merge()?.hides_level_zero().into(),
             Self::Top => schema.config().levels()?.top_level,
-            Self::All => 0,
+            Self::All | Self::Stored => 0,
         };
         Ok(move |entry: &ManifestEntry| {
-            entry.level >= lowest && (self == Self::All || entry.bucket != POSTPONED_BUCKET)
+            entry.level >= lowest && (self == Self::Stored || entry.bucket != POSTPONED_BUCKET)
         })
     }
 }
@@ -161,7 +163,7 @@ impl TableState {
         let mut view = View {
             name: Arc::clone(&self.table.name),
             snapshot_id: self.snapshot_id(),
-            columns: Columns::new(self.schema.fields.clone()),
+            columns: Columns::of_table(&self.schema)?,
             partition_fields: self.schema.partition_fields(),
             files: Vec::with_capacity(entries.len()),
             buckets: Vec::new(),
@@ -193,7 +195,7 @@ impl ViewBuilder<'_> {
     fn hasher(&self) -> Result<Option<BucketHasher>> {
         let schema = &self.state.schema;
         let buckets = schema.config().buckets()?;
-        if !buckets.mode.is_fixed() {
+        if !buckets.mode.hashes_keys() {
             return Ok(None);
         }
         let fields = schema.bucket_fields()?;
@@ -213,16 +215,18 @@ impl ViewBuilder<'_> {
         let Some(first) = entries.first() else { return Ok(()) };
         let partition = self.paths.partition_values(&first.partition)?;
         let folder = self.paths.bucket_folder(&partition, first.bucket)?;
-        let files = entries.iter().map(|entry| self.file(&folder, entry)).collect::<Result<Vec<_>>>()?;
+        let values = Arc::from(partition.as_slice());
+        let files = entries.iter().map(|entry| self.file(&folder, &values, entry)).collect::<Result<Vec<_>>>()?;
         let start = view.files.len();
         let schema = &self.state.schema;
-        let overlaps =
-            if schema.is_keyed() && !needs_no_merge(entries.iter().map(|entry| &***entry), schema.config().merge()?) {
-                add_sections(view, files, schema.config().merge()?)?
-            } else {
-                view.files.extend(files);
-                Vec::new()
-            };
+        let is_sorted = schema.is_keyed() && first.bucket != POSTPONED_BUCKET;
+        let overlaps = if is_sorted && !needs_no_merge(entries.iter().map(|entry| &***entry), schema.config().merge()?)
+        {
+            add_sections(view, files, schema.config().merge()?)?
+        } else {
+            view.files.extend(files);
+            Vec::new()
+        };
         // No hash leads to a bucket past the count, where an earlier release could put keys that span partitions.
         let follows_from_keys = (0..first.total_buckets).contains(&first.bucket)
             && entries.iter().all(|entry| entry.total_buckets == first.total_buckets);
@@ -237,15 +241,24 @@ impl ViewBuilder<'_> {
         Ok(())
     }
 
-    fn file(&self, folder: &Location, entry: &Arc<ManifestEntry>) -> Result<ViewFile> {
+    fn file(&self, folder: &Location, partition: &Arc<[Datum]>, entry: &Arc<ManifestEntry>) -> Result<ViewFile> {
         let format = DataFormat::of_file_name(&entry.file_name)?;
         let location = entry.location(folder, &self.listed)?;
         let rows = u32::try_from(entry.row_count)
             .map_err(|_| error!(Unsupported, "file {location} has more than the limit of 2^32 - 1 rows"))?;
         let vector = self.vectors.get(&entry.file_name).map(|(index, range)| self.vector(index, range)).transpose()?;
         let naming = Naming::Schema(Arc::clone(&self.schemas[&entry.schema_id]));
+        let partition = Arc::clone(partition);
         Ok(ViewFile {
-            data: Arc::new(DataFile { location, format, size: entry.file_size as u64, rows, naming, vector }),
+            data: Arc::new(DataFile {
+                location,
+                format,
+                size: entry.file_size as u64,
+                rows,
+                naming,
+                partition,
+                vector,
+            }),
             origin: Origin::Paimon(Arc::clone(entry)),
         })
     }

@@ -9,6 +9,7 @@ mod delta;
 mod model;
 mod needs_merge;
 mod published;
+mod selection;
 mod state;
 mod vectors;
 
@@ -18,5 +19,6 @@ pub(crate) use delta::{BucketId, by_bucket};
 pub(crate) use model::{Bucket, Overlap, View, ViewFile};
 pub(crate) use needs_merge::needs_no_merge;
 pub(crate) use published::PublishedVersion;
+pub(crate) use selection::Selection;
 pub use state::Version;
 pub(crate) use state::{TableState, with_current_options};

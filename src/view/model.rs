@@ -9,9 +9,10 @@ use datafusion::execution::memory_pool::MemoryPool;
 use super::bounds::ColumnBounds;
 use crate::cache::{Cache, Weigh};
 use crate::error::Result;
-use crate::files::{Columns, DataFile, Naming, ReadContext};
+use crate::files::{Columns, DataFile, Naming, ReadContext, trusted_manifest_bounds};
 use crate::merge::{Merge, MergeRules, Section};
 use crate::paimon::bucket::BucketHasher;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest::{Bounds, ManifestEntry};
 use crate::paimon::types::Field;
@@ -72,7 +73,10 @@ pub(crate) struct Overlap {
 impl ViewFile {
     pub(crate) fn bounds(&self, field: &Field) -> Bounds {
         match (&self.origin, &self.data.naming) {
-            (Origin::Paimon(entry), Naming::Schema(written)) => entry.bounds(written, field),
+            (Origin::Paimon(entry), Naming::Schema(written)) => match self.data.format {
+                DataFormat::Orc => trusted_manifest_bounds(entry.bounds(written, field), written, field),
+                DataFormat::Parquet | DataFormat::Avro => entry.bounds(written, field),
+            },
             (Origin::Iceberg(bounds), _) => bounds.get(&field.id).cloned().unwrap_or(Bounds::UNKNOWN),
             (Origin::Paimon(_), Naming::Ids(_)) => Bounds::UNKNOWN,
         }

@@ -84,7 +84,12 @@ impl PublishedVersion<'_> {
         let file = |entry: &Entry| {
             let file = &entry.file;
             let Some(format) = DataFormat::of_iceberg_name(&file.format) else {
-                bail!(Unsupported, "data file {} is {}, and only Parquet is supported", file.path, file.format);
+                bail!(
+                    Unsupported,
+                    "data file {} is {}, and only Parquet, ORC and Avro are supported",
+                    file.path,
+                    file.format
+                );
             };
             let vector = vectors
                 .remove(file.path.as_str())
@@ -100,6 +105,7 @@ impl PublishedVersion<'_> {
                 size: file.file_size.max(0) as u64,
                 rows,
                 naming: naming.clone(),
+                partition: Arc::default(),
                 vector,
             };
             Ok(ViewFile {

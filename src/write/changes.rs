@@ -108,6 +108,8 @@ pub(super) struct Reads {
     pub own_keys: bool,
     /// It refers to positions in these files.
     pub files: HashSet<String>,
+    /// Any change to the real buckets of these partitions makes it stale.
+    pub partitions: HashSet<Bytes>,
 }
 
 #[derive(Debug)]

@@ -113,8 +113,8 @@ impl Commit {
         };
         // Until it is known that the snapshot is not ours, nothing may delete its files.
         let data = files.added.iter().chain(&files.changelog);
-        let names =
-            data.clone().map(|file| &file.file_name).chain(files.index.added.iter().map(|file| &file.file_name));
+        let names = data.clone().flat_map(|file| [&file.file_name].into_iter().chain(&file.extra_files));
+        let names = names.chain(files.index.added.iter().map(|file| &file.file_name));
         let staged = factory.staged.release_named(&names.map(String::as_str).collect());
         let by_name: HashMap<_, _> = staged.iter().map(|file| (file.name(), file)).collect();
         let own_data = data.filter_map(|file| Some((file.creation_time, *by_name.get(file.file_name.as_str())?)));

@@ -11,14 +11,16 @@ use super::compaction::upgrade_overwritten;
 use super::data_files::FileFactory;
 use super::delegated::{Assignment, Writers, adopt};
 use super::fanout_writer::{FanoutWriter, Written};
+use super::maintenance::check_partition_times;
 use super::modifier::Modifier;
 use super::parallel_append::{self, ParallelOutput};
-use super::routing::{Partitions, RetainedKeyIndex};
+use super::postponed_write::PostponedWrite;
+use super::routing::{Partitions, RetainedKeyIndex, Routing};
 use super::rows::RecordBuilder;
 use crate::error::{Result, bail};
 use crate::files::BatchStream;
 use crate::merge::Intent;
-use crate::paimon::config::MergeEngine;
+use crate::paimon::config::{BucketMode, MergeEngine};
 use crate::paimon::datum::Datum;
 use crate::paimon::snapshot::CommitKind;
 use crate::tasks::on_heap;
@@ -76,6 +78,13 @@ impl CommitBuilder<'_> {
         if let Operation::Modify { intent, .. } = self.operation { *intent } else { Intent::Merge }
     }
 
+    fn routing(&self) -> Result<Routing> {
+        match self.operation {
+            Operation::Modify { .. } => Ok(Routing::Change),
+            _ => Routing::of_new_rows(&self.state.schema),
+        }
+    }
+
     /// Writes the input into files that stay staged in `factory`, and returns the commit that would add them.
     pub(super) async fn prepare(
         &self,
@@ -113,14 +122,19 @@ impl CommitBuilder<'_> {
         let start = if starts_empty { state.with_snapshot(None) } else { state.clone() };
         let assignment = Assignment { state: start, replaces: overwrite.is_some() };
         let mut modifier = Modifier::new(state, self.intent(), &factory.context)?;
-        let (written, rows) = match input {
+        let (mut written, rows) = match input {
             Input::Rows(input) => on_heap(|| self.write(input, &assignment, factory, &mut modifier)).await?,
             Input::Delegated(writers) => {
-                let (written, rows) = writers(assignment).await?;
+                let (written, rows) = writers(assignment.clone()).await?;
                 adopt(&written, factory).await?;
                 (written, rows)
             }
         };
+        check_partition_times(state, &written.partitions)?;
+        if schema.config().bucket_mode()? == BucketMode::Postponed {
+            let write = PostponedWrite { state, factory, mode: assignment.mode(), routing: &self.routing()? };
+            written = on_heap(|| write.complete(written)).await?;
+        }
         commit.files.added = written.files;
         commit.files.index = written.index;
         commit.files.changelog = written.changelog;
@@ -155,7 +169,7 @@ impl CommitBuilder<'_> {
         let state = &assignment.state;
         let schema = &state.schema;
         let record_builder = RecordBuilder::new(schema)?;
-        let mut writer = FanoutWriter::new(state, factory, assignment.mode()).await?;
+        let mut writer = FanoutWriter::new(state, factory, assignment.mode(), self.routing()?).await?;
         let is_modification = matches!(self.operation, Operation::Modify { .. });
         let (ParallelOutput { mut written, mut rows }, mut input) = if is_modification {
             (ParallelOutput::default(), parallel_append::merged(input))

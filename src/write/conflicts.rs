@@ -7,6 +7,7 @@ use super::changes::Commit;
 use super::schema_change::changes_how_rows_are_written;
 use crate::error::{Error, Result, bail, error};
 use crate::paimon::binary_row;
+use crate::paimon::bucket::POSTPONED_BUCKET;
 use crate::paimon::config::BucketMode;
 use crate::paimon::datum::compare_rows;
 use crate::paimon::index_manifest::{HASH, IndexEntry};
@@ -92,8 +93,10 @@ pub(super) async fn check_conflicts(commit: &Commit, base: &TableState, latest: 
             if commit.kind != CommitKind::Compact && commit.id.is_done_by(&snapshot) {
                 return Ok(true);
             }
-            let is_compaction = matches!(snapshot.commit_kind, CommitKind::Compact | CommitKind::Analyze);
             let entries = base.table.entries(&base.table.delta_manifests(&snapshot).await?).await?;
+            // A compaction that places postponed records gives them sequence numbers, as a write does.
+            let is_compaction = matches!(snapshot.commit_kind, CommitKind::Compact | CommitKind::Analyze)
+                && entries.iter().all(|entry| has_bucket(entry));
             if is_compaction {
                 concurrent.compacted.extend(entries)
             } else {
@@ -132,7 +135,11 @@ impl ConcurrentChanges {
         let is_replaced = |partition| commit.replaces(partition);
         let overwrites_a_change = self.written.iter().any(|entry| is_replaced(&entry.partition))
             || (self.changed_rows && self.index.iter().any(|entry| is_replaced(&entry.partition)));
-        if (commit.reads.whole_table && self.changed_rows) || overwrites_a_change {
+        let is_read = |partition| commit.reads.partitions.contains(partition);
+        let read_a_change = (commit.reads.whole_table && self.changed_rows)
+            || all().any(|entry| has_bucket(entry) && is_read(&entry.partition))
+            || self.index.iter().any(|entry| is_read(&entry.partition));
+        if read_a_change || overwrites_a_change {
             return Err(conflict("another writer changed the same data"));
         }
 
@@ -158,15 +165,17 @@ impl ConcurrentChanges {
         let partitions: HashMap<_, _> = files
             .added
             .iter()
-            .filter(|entry| !is_replaced(&entry.partition))
+            .filter(|entry| has_bucket(entry) && !is_replaced(&entry.partition))
             .map(|entry| (&entry.partition, entry.total_buckets))
             .collect();
         let is_dynamic = base.schema.config().bucket_mode()?.is_dynamic();
         let moved_keys =
             is_dynamic && self.written.iter().any(|entry| !entry.is_add && partitions.contains_key(&entry.partition));
-        let rescaled = self.written.iter().any(|entry| {
-            entry.is_add && partitions.get(&entry.partition).is_some_and(|total| *total != entry.total_buckets)
-        });
+        // The last file that a partition got has its present count.
+        let added = self.written.iter().filter(|entry| entry.is_add && has_bucket(entry));
+        let counts: HashMap<_, _> = added.map(|entry| (&entry.partition, entry.total_buckets)).collect();
+        let rescaled =
+            partitions.iter().any(|(partition, ours)| counts.get(partition).is_some_and(|theirs| theirs != ours));
         if moved_keys || rescaled || self.index.iter().any(|entry| ours.contains(&unit(entry))) {
             return Err(conflict("another writer changed the same buckets"));
         }
@@ -181,7 +190,7 @@ impl ConcurrentChanges {
     fn check_key_conflicts(&self, commit: &Commit, key: &[Field]) -> Result<ConflictCheck> {
         let mut ours: HashMap<_, Vec<&ManifestEntry>> = HashMap::new();
         let compacted = if commit.kind == CommitKind::Compact { &commit.files.removed[..] } else { &[] };
-        for entry in commit.files.added.iter().chain(compacted) {
+        for entry in commit.files.added.iter().chain(compacted).filter(|entry| has_bucket(entry)) {
             ours.entry(BucketId::of(entry)).or_default().push(entry);
         }
         let mut taken = HashMap::new();
@@ -206,6 +215,11 @@ impl ConcurrentChanges {
         }
         Ok(if taken.is_empty() { ConflictCheck::Clear } else { ConflictCheck::Renumber(taken) })
     }
+}
+
+/// Postponed files have no order among them, and meet no others until they are placed.
+fn has_bucket(file: &ManifestEntry) -> bool {
+    file.bucket != POSTPONED_BUCKET
 }
 
 /// Returns whether the files' key ranges may overlap.

@@ -9,10 +9,12 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Int8Type, Int64Type};
 
 use super::context::WriteContext;
+use super::file_index::FileIndexWriter;
 use super::statistics::StatisticsPolicy;
 use crate::error::Result;
 use crate::files::{FileFormat, FileWriter, WrittenFile};
 use crate::paimon::binary_row;
+use crate::paimon::bucket::{POSTPONED_BUCKET, POSTPONED_WRITER};
 use crate::paimon::data_format::DataFormat;
 use crate::paimon::datum::Datum;
 use crate::paimon::file_styles::FileStyle;
@@ -22,6 +24,7 @@ use crate::paimon::paths::Paths;
 use crate::paimon::schema::row_kind::is_retraction;
 use crate::paimon::schema::{TableSchema, key_copy_field, sequence_number_field, value_kind_field};
 use crate::paimon::types::Field;
+use crate::paimon::wall_clock::WallClock;
 use crate::storage::{Location, StagedFiles};
 use crate::view::{BucketId, TableState};
 
@@ -141,6 +144,7 @@ impl FileFactory {
             purpose,
             next_sequence: first_sequence,
             open: None,
+            indexes: FileIndexWriter::default(),
             done: Vec::new(),
         }
     }
@@ -170,6 +174,7 @@ pub(super) struct RollingWriter {
     purpose: Purpose,
     next_sequence: i64,
     open: Option<(FileWriter, ManifestEntry)>,
+    indexes: FileIndexWriter,
     done: Entries,
 }
 
@@ -193,6 +198,9 @@ impl RollingWriter {
             start += rows.num_rows();
             self.update_entry(&rows, &mut entry)?;
             file.write(&factory.stored_columns(&rows), rows.num_rows()).await?;
+            if self.purpose != Purpose::Changelog {
+                self.indexes.write(&rows, factory.schema.config().file_indexes()?)?;
+            }
             factory.context.progress.0.fetch_add(rows.num_rows() as u64, Ordering::Relaxed);
             let is_full =
                 rolls && (file.size() >= factory.target_size || entry.row_count as usize >= factory.target_rows);
@@ -221,7 +229,8 @@ impl RollingWriter {
         let config = factory.schema.config().files()?;
         let prefix = if self.purpose == Purpose::Changelog { &config.changelog_prefix } else { &config.data_prefix };
         let extension = format.extension();
-        let file_name = format!("{}{}.{extension}", factory.fresh_name(prefix), config.compression_suffix);
+        let writer = if self.template.bucket == POSTPONED_BUCKET { POSTPONED_WRITER } else { "" };
+        let file_name = format!("{prefix}{}{}.{extension}", factory.fresh_name(writer), config.compression_suffix);
         let entry = ManifestEntry { file_name, ..self.template.clone() };
         let location = factory.location(&entry)?;
         factory.staged.add([location.clone()]);
@@ -260,7 +269,7 @@ impl RollingWriter {
     }
 
     pub(super) async fn end_file(&mut self) -> Result<()> {
-        let Some((file, entry)) = self.open.take() else { return Ok(()) };
+        let Some((file, mut entry)) = self.open.take() else { return Ok(()) };
         let factory = &self.factory;
         let WrittenFile { size, bounds } = file.finish().await?;
         let values = &bounds[bounds.len() - factory.schema.fields.len()..];
@@ -268,7 +277,10 @@ impl RollingWriter {
         let (value_stats, value_stats_columns) =
             factory.policy.of_values(self.style()?.stats_mode, values, &factory.schema.fields);
         let key_stats = StatisticsPolicy::of_keys(&keys, &factory.key);
-        let creation_time = Some(chrono::Utc::now().timestamp_millis());
+        let location = factory.location(&entry)?;
+        self.indexes.end_file(&mut entry, &location, factory.schema.config().file_indexes()?, &factory.staged).await?;
+        // Java records its local time here, and expires partitions by it.
+        let creation_time = Some(WallClock::Local.now().and_utc().timestamp_millis());
         self.done.push(Arc::new(ManifestEntry {
             file_size: size as i64,
             key_stats,

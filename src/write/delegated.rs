@@ -14,6 +14,7 @@ use super::context::WriteMode;
 use super::data_files::FileFactory;
 use super::fanout_writer::Written;
 use crate::error::{Result, bail};
+use crate::paimon::file_index::index_file;
 use crate::tasks::concurrently;
 use crate::view::TableState;
 
@@ -49,7 +50,8 @@ impl Assignment {
     ) -> Result<(Written, u64)> {
         let factory = FileFactory::new(&self.state, context)?;
         let record_builder = super::rows::RecordBuilder::new(&self.state.schema)?;
-        let mut writer = super::fanout_writer::FanoutWriter::new(&self.state, &factory, self.mode()).await?;
+        let routing = super::routing::Routing::of_new_rows(&self.state.schema)?;
+        let mut writer = super::fanout_writer::FanoutWriter::new(&self.state, &factory, self.mode(), routing).await?;
         let mut rows = 0;
         while let Some(batch) = futures::TryStreamExt::try_next(&mut input).await? {
             rows += batch.num_rows() as u64;
@@ -68,6 +70,9 @@ pub(super) async fn adopt(written: &Written, factory: &FileFactory) -> Result<()
     let index = written.index.added.iter().map(|entry| Ok((factory.paths.index_file(entry)?, entry.file_size)));
     let files = data.chain(index).collect::<Result<Vec<_>>>()?;
     factory.staged.add(files.iter().map(|(file, _)| file.clone()));
+    for entry in &written.files {
+        factory.staged.add(index_file(entry, &factory.location(entry)?)?);
+    }
     let indexed: HashSet<(&Bytes, i32)> =
         written.index.added.iter().map(|entry| (&entry.partition, entry.bucket)).collect();
     if indexed.len() < written.index.added.len() {

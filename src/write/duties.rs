@@ -1,26 +1,42 @@
-//! Runs the steps that follow a commit: compaction, the commit callback and snapshot expiry.
-//! `TableWriter` calls it after each commit. A new step gets a place in [`DUTIES`].
+//! Runs the steps that follow a commit: compaction, tags, the expiry of all that has a lifetime, and the commit
+//! callback. `TableWriter` calls it after each commit. A new step gets a place in [`DUTIES`].
 
 use std::collections::HashSet;
 
 use super::changes::CommitId;
-use super::compact::{Compacted, compact};
-use super::compaction::{Request, Trigger};
+use super::compact::compact;
+use super::compaction::Trigger;
 use super::context::WriteContext;
-use super::maintenance::{Retention, expire_snapshots};
+use super::maintenance::{self, Tags};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::paimon::table::Table;
+use crate::paimon::config::BucketMode;
+use crate::tasks::on_heap;
 use crate::view::{BucketId, TableState};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Duty {
     Compact,
+    CreateTags,
+    ExpireTags,
+    ExpirePartitions,
     Callback,
-    Expire,
+    MarkPartitionsDone,
+    ExpireConsumers,
+    ExpireSnapshots,
 }
 
-/// The callback sees the compaction too, and has let go of old snapshots before they expire.
-const DUTIES: [Duty; 3] = [Duty::Compact, Duty::Callback, Duty::Expire];
+/// This is Java's order. The callback sees all new snapshots and tags, and has let go of old snapshots before they
+/// expire.
+const DUTIES: [Duty; 8] = [
+    Duty::Compact,
+    Duty::CreateTags,
+    Duty::ExpireTags,
+    Duty::ExpirePartitions,
+    Duty::Callback,
+    Duty::MarkPartitionsDone,
+    Duty::ExpireConsumers,
+    Duty::ExpireSnapshots,
+];
 
 /// A commit of rows.
 pub(super) struct RowCommit<'a> {
@@ -29,75 +45,141 @@ pub(super) struct RowCommit<'a> {
     pub buckets: &'a HashSet<BucketId>,
 }
 
-/// Runs the duties, and moves `state` on by what they commit. `rows` is `None` after a compaction.
-/// Every error from here says that the change itself is committed.
-pub(super) async fn after_commit(
-    state: &mut TableState,
-    rows: Option<RowCommit<'_>>,
-    context: &WriteContext,
-) -> Result<()> {
-    // A failed compaction must not keep the commit from being published.
-    let mut outcome = Ok(());
-    for duty in DUTIES {
-        match (duty, &rows) {
-            (Duty::Compact, Some(rows)) => outcome = compact_written_buckets(state, rows, context).await,
-            (Duty::Callback, _) if context.callback.applies_to(&state.schema) => {
+/// The change that the duties follow.
+pub(super) struct Duties<'a> {
+    /// `None` after a procedure, which does the work that `write-only` leaves to another job.
+    pub rows: Option<RowCommit<'a>>,
+    /// The state that the change was planned on.
+    pub before: &'a TableState,
+    pub context: &'a WriteContext,
+}
+
+impl Duties<'_> {
+    /// Moves `state` on by what the duties commit. Every error from here says that the change itself is committed.
+    pub(super) async fn run(&self, state: &mut TableState) -> Result<()> {
+        // A failed duty must not keep the commit from being published.
+        let mut outcome = Ok(());
+        for duty in DUTIES {
+            if outcome.is_ok() || duty == Duty::Callback {
+                let result = on_heap(|| self.run_one(duty, state)).await;
+                outcome = outcome.and(result.or_else(|cause| report_failure(duty, state, cause)));
+            }
+        }
+        outcome
+    }
+
+    async fn run_one(&self, duty: Duty, state: &mut TableState) -> Result<()> {
+        let context = self.context;
+        let schema = std::sync::Arc::clone(&state.schema);
+        let config = schema.config();
+        let maintains = self.rows.is_none() || !config.write()?.write_only;
+        let ends_job = self.rows.is_some() && !context.is_streaming;
+        match duty {
+            Duty::Compact => {
+                if let Some(rows) = &self.rows {
+                    *state = compact(state.clone(), &Trigger::Write(rows.buckets), rows.id, context).await?.0;
+                }
+            }
+            Duty::CreateTags => {
+                if maintains {
+                    maintenance::create_period_tags(state, context).await?;
+                }
+                if ends_job {
+                    maintenance::create_batch_tag(state, context).await?;
+                }
+            }
+            Duty::ExpireTags if maintains && config.tags()?.expires_by_time => {
+                Tags::new(&state.table, &schema, context)?.expire(None).await?;
+            }
+            Duty::ExpirePartitions if maintains && self.is_partition_check_due(state)? => {
+                maintenance::expire_partitions(state, context).await?;
+            }
+            Duty::Callback if context.callback.applies_to(&schema) => {
                 context.callback.after_commit(&state.table).await?
             }
-            (Duty::Expire, _) if outcome.is_ok() => {
-                if let Err(cause) = expire(state, context).await {
-                    let name = &state.table.name;
-                    log::warn!("table {name}: automatic expiry failed, and the next write tries again: {cause}");
+            Duty::MarkPartitionsDone if config.partitions()?.marks_done => {
+                let written = self.rows.iter().flat_map(|rows| rows.buckets).map(|bucket| bucket.partition.clone());
+                context.job.lock().written_partitions.extend(written);
+                if ends_job {
+                    let written = std::mem::take(&mut context.job.lock().written_partitions);
+                    maintenance::mark_partitions_done(state, &written).await?;
                 }
+            }
+            Duty::ExpireConsumers => {
+                if let Some(lifetime) = config.expiry()?.consumer_lifetime {
+                    maintenance::expire_consumers(&state.table, lifetime).await?;
+                }
+            }
+            // Under postponed buckets, Java leaves this to the job that places the rows.
+            Duty::ExpireSnapshots
+                if maintains && (self.rows.is_none() || config.bucket_mode()? != BucketMode::Postponed) =>
+            {
+                expire_snapshots(state, context).await?;
             }
             _ => {}
         }
+        Ok(())
     }
-    outcome
+
+    /// A statement does not know when partitions were last checked. So time is cut into check intervals, and the first
+    /// commit in each of them checks.
+    fn is_partition_check_due(&self, state: &TableState) -> Result<bool> {
+        let Some(config) = &state.schema.config().partitions()?.expiry else { return Ok(false) };
+        let interval = i64::try_from(config.check_interval.as_millis()).unwrap_or(i64::MAX);
+        if interval == 0 || (config.checks_at_end_of_input && !self.context.is_streaming) {
+            return Ok(true);
+        }
+        let last_change = self.before.snapshot.as_ref().map_or(self.before.schema.time_millis, |last| last.time_millis);
+        Ok(last_change / interval != chrono::Utc::now().timestamp_millis() / interval)
+    }
 }
 
-/// Runs `CALL sys.compact`, and the duties that follow it.
-pub(crate) async fn compact_on_request(table: &Table, request: &Request, context: &WriteContext) -> Result<Compacted> {
-    let state = TableState::latest(table).await?;
-    super::support::check_writable(&state.schema)?;
-    let id = CommitId::fresh(state.schema.config().write()?);
-    let (mut state, compacted) = compact(state, &Trigger::Request(request), &id, context).await?;
-    after_commit(&mut state, None, context).await?;
-    Ok(compacted)
-}
-
-/// A failure is an error only where readers cannot see the rows without the compaction.
-async fn compact_written_buckets(state: &mut TableState, rows: &RowCommit<'_>, context: &WriteContext) -> Result<()> {
-    match compact(state.clone(), &Trigger::Write(rows.buckets), rows.id, context).await {
-        Ok((compacted, _)) => *state = compacted,
-        Err(cause) if state.schema.config().merge().map_or(true, |merge| merge.hides_level_zero()) => {
-            return Err(rows_are_hidden(&state.table, cause));
-        }
-        Err(cause) => {
-            let name = &state.table.name;
-            log::warn!("table {name}: automatic compaction failed, and the next write tries again: {cause}");
-        }
+async fn expire_snapshots(state: &TableState, context: &WriteContext) -> Result<()> {
+    let config = state.schema.config();
+    let retention = *config.retention()?;
+    if state.snapshot_id().is_none_or(|id| id as usize <= retention.min_snapshots) {
+        return Ok(());
+    }
+    maintenance::expire_snapshots(&state.table, retention.into(), context).await?;
+    if let Some(retention) = config.expiry()?.changelogs {
+        maintenance::expire_changelogs(&state.table, retention.into(), context).await?;
     }
     Ok(())
 }
 
-fn rows_are_hidden(table: &Table, cause: Error) -> Error {
+/// Returns an error if the user has to act, and only warns if the next write makes up for the duty.
+fn report_failure(duty: Duty, state: &TableState, cause: Error) -> Result<()> {
+    let config = state.schema.config();
+    let name = &state.table.name;
     // A conflict's own advice is to run the statement again.
     let text = if cause.kind() == ErrorKind::Conflict { cause.without_advice().to_owned() } else { cause.to_string() };
-    let name = &table.name;
-    error!(
-        Committed,
-        source: cause,
-        "the data is committed, but readers see it only after a compaction, which failed: {text}; do not repeat the statement, but run CALL sys.compact('{name}')"
-    )
-}
-
-async fn expire(state: &TableState, context: &WriteContext) -> Result<()> {
-    let config = state.schema.config();
-    let retention = config.retention()?;
-    let may_have_too_many = state.snapshot_id().is_some_and(|id| id as usize > retention.min_snapshots);
-    if may_have_too_many && !config.write()?.write_only {
-        expire_snapshots(&state.table, Retention::from(*retention), context).await?;
-    }
+    let work = match duty {
+        Duty::Callback => return Err(cause),
+        Duty::Compact if config.merge().map_or(true, |merge| merge.hides_level_zero()) => {
+            return Err(error!(
+                Committed,
+                source: cause,
+                "the data is committed, but readers see it only after a compaction, which failed: {text}; do not repeat the statement, but run CALL sys.compact('{name}')"
+            ));
+        }
+        Duty::Compact if config.compaction().is_ok_and(|compaction| compaction.is_forced) => {
+            return Err(error!(
+                Committed,
+                source: cause,
+                "the data is committed, but the compaction of 'commit.force-compact' failed: {text}; do not repeat the statement, but run CALL sys.compact('{name}')"
+            ));
+        }
+        Duty::MarkPartitionsDone => {
+            return Err(error!(
+                Committed,
+                source: cause,
+                "the data is committed, but its partitions could not be marked as done: {text}; do not repeat the statement"
+            ));
+        }
+        Duty::Compact => "compaction",
+        Duty::CreateTags => "tagging",
+        Duty::ExpireTags | Duty::ExpirePartitions | Duty::ExpireConsumers | Duty::ExpireSnapshots => "expiry",
+    };
+    log::warn!("table {name}: automatic {work} failed, and the next write tries again: {text}");
     Ok(())
 }

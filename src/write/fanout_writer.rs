@@ -13,10 +13,11 @@ use super::buffer::{BucketRows, Buffer};
 use super::changes::IndexChanges;
 use super::context::WriteMode;
 use super::data_files::{FileFactory, Purpose, RollingWriter, UNMERGED_LEVEL};
-use super::routing::{Destination, RetainedKeyIndex, Router};
+use super::routing::{Destination, RetainedKeyIndex, Router, Routing};
 use super::spill::{Segment, Spill};
 use crate::error::Result;
 use crate::merge::{Intent, MergeRules, sort_and_combine};
+use crate::paimon::bucket::POSTPONED_BUCKET;
 use crate::paimon::config::{BucketMode, ChangelogProducer};
 use crate::paimon::manifest_io::Entries;
 use crate::paimon::schema::TableSchema;
@@ -83,7 +84,12 @@ struct WriterSettings {
 }
 
 impl FanoutWriter {
-    pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, mode: WriteMode) -> Result<Self> {
+    pub(super) async fn new(
+        state: &TableState,
+        factory: &Arc<FileFactory>,
+        mode: WriteMode,
+        routing: Routing,
+    ) -> Result<Self> {
         let schema = &state.schema;
         let context = &factory.context;
         let config = schema.config().write()?;
@@ -94,6 +100,7 @@ impl FanoutWriter {
             rules: schema.is_keyed().then(|| MergeRules::new(schema)).transpose()?,
             writes_input_changelog: schema.is_keyed()
                 && mode == WriteMode::Append
+                && routing != Routing::Postponed
                 && config.changelog_producer == ChangelogProducer::Input,
             buffer_bytes: config
                 .buffer_bytes
@@ -102,7 +109,7 @@ impl FanoutWriter {
         };
         let memory = MemoryConsumer::new("PaimonWriter").with_can_spill(true).register(context.pool());
         Ok(Self {
-            router: Router::new(state, factory, mode).await?,
+            router: Router::new(state, factory, mode, routing).await?,
             buffer: Buffer::default(),
             buckets: Vec::new(),
             settings: Arc::new(settings),
@@ -246,7 +253,12 @@ impl BucketWriter {
             if self.settings.writes_input_changelog {
                 self.changelog.write(&batch).await?;
             }
-            numbered.push(batch);
+            if self.destination.id.bucket == POSTPONED_BUCKET {
+                // These stay in the order of their arrival, to be replayed when they are placed.
+                self.data.write(&batch).await?;
+            } else {
+                numbered.push(batch);
+            }
         }
         let sorted = sort_and_combine(&rules, numbered)?;
         self.data.set_level(if sorted.has_repeated_keys { UNMERGED_LEVEL } else { 0 });

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! TableWriter: rows -> records -> route to buckets -> buffer, spill -> data files
-//!                   -> commit (conflicts, retry) -> duties (compact, callback, expire)
+//!                   -> commit (conflicts, retry) -> duties (compact, tag, expire, callback)
 //! ```
 //!
 //! It knows nothing of Iceberg. Publication is a [`CommitCallback`] that the caller puts in the [`WriteContext`].
@@ -22,11 +22,17 @@ pub(crate) mod ddl;
 mod delegated;
 mod duties;
 mod fanout_writer;
+mod file_index;
 pub(crate) mod maintenance;
 mod manifest_merge;
 mod modifier;
+mod on_request;
 mod parallel_append;
+mod postpone;
+mod postponed_write;
+mod redistribute;
 mod removal;
+mod rescale;
 mod retry;
 mod routing;
 mod rows;
@@ -46,8 +52,9 @@ pub(crate) use commit_builder::{ACTION, Input, Operation, Overwrite};
 pub(crate) use compact::Compacted;
 pub(crate) use context::{RowsWritten, WriteContext};
 pub(crate) use delegated::Delegate;
-pub(crate) use duties::compact_on_request;
 pub(crate) use modifier::unchangeable_columns;
+pub(crate) use on_request::{compact_on_request, expire_partitions_on_request, rescale_on_request};
+pub(crate) use postpone::{place_all, postponed_files};
 pub(crate) use retry::{Attempt, Retryable, retry};
 pub(crate) use rows::{check_values, default_value, with_default};
 pub(crate) use support::check_writable;

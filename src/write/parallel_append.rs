@@ -12,6 +12,7 @@ use super::buffer::used_bytes;
 use super::context::WriteMode;
 use super::data_files::FileFactory;
 use super::fanout_writer::{FanoutWriter, Written, has_one_bucket};
+use super::routing::Routing;
 use super::rows::RecordBuilder;
 use crate::error::Result;
 use crate::files::BatchStream;
@@ -73,7 +74,7 @@ async fn write_partition(
         first.push(batch);
     }
     let record_builder = RecordBuilder::new(&state.schema)?;
-    let mut writer = FanoutWriter::new(&state, &factory, WriteMode::Append).await?;
+    let mut writer = FanoutWriter::new(&state, &factory, WriteMode::Append, Routing::Insert).await?;
     let mut input = stream::iter(first.into_iter().map(Ok)).chain(input);
     let mut rows = 0;
     while let Some(batch) = input.try_next().await? {

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use super::context::WriteContext;
 use super::stored_rows::{check_rows_unchanged, check_values_fit};
 use crate::error::{Result, bail};
+use crate::paimon::bucket::POSTPONED_BUCKET;
+use crate::paimon::config::BucketMode;
 use crate::paimon::options::{OnChange, keys};
 use crate::paimon::schema::TableSchema;
 use crate::view::TableState;
@@ -44,7 +46,7 @@ pub(super) fn check_fixed_options(state: &TableState, after: &Arc<TableSchema>) 
         let is_fixed = if keys::BUCKET.matches(&key) {
             let old = before.config().bucket_mode()?;
             let new = after.config().bucket_mode()?;
-            has_data && old != new && !(old.is_fixed() && new.is_fixed())
+            has_data && old != new && !(old.hashes_keys() && new.hashes_keys())
         } else if keys::IGNORE_DELETE.matches(&key) {
             has_data && before.config().merge()?.ignore_delete && !after.config().merge()?.ignore_delete
         } else {
@@ -75,6 +77,16 @@ pub(super) async fn check_schema_change(
     check_values_fit(&altered, before, context).await?;
     if !before.is_keyed() {
         return Ok(());
+    }
+    if before.config().bucket_mode()? == BucketMode::Postponed && after.config().bucket_mode()? != BucketMode::Postponed
+    {
+        let files = state.table.live_entries(&state.manifests().await?).await?;
+        if files.iter().any(|file| file.bucket == POSTPONED_BUCKET) {
+            bail!(
+                Invalid,
+                "option 'bucket' cannot leave '-2' while rows wait for a bucket; run CALL sys.compact first"
+            );
+        }
     }
     if after.config().merge()?.hides_level_zero() && !before.config().merge()?.hides_level_zero() {
         let files = state.table.live_entries(&state.manifests().await?).await?;

@@ -27,7 +27,7 @@ pub(super) async fn check_values_fit(state: &TableState, earlier: &TableSchema, 
             && earlier.fields.iter().any(|then| then.id == field.id && then.kind() != field.kind())
     };
     for field in state.schema.fields.iter().filter(is_widened) {
-        let view = state.view(Levels::All).await?;
+        let view = state.view(Levels::Stored).await?;
         let reader = view.read_context(context.pool());
         for file in &view.files {
             let bounds = file.bounds(field);

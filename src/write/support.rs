@@ -11,8 +11,7 @@ use crate::paimon::support::{Access, check_readable, refused_option};
 pub(crate) fn check_writable(schema: &std::sync::Arc<TableSchema>) -> Result<()> {
     check_readable(schema)?;
     let buckets = schema.config().buckets()?;
-    let postponed = (buckets.mode == BucketMode::Postponed).then_some((keys::BUCKET.key, "-2"));
-    if let Some((key, value)) = refused_option(&schema.options, Access::Write).or(postponed) {
+    if let Some((key, value)) = refused_option(schema, Access::Write) {
         bail!(
             Unsupported,
             "option '{key}' = '{value}' is not supported for writing; leave it out, or write the table with Java Paimon"
@@ -25,7 +24,14 @@ pub(crate) fn check_writable(schema: &std::sync::Arc<TableSchema>) -> Result<()>
             field.name
         );
     }
-    if buckets.mode.is_fixed() && BucketHasher::new(buckets.function, schema.bucket_fields()?).is_none() {
+    if buckets.mode == BucketMode::Postponed && schema.is_cross_partition() {
+        bail!(
+            Unsupported,
+            "option 'bucket' = '-2' is not supported for writing unless the primary key has every partition key; use 'bucket' = '-1'"
+        );
+    }
+    schema.config().check_duties()?;
+    if buckets.mode.hashes_keys() && BucketHasher::new(buckets.function, schema.bucket_fields()?).is_none() {
         match schema.options.text(&keys::BUCKET_FUNCTION) {
             Some(function) => bail!(
                 Unsupported,

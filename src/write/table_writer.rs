@@ -13,10 +13,9 @@ use super::commit_builder::{CommitBuilder, Input, Operation, PreparedCommit};
 use super::conflicts::latest_of_same_table;
 use super::context::WriteContext;
 use super::data_files::FileFactory;
-use super::duties::{RowCommit, after_commit};
+use super::duties::{Duties, RowCommit};
 use super::support::check_writable;
 use crate::error::{ErrorKind, Result};
-use crate::paimon::config::ChangelogProducer;
 use crate::tasks::on_heap;
 use crate::view::{BucketId, TableState};
 
@@ -53,14 +52,15 @@ impl TableWriter {
     pub(crate) fn commit<'a>(&'a mut self, change: &'a Change, input: Input) -> BoxFuture<'a, Result<Applied>> {
         Box::pin(async move {
             check_writable(&self.state.schema)?;
-            let table = &self.state.table;
+            let before = self.state.clone();
+            let table = &before.table;
             table.root.check_conditional_put().await?;
             if let Some(id) = &change.commit_id
                 && table.snapshots().await?.all().await?.iter().any(|snapshot| id.is_done_by(snapshot))
             {
                 // The writer that made the commit may have died before its duties.
                 self.state = TableState::latest(table).await?;
-                self.run_duties(id, &HashSet::new()).await?;
+                self.run_duties(&before, id, &HashSet::new()).await?;
                 return Ok(Applied::default());
             }
             let id = match &change.commit_id {
@@ -79,22 +79,22 @@ impl TableWriter {
             }
             let (applied, buckets) = outcome?;
             if applied.made_snapshot {
-                self.run_duties(&id, &buckets).await?;
+                self.run_duties(&before, &id, &buckets).await?;
             }
             Ok(applied)
         })
     }
 
-    /// Ends a streaming job with the full compaction that its last commits wait for, to get their changelog.
+    /// Ends a streaming job with the duties that wait for its end, such as the full compaction that gives its last commits
+    /// their changelog.
     pub(crate) async fn end_input(mut self) -> Result<()> {
-        let config = self.state.schema.config().write()?;
-        if config.changelog_producer != ChangelogProducer::FullCompaction {
+        if !self.state.schema.config().has_duties_at_end_of_input()? {
             return Ok(());
         }
-        let id = CommitId::fresh(config);
+        let id = CommitId::fresh(self.state.schema.config().write()?);
         self.context.is_streaming = false;
         self.state = latest_of_same_table(&self.state).await?;
-        self.run_duties(&id, &HashSet::new()).await
+        self.run_duties(&self.state.clone(), &id, &HashSet::new()).await
     }
 
     /// Also returns the buckets that got files.
@@ -118,7 +118,8 @@ impl TableWriter {
         Ok((Applied { rows, made_snapshot: committed.made_snapshot }, buckets))
     }
 
-    async fn run_duties(&mut self, id: &CommitId, buckets: &HashSet<BucketId>) -> Result<()> {
-        on_heap(|| after_commit(&mut self.state, Some(RowCommit { id, buckets }), &self.context)).await
+    async fn run_duties(&mut self, before: &TableState, id: &CommitId, buckets: &HashSet<BucketId>) -> Result<()> {
+        let duties = Duties { rows: Some(RowCommit { id, buckets }), before, context: &self.context };
+        duties.run(&mut self.state).await
     }
 }

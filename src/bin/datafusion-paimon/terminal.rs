@@ -76,7 +76,8 @@ pub fn silence_decoder_panics() {
     let report = std::panic::take_hook();
     let wants_all = std::env::var("RUST_BACKTRACE").is_ok_and(|level| level != "0");
     std::panic::set_hook(Box::new(move |panic| {
-        let is_decoder = |file: &str| ["/parquet-", "/arrow-", "/bytes-"].iter().any(|name| file.contains(name));
+        let is_decoder =
+            |file: &str| ["/parquet-", "/arrow-", "/bytes-", "/orc-rust-"].iter().any(|name| file.contains(name));
         if wants_all || !panic.location().is_some_and(|place| is_decoder(place.file())) {
             report(panic);
         }

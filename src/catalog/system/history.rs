@@ -1,7 +1,6 @@
 //! Computes `$snapshots`, `$schemas`, `$options`, `$tags` and `$branches` for `provider`, from the table's metadata
 //! files.
 
-use chrono::NaiveDate;
 use futures::FutureExt;
 use serde::Serialize;
 use serde_json::Value as Json;
@@ -116,8 +115,8 @@ async fn options(state: &TableState) -> Result<Rows> {
 
 async fn tags(state: &TableState) -> Result<Rows> {
     let row = |name: &str, tag: &Snapshot| {
-        let created = Cell::instant(tag.other.get("tagCreateTime").and_then(date_time_millis));
-        let retained = tag.other.get("tagTimeRetained").and_then(Json::as_f64).map(iso_duration);
+        let created = Cell::instant(tag.tag_create_time().map(|time| time.and_utc().timestamp_millis()));
+        let retained = tag.tag_time_retained().map(|duration| iso_duration(duration.as_secs_f64()));
         vec![
             name.into(),
             tag.id.into(),
@@ -129,19 +128,6 @@ async fn tags(state: &TableState) -> Result<Rows> {
         ]
     };
     Ok(state.table.tags().await?.iter().map(|(name, tag)| row(name, tag)).collect())
-}
-
-/// Converts Java's `[year, month, day, hour, minute, second, nanosecond]`, which has no trailing zeros, to milliseconds
-/// since 1970.
-fn date_time_millis(parts: &Json) -> Option<i64> {
-    let part = |index: usize| parts[index].as_u64().unwrap_or_default() as u32;
-    let at = NaiveDate::from_ymd_opt(part(0) as i32, part(1), part(2))?.and_hms_nano_opt(
-        part(3),
-        part(4),
-        part(5),
-        part(6),
-    )?;
-    Some(at.and_utc().timestamp_millis())
 }
 
 /// Formats seconds as Java prints a `Duration`, such as `PT1H30M`.

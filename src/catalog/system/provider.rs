@@ -16,8 +16,9 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
 use super::definition::Definition;
 use super::{files, history};
+use crate::catalog::pin::SnapshotPin;
 use crate::catalog::rows;
-use crate::catalog::table::{PaimonTable, SnapshotPin};
+use crate::catalog::table::PaimonTable;
 use crate::error::{Result, bail};
 use crate::view::Version;
 

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{
     DataType, Decimal128Type, TimeUnit, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType,
 };
 
-use crate::paimon::config::ParquetConfig;
+use crate::paimon::config::EncodingConfig;
 use crate::paimon::data_format::DataFormat;
 use crate::paimon::types::{Field, Kind, MAX_LENGTH};
 
@@ -15,7 +15,7 @@ fn is_parquet_only(kind: &Kind) -> bool {
     kind.is_spatial() || matches!(kind, Kind::Variant | Kind::Unknown(_))
 }
 
-pub(super) fn orc_has_types(fields: &[Field], config: &ParquetConfig) -> bool {
+pub(super) fn orc_has_types(fields: &[Field], config: &EncodingConfig) -> bool {
     // Under the legacy option, Java shifts a stored instant by the time zone of whichever JVM reads it.
     let is_lacking = |kind: &Kind| {
         is_parquet_only(kind) || (config.has_legacy_orc_instants && matches!(kind, Kind::TimestampLtz(_)))

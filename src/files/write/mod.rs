@@ -11,7 +11,6 @@ mod orc_columns;
 mod orc_file;
 mod orc_streams;
 mod parquet_file;
-mod protobuf;
 mod upload;
 
 use std::sync::Arc;
@@ -23,7 +22,7 @@ pub(crate) use self::bounds::WrittenFile;
 use self::orc_file::OrcWriter;
 use self::parquet_file::{ParquetLayout, ParquetWriter};
 use crate::error::Result;
-use crate::paimon::config::ParquetConfig;
+use crate::paimon::config::EncodingConfig;
 use crate::paimon::data_format::DataFormat;
 use crate::paimon::file_styles::{FileCodec, FileStyle};
 use crate::paimon::types::Field;
@@ -33,7 +32,7 @@ use crate::storage::Location;
 #[derive(Debug)]
 pub(crate) struct FileFormat {
     fields: Vec<Field>,
-    config: ParquetConfig,
+    config: EncodingConfig,
     parquet: Arc<ParquetLayout>,
     fits_orc: bool,
     fits_avro: bool,
@@ -41,8 +40,8 @@ pub(crate) struct FileFormat {
 
 impl FileFormat {
     /// `memory_limit` bounds the memory that one open file takes.
-    pub(crate) fn new(fields: Vec<Field>, config: &ParquetConfig, memory_limit: usize) -> Result<Self> {
-        let config = ParquetConfig { block_bytes: config.block_bytes.min(memory_limit), ..*config };
+    pub(crate) fn new(fields: Vec<Field>, config: &EncodingConfig, memory_limit: usize) -> Result<Self> {
+        let config = EncodingConfig { block_bytes: config.block_bytes.min(memory_limit), ..*config };
         Ok(Self {
             parquet: Arc::new(ParquetLayout::new(fields.clone(), &config)?),
             fits_orc: limits::orc_has_types(&fields, &config),

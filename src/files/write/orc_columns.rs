@@ -3,10 +3,12 @@
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder};
 use datafusion::arrow::compute::{cast, filter, is_not_null};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int8Type, Int64Type};
+use orc_rust::proto::stream::Kind as StreamKind;
+use orc_rust::proto::r#type::Kind as TypeKind;
+use orc_rust::proto::{StringPair, Type};
 
 use super::limits::items;
 use super::orc_streams::{Compressor, Stream};
-use super::protobuf::Message;
 use crate::error::{Result, bail};
 use crate::paimon::arrow_types::{nanos_per, time_unit};
 use crate::paimon::types::{Child, Field, Kind, MAX_LENGTH, child_id};
@@ -14,15 +16,6 @@ use crate::paimon::types::{Child, Field, Kind, MAX_LENGTH, child_id};
 /// ORC counts seconds from the start of 2015.
 const EPOCH_SECONDS: i64 = 1_420_070_400;
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
-
-/// The numbers of ORC's `Stream.Kind`.
-#[derive(Clone, Copy)]
-pub(super) enum StreamKind {
-    Present = 0,
-    Data = 1,
-    Length = 2,
-    Secondary = 5,
-}
 
 /// One node of the tree of types. A file lists them with each parent before its children.
 struct Column {
@@ -86,9 +79,9 @@ impl Columns {
         self.columns.iter().map(|column| column.data.size() + column.extra.size() + column.booleans.len() / 8).sum()
     }
 
-    /// Returns the `Type` messages of the file's footer.
-    pub(super) fn types(&self) -> Result<Vec<Message>> {
-        self.columns.iter().map(Column::type_message).collect()
+    /// Returns the types for the file's footer.
+    pub(super) fn types(&self) -> Result<Vec<Type>> {
+        self.columns.iter().map(Column::orc_type).collect()
     }
 
     /// Appends rows, with one array for each field.
@@ -137,33 +130,42 @@ impl Column {
         }
     }
 
-    /// Returns the node as a `Type`, whose fields and kinds have the numbers of `orc_proto.proto`.
-    fn type_message(&self) -> Result<Message> {
-        let of_kind = |kind| Message::default().number(1, kind).numbers(2, &self.children);
-        let message = match &self.kind {
-            Kind::Boolean => of_kind(0),
-            Kind::TinyInt => of_kind(1),
-            Kind::SmallInt => of_kind(2),
-            Kind::Int | Kind::Time(_) => of_kind(3),
-            Kind::BigInt => of_kind(4),
-            Kind::Float => of_kind(5),
-            Kind::Double => of_kind(6),
-            Kind::VarChar(MAX_LENGTH) => of_kind(7),
-            Kind::Binary(_) | Kind::VarBinary(_) => of_kind(8),
-            Kind::Timestamp(_) => of_kind(9),
-            Kind::Array(_) => of_kind(10),
-            Kind::Map(..) | Kind::Multiset(_) => of_kind(11),
-            Kind::Row(fields) => fields.iter().fold(of_kind(12), |row, field| row.bytes(3, field.name.as_bytes())),
-            Kind::Decimal { precision, scale } => of_kind(14).number(5, (*precision).into()).number(6, (*scale).into()),
-            Kind::Date => of_kind(15),
-            Kind::VarChar(length) => of_kind(16).number(4, *length as usize),
-            Kind::Char(length) => of_kind(17).number(4, *length as usize),
-            Kind::TimestampLtz(_) => of_kind(18),
-            other => bail!(Unsupported, "type {other} cannot be written as ORC"),
+    fn orc_type(&self) -> Result<Type> {
+        let attribute = |id: i32| StringPair { key: Some("paimon.id".to_owned()), value: Some(id.to_string()) };
+        let of_kind = |kind: TypeKind| Type {
+            kind: Some(kind.into()),
+            subtypes: self.children.iter().map(|child| *child as u32).collect(),
+            attributes: self.id.map(attribute).into_iter().collect(),
+            ..Type::default()
         };
-        let Some(id) = self.id else { return Ok(message) };
-        let attribute = Message::default().bytes(1, b"paimon.id").bytes(2, id.to_string().as_bytes());
-        Ok(message.messages(7, &[attribute]))
+        Ok(match &self.kind {
+            Kind::Boolean => of_kind(TypeKind::Boolean),
+            Kind::TinyInt => of_kind(TypeKind::Byte),
+            Kind::SmallInt => of_kind(TypeKind::Short),
+            Kind::Int | Kind::Time(_) => of_kind(TypeKind::Int),
+            Kind::BigInt => of_kind(TypeKind::Long),
+            Kind::Float => of_kind(TypeKind::Float),
+            Kind::Double => of_kind(TypeKind::Double),
+            Kind::VarChar(MAX_LENGTH) => of_kind(TypeKind::String),
+            Kind::VarChar(length) => Type { maximum_length: Some(*length), ..of_kind(TypeKind::Varchar) },
+            Kind::Char(length) => Type { maximum_length: Some(*length), ..of_kind(TypeKind::Char) },
+            Kind::Binary(_) | Kind::VarBinary(_) => of_kind(TypeKind::Binary),
+            Kind::Date => of_kind(TypeKind::Date),
+            Kind::Timestamp(_) => of_kind(TypeKind::Timestamp),
+            Kind::TimestampLtz(_) => of_kind(TypeKind::TimestampInstant),
+            Kind::Decimal { precision, scale } => Type {
+                precision: Some((*precision).into()),
+                scale: Some((*scale).into()),
+                ..of_kind(TypeKind::Decimal)
+            },
+            Kind::Array(_) => of_kind(TypeKind::List),
+            Kind::Map(..) | Kind::Multiset(_) => of_kind(TypeKind::Map),
+            Kind::Row(fields) => Type {
+                field_names: fields.iter().map(|field| field.name.clone()).collect(),
+                ..of_kind(TypeKind::Struct)
+            },
+            other => bail!(Unsupported, "type {other} cannot be written as ORC"),
+        })
     }
 
     /// Appends the array, and returns the values of the children. ORC stores nothing below a NULL.

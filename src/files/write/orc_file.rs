@@ -1,36 +1,37 @@
-//! Writes one ORC file: its stripes, their footers and the file's tail. The numbers of the messages' fields are those of
-//! `orc_proto.proto`. The file has no statistics and no row index, so readers skip it only as a whole, by the manifest.
+//! Writes one ORC file: its stripes, their footers and the file's tail. The file has no statistics and no row index, so
+//! readers skip it only as a whole, by the manifest.
 //!
 //! `orc-rust` has a writer, but it lacks decimals and nested types. And its integer encoder subtracts a rounded bit
 //! width from an exact one, which overflows for a column with a few large values among small ones.
 
 use datafusion::arrow::array::ArrayRef;
+use orc_rust::proto::column_encoding::Kind as EncodingKind;
+use orc_rust::proto::{ColumnEncoding, Footer, PostScript, Stream, StripeFooter, StripeInformation};
+use prost_orc::Message;
 
 use super::bounds::{BoundsCollector, WrittenFile};
 use super::orc_columns::Columns;
 use super::orc_streams::{CHUNK_BYTES, Compressor};
-use super::protobuf::Message;
 use super::upload::Upload;
 use crate::error::Result;
 use crate::files::convert::convert;
-use crate::paimon::config::ParquetConfig;
+use crate::paimon::config::EncodingConfig;
 use crate::paimon::file_styles::FileCodec;
 use crate::paimon::types::Field;
 use crate::storage::Location;
 
-const MAGIC: &[u8] = b"ORC";
+const MAGIC: &str = "ORC";
 /// Smaller stripes than Java's let a scan of one file use several cores.
 const STRIPE_ROWS: usize = 1 << 20;
 /// Stands for a writer that ORC has given no number, and for its version.
-const UNREGISTERED_WRITER: usize = u32::MAX as usize;
+const UNREGISTERED_WRITER: u32 = u32::MAX;
 
 pub(super) struct OrcWriter {
     fields: Vec<Field>,
     columns: Columns,
     compressor: Compressor,
     stripe_bytes: usize,
-    /// The `StripeInformation` of each finished stripe.
-    stripes: Vec<Message>,
+    stripes: Vec<StripeInformation>,
     stripe_rows: usize,
     rows: usize,
     buffer: Vec<u8>,
@@ -39,7 +40,7 @@ pub(super) struct OrcWriter {
 }
 
 impl OrcWriter {
-    pub(super) fn new(fields: &[Field], config: &ParquetConfig, codec: FileCodec, location: Location) -> Result<Self> {
+    pub(super) fn new(fields: &[Field], config: &EncodingConfig, codec: FileCodec, location: Location) -> Result<Self> {
         let compressor = Compressor::new(codec, config.zstd_level)?;
         Ok(Self {
             fields: fields.to_vec(),
@@ -49,7 +50,7 @@ impl OrcWriter {
             stripes: Vec::new(),
             stripe_rows: 0,
             rows: 0,
-            buffer: MAGIC.to_vec(),
+            buffer: MAGIC.into(),
             upload: Upload::new(location),
             bounds: BoundsCollector::new(fields)?,
         })
@@ -83,46 +84,65 @@ impl OrcWriter {
         let start = self.position();
         let mut streams = Vec::new();
         self.columns.finish_stripe(|column, kind, bytes| {
-            streams.push(Message::default().number(1, kind as usize).number(2, column).number(3, bytes.len()));
+            streams.push(Stream {
+                kind: Some(kind.into()),
+                column: Some(column as u32),
+                length: Some(bytes.len() as u64),
+            });
             self.buffer.extend_from_slice(&bytes);
         })?;
         let data_length = self.position() - start;
-        let direct_encodings: Vec<_> = (0..self.columns.count()).map(|_| Message::default().number(1, 0)).collect();
-        // Readers move a timestamp from the writer's zone to their own, so that it shows the same wall clock.
-        let footer = Message::default().messages(1, &streams).messages(2, &direct_encodings).bytes(3, b"UTC");
-        let footer_length = self.append_compressed(&footer)?;
-        let stripe = Message::default().number(1, start).number(2, 0).number(3, data_length).number(4, footer_length);
-        self.stripes.push(stripe.number(5, std::mem::take(&mut self.stripe_rows)));
+        let direct = ColumnEncoding { kind: Some(EncodingKind::Direct.into()), ..ColumnEncoding::default() };
+        let footer = StripeFooter {
+            streams,
+            columns: vec![direct; self.columns.count()],
+            // Readers move a timestamp from the writer's zone to their own, so that it shows the same wall clock.
+            writer_timezone: Some("UTC".to_owned()),
+            ..StripeFooter::default()
+        };
+        let footer_length = self.append_compressed(&footer.encode_to_vec())?;
+        self.stripes.push(StripeInformation {
+            offset: Some(start as u64),
+            index_length: Some(0),
+            data_length: Some(data_length as u64),
+            footer_length: Some(footer_length),
+            number_of_rows: Some(std::mem::take(&mut self.stripe_rows) as u64),
+            ..StripeInformation::default()
+        });
         self.upload.send_if_full(&mut self.buffer).await
     }
 
-    /// Appends the message, and returns its stored length.
-    fn append_compressed(&mut self, message: &Message) -> Result<usize> {
+    /// Appends a footer, and returns its stored length.
+    fn append_compressed(&mut self, footer: &[u8]) -> Result<u64> {
         let start = self.buffer.len();
-        self.compressor.append(&mut self.buffer, &message.0)?;
-        Ok(self.buffer.len() - start)
+        self.compressor.append(&mut self.buffer, footer)?;
+        Ok((self.buffer.len() - start) as u64)
     }
 
     pub(super) async fn finish(mut self) -> Result<WrittenFile> {
         self.end_stripe().await?;
-        let footer = Message::default()
-            .number(1, MAGIC.len())
-            .number(2, self.position())
-            .messages(3, &self.stripes)
-            .messages(4, &self.columns.types()?)
-            .number(6, self.rows)
-            .number(9, UNREGISTERED_WRITER)
-            .bytes(12, crate::paimon::WRITER.as_bytes());
-        let postscript = Message::default()
-            .number(1, self.append_compressed(&footer)?)
-            .number(2, self.compressor.kind())
-            .number(3, CHUNK_BYTES)
-            .numbers(4, &[0, 12])
-            .number(5, 0)
-            .number(6, UNREGISTERED_WRITER)
-            .bytes(8000, MAGIC);
-        self.buffer.extend_from_slice(&postscript.0);
-        self.buffer.push(postscript.0.len() as u8);
+        let footer = Footer {
+            header_length: Some(MAGIC.len() as u64),
+            content_length: Some(self.position() as u64),
+            stripes: std::mem::take(&mut self.stripes),
+            types: self.columns.types()?,
+            number_of_rows: Some(self.rows as u64),
+            writer: Some(UNREGISTERED_WRITER),
+            software_version: Some(crate::paimon::WRITER.to_owned()),
+            ..Footer::default()
+        };
+        let postscript = PostScript {
+            footer_length: Some(self.append_compressed(&footer.encode_to_vec())?),
+            compression: Some(self.compressor.kind().into()),
+            compression_block_size: Some(CHUNK_BYTES as u64),
+            version: vec![0, 12],
+            metadata_length: Some(0),
+            writer_version: Some(UNREGISTERED_WRITER),
+            magic: Some(MAGIC.to_owned()),
+            ..PostScript::default()
+        };
+        self.buffer.extend(postscript.encode_to_vec());
+        self.buffer.push(postscript.encoded_len() as u8);
         let size = self.upload.finish(self.buffer).await?;
         Ok(WrittenFile { size, bounds: self.bounds.finish()? })
     }

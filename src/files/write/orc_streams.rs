@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use datafusion::arrow::array::BooleanBufferBuilder;
+use orc_rust::proto::CompressionKind;
 
-use super::protobuf::push_varint;
 use crate::error::{Result, bail, error};
 use crate::paimon::file_styles::FileCodec;
 
@@ -33,13 +33,12 @@ impl Compressor {
         })
     }
 
-    /// Returns the number of ORC's `CompressionKind`.
-    pub(super) fn kind(self) -> usize {
+    pub(super) fn kind(self) -> CompressionKind {
         match self {
-            Self::None => 0,
-            Self::Zlib => 1,
-            Self::Snappy => 2,
-            Self::Zstd { .. } => 5,
+            Self::None => CompressionKind::None,
+            Self::Zlib => CompressionKind::Zlib,
+            Self::Snappy => CompressionKind::Snappy,
+            Self::Zstd { .. } => CompressionKind::Zstd,
         }
     }
 
@@ -153,6 +152,15 @@ impl Stream {
         let bytes: Vec<u8> = bits.finish().values().iter().map(|byte| byte.reverse_bits()).collect();
         self.push_bytes(&bytes);
     }
+}
+
+/// A decimal's varint can be longer than those of Protocol Buffers.
+fn push_varint(bytes: &mut Vec<u8>, mut value: u128) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
 }
 
 fn zigzag(value: i128) -> u128 {

@@ -19,7 +19,7 @@ use crate::files::checksum::{fill_in_checksums, footer_entry, with_page_checksum
 use crate::files::convert::convert;
 use crate::files::footer::adapt_chunk;
 use crate::files::layout::{NanosecondEncoding, max_stored_decimal, parquet_schema, stored_field};
-use crate::paimon::config::ParquetConfig;
+use crate::paimon::config::EncodingConfig;
 use crate::paimon::datum::Datum;
 use crate::paimon::file_styles::FileCodec;
 use crate::paimon::manifest::Bounds;
@@ -52,7 +52,7 @@ pub(super) struct ParquetLayout {
 }
 
 impl ParquetLayout {
-    pub(super) fn new(fields: Vec<Field>, config: &ParquetConfig) -> Result<Self> {
+    pub(super) fn new(fields: Vec<Field>, config: &EncodingConfig) -> Result<Self> {
         let written = parquet_schema(&fields, NanosecondEncoding::AsBytes)?;
         let declared = parquet_schema(&fields, NanosecondEncoding::AsInt96)?;
         let mut properties = WriterProperties::builder()

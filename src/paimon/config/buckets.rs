@@ -24,6 +24,11 @@ impl BucketMode {
         matches!(self, Self::HashFixed(_))
     }
 
+    /// Returns whether a row's bucket follows from its bucket key and its partition's count.
+    pub(crate) fn hashes_keys(self) -> bool {
+        matches!(self, Self::HashFixed(_) | Self::Postponed)
+    }
+
     /// Returns whether writers assign keys to buckets.
     pub(crate) fn is_dynamic(self) -> bool {
         matches!(self, Self::HashDynamic | Self::KeyDynamic)
@@ -54,8 +59,9 @@ impl BucketConfig {
             -1 if primary_keys.is_empty() => BucketMode::Unaware,
             -1 if partition_keys.iter().all(|key| primary_keys.contains(key)) => BucketMode::HashDynamic,
             -1 => BucketMode::KeyDynamic,
+            POSTPONED_BUCKET if primary_keys.is_empty() => bail!(Invalid, "option 'bucket' = '-2' needs a primary key"),
             POSTPONED_BUCKET => BucketMode::Postponed,
-            _ => bail!(Invalid, "option 'bucket' must be above 0, or -1 for dynamic buckets"),
+            _ => bail!(Invalid, "option 'bucket' must be above 0, -1 for dynamic buckets, or -2 for postponed ones"),
         };
         let functions =
             [("default", BucketFunction::Default), ("mod", BucketFunction::Mod), ("hive", BucketFunction::Hive)];

@@ -7,7 +7,7 @@ use crate::paimon::file_styles::LevelStyles;
 pub(crate) use crate::paimon::file_styles::StatsMode;
 use crate::paimon::options::{ByteSize, Options, keys};
 
-/// What readers and writers need to find a file's folder.
+/// What readers and writers need to find a file's folder, and to agree on what it holds.
 #[derive(Debug)]
 pub(crate) struct LayoutConfig {
     /// The path from the table's root to its partitions.
@@ -15,6 +15,8 @@ pub(crate) struct LayoutConfig {
     pub default_partition_name: String,
     pub legacy_partition_names: bool,
     pub index_beside_data: bool,
+    /// Whether ORC files hold a `TIMESTAMP_LTZ` shifted by the time zone of the JVM that wrote it.
+    pub legacy_orc_instants: bool,
 }
 
 impl LayoutConfig {
@@ -24,6 +26,7 @@ impl LayoutConfig {
             default_partition_name: options.text_or_default(&keys::PARTITION_DEFAULT_NAME).to_owned(),
             legacy_partition_names: options.value(&keys::PARTITION_LEGACY_NAME)?,
             index_beside_data: options.value(&keys::INDEX_FILE_IN_DATA_FILE_DIR)?,
+            legacy_orc_instants: options.value(&keys::ORC_LEGACY_INSTANTS)?,
         })
     }
 }
@@ -42,7 +45,7 @@ pub(crate) struct FileConfig {
     pub compression_suffix: String,
     pub data_styles: LevelStyles,
     pub changelog_styles: LevelStyles,
-    pub encoding: ParquetConfig,
+    pub encoding: EncodingConfig,
     pub stats: StatsConfig,
 }
 
@@ -70,7 +73,7 @@ impl FileConfig {
             compression_suffix,
             data_styles: LevelStyles::of_data(options)?,
             changelog_styles: LevelStyles::of_changelog(options)?,
-            encoding: ParquetConfig::parse(options)?,
+            encoding: EncodingConfig::parse(options)?,
             stats: StatsConfig::parse(options)?,
         })
     }
@@ -78,7 +81,7 @@ impl FileConfig {
 
 /// What the encoders of all levels have in common.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct ParquetConfig {
+pub(crate) struct EncodingConfig {
     pub zstd_level: i32,
     /// The size of a Parquet row group or an ORC stripe.
     pub block_bytes: usize,
@@ -91,7 +94,7 @@ pub(crate) struct ParquetConfig {
     pub is_published: bool,
 }
 
-impl ParquetConfig {
+impl EncodingConfig {
     fn parse(options: &Options) -> Result<Self> {
         let zstd_level = options.value(&keys::ZSTD_LEVEL)?;
         if parquet::basic::ZstdLevel::try_new(zstd_level).is_err() {
@@ -105,7 +108,7 @@ impl ParquetConfig {
             page_bytes: options.optional(&keys::PARQUET_PAGE_SIZE)?.map(|ByteSize(bytes)| bytes),
             has_dictionaries: options.value(&keys::PARQUET_DICTIONARY)?,
             has_checksums: options.value(&keys::PARQUET_CHECKSUMS)?,
-            has_legacy_orc_instants: options.value_at("orc.timestamp-ltz.legacy.type")?.unwrap_or(true),
+            has_legacy_orc_instants: options.value(&keys::ORC_LEGACY_INSTANTS)?,
             is_published: storages.any(|storage| !storage.trim().eq_ignore_ascii_case("disabled")),
         })
     }

@@ -6,19 +6,30 @@
 mod buckets;
 mod changelog;
 mod compaction;
+mod expiry;
 mod files;
+mod indexes;
 mod merging;
+mod partitions;
+mod postpone;
+mod scans;
+mod tags;
 mod writing;
 
 pub(crate) use buckets::{BucketConfig, BucketMode};
 pub(crate) use changelog::ChangelogConfig;
 pub(crate) use compaction::{CompactionConfig, LevelConfig, RecordExpiry, RetentionConfig};
-pub(crate) use files::{FileConfig, LayoutConfig, ParquetConfig, StatsMode};
+pub(crate) use expiry::ExpiryConfig;
+pub(crate) use files::{EncodingConfig, FileConfig, LayoutConfig, StatsMode};
+pub(crate) use indexes::{ColumnIndex, FileIndexConfig, IndexLayout, IndexType, indexed_kind};
 pub(crate) use merging::{AggregateConfig, Aggregates, MergeConfig, MergeEngine, NullKeyStrategy, SequenceGroup};
+pub(crate) use partitions::{ExpiryStrategy, PartitionConfig, PartitionExpiryConfig};
+pub(crate) use postpone::{DataSize, PostponeConfig};
+pub(crate) use scans::{OtherBranch, ScanConfig, ScanStart};
+pub(crate) use tags::{TagConfig, TagCreation, TagPeriods, TagTime};
 pub(crate) use writing::{ChangelogProducer, ManifestConfig, RetryConfig, WriteConfig};
 
-use super::options::{AppliesTo, Options, keys};
-use super::types::Field;
+use super::options::{Options, TableShape};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
@@ -35,28 +46,22 @@ pub(crate) struct TableConfig {
     retries: Result<RetryConfig>,
     compaction: Result<CompactionConfig>,
     retention: Result<RetentionConfig>,
+    expiry: Result<ExpiryConfig>,
+    partitions: Result<PartitionConfig>,
+    tags: Result<TagConfig>,
+    postpone: Result<PostponeConfig>,
+    file_indexes: Result<FileIndexConfig>,
+    scan: Result<ScanConfig>,
 }
 
 impl TableConfig {
-    pub(crate) fn parse(
-        options: &Options,
-        fields: &[Field],
-        primary_keys: &[String],
-        partition_keys: &[String],
-    ) -> Self {
-        let buckets = BucketConfig::parse(options, primary_keys, partition_keys);
-        let applies = |key: &str| match keys::find(key).map(|spec| (spec, spec.applies_to)) {
-            None | Some((_, AppliesTo::AnyTable)) => true,
-            Some((_, AppliesTo::KeyedTables)) => !primary_keys.is_empty(),
-            Some((_, AppliesTo::AppendTables)) => primary_keys.is_empty(),
-            Some((_, AppliesTo::DynamicBuckets)) => buckets.as_ref().is_ok_and(|buckets| buckets.mode.is_dynamic()),
-            Some((spec, AppliesTo::ItsColumn)) => fields.iter().any(|field| spec.wildcard_in(key) == Some(&field.name)),
-        };
-        let mut options = options.clone();
-        options.0.retain(|key, _| applies(key));
+    pub(crate) fn parse(all_options: &Options, shape: TableShape) -> Self {
+        let TableShape { fields, primary_keys, partition_keys } = shape;
+        let mut options = all_options.clone();
+        options.0.retain(|key, _| shape.gives_meaning_to(key, all_options));
         let options = &options;
         Self {
-            buckets,
+            buckets: BucketConfig::parse(options, primary_keys, partition_keys),
             merge: MergeConfig::parse(options, primary_keys),
             aggregates: Aggregates::parse(options),
             levels: LevelConfig::parse(options),
@@ -68,6 +73,12 @@ impl TableConfig {
             retries: RetryConfig::parse(options),
             compaction: CompactionConfig::parse(options, fields),
             retention: RetentionConfig::parse(options),
+            expiry: ExpiryConfig::parse(options),
+            partitions: PartitionConfig::parse(options, partition_keys),
+            tags: TagConfig::parse(options),
+            postpone: PostponeConfig::parse(options),
+            file_indexes: FileIndexConfig::parse(options, fields),
+            scan: ScanConfig::parse(options),
         }
     }
 
@@ -85,7 +96,27 @@ impl TableConfig {
         self.manifests()?;
         self.retries()?;
         self.compaction()?;
-        self.retention()?.check()
+        self.retention()?.check()?;
+        self.scan()?;
+        self.check_duties()
+    }
+
+    /// Refuses a bad value in the sections that give a writer work to do beside its rows.
+    pub(crate) fn check_duties(&self) -> Result<()> {
+        self.expiry()?;
+        self.partitions()?;
+        self.tags()?;
+        self.postpone()?;
+        self.file_indexes().map(drop)
+    }
+
+    /// Returns whether a streaming job has work left when its input ends.
+    pub(crate) fn has_duties_at_end_of_input(&self) -> Result<bool> {
+        let partitions = self.partitions()?;
+        Ok(self.write()?.changelog_producer == ChangelogProducer::FullCompaction
+            || matches!(self.tags()?.creation, TagCreation::Batch { .. })
+            || partitions.marks_done
+            || partitions.expiry.as_ref().is_some_and(|expiry| expiry.checks_at_end_of_input))
     }
 
     pub(crate) fn bucket_mode(&self) -> Result<BucketMode> {
@@ -147,5 +178,29 @@ impl TableConfig {
 
     pub(crate) fn retention(&self) -> Result<&RetentionConfig> {
         self.retention.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn expiry(&self) -> Result<&ExpiryConfig> {
+        self.expiry.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn partitions(&self) -> Result<&PartitionConfig> {
+        self.partitions.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn tags(&self) -> Result<&TagConfig> {
+        self.tags.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn postpone(&self) -> Result<&PostponeConfig> {
+        self.postpone.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn file_indexes(&self) -> Result<&FileIndexConfig> {
+        self.file_indexes.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn scan(&self) -> Result<&ScanConfig> {
+        self.scan.as_ref().map_err(Error::clone)
     }
 }

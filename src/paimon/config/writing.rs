@@ -32,6 +32,8 @@ pub(crate) struct WriteConfig {
     pub bitmap64: bool,
     pub dynamic_bucket_target_rows: u64,
     pub dynamic_bucket_max_buckets: Option<usize>,
+    /// An insert looks for a key in other partitions only in the buckets that got a file within this time.
+    pub key_index_ttl: Option<Duration>,
     pub commit_user_prefix: Option<String>,
 }
 
@@ -57,6 +59,7 @@ impl WriteConfig {
             bitmap64: options.value(&keys::DELETION_VECTORS_BITMAP64)?,
             dynamic_bucket_target_rows: options.value::<u64>(&keys::DYNAMIC_BUCKET_TARGET_ROWS)?.max(1),
             dynamic_bucket_max_buckets: (max_buckets > 0).then_some(max_buckets as usize),
+            key_index_ttl: options.optional(&keys::CROSS_PARTITION_INDEX_TTL)?,
             commit_user_prefix: options.text(&keys::COMMIT_USER_PREFIX).map(str::to_owned),
         })
     }

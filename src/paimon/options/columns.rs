@@ -1,5 +1,6 @@
 //! Finds the columns that options name, and rewrites the options when a column is renamed.
 
+use super::indexed_column::{IndexedColumn, index_property};
 use super::keys;
 use super::map::Options;
 
@@ -16,25 +17,33 @@ pub(crate) fn columns_in<'a>(key: &'a str, value: &'a str) -> Vec<&'a str> {
     if keys::find(key).is_some_and(|spec| spec.lists_columns) {
         lists.push(value);
     }
-    lists.into_iter().flat_map(|names| names.split(',')).map(str::trim).collect()
+    let names = lists.into_iter().flat_map(|names| names.split(',')).map(str::trim);
+    let is_index = key.starts_with("file-index.");
+    names.map(|name| if is_index { IndexedColumn::parse(name).column } else { name }).collect()
 }
 
 /// Returns the options with each old name of a column replaced by its new one.
 pub(crate) fn with_columns_renamed(options: &Options, renames: &[(&str, &str)]) -> Options {
-    let renamed = |names: &str| {
-        let names = names
-            .split(',')
-            .map(|name| renames.iter().find(|(old, _)| *old == name.trim()).map_or(name, |(_, new)| new));
-        names.collect::<Vec<_>>().join(",")
+    let renamed_item = |item: &str| {
+        let named = IndexedColumn::parse(item.trim());
+        match renames.iter().find(|(old, _)| *old == item.trim() || *old == named.column) {
+            Some((old, new)) => item.trim().replacen(old, new, 1),
+            None => item.to_owned(),
+        }
     };
+    let renamed = |names: &str| names.split(',').map(renamed_item).collect::<Vec<_>>().join(",");
     let follow = |(key, value): (&String, &String)| {
         let value = if columns_in(key, value).is_empty() { value.clone() } else { renamed(value) };
-        match columns_of_option(key) {
-            Some(columns) => {
-                (key.replacen(&format!("fields.{columns}"), &format!("fields.{}", renamed(columns)), 1), value)
+        let key = match (columns_of_option(key), index_property(key)) {
+            (Some(columns), _) => {
+                key.replacen(&format!("fields.{columns}"), &format!("fields.{}", renamed(columns)), 1)
             }
-            None => (key.clone(), value),
-        }
+            (_, Some([index_type, column, property])) => {
+                format!("file-index.{index_type}.{}.{property}", renamed(column))
+            }
+            (None, None) => key.clone(),
+        };
+        (key, value)
     };
     Options(options.0.iter().map(follow).collect())
 }

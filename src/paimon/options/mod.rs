@@ -5,14 +5,18 @@
 //! into typed values, and the rest of the crate uses those.
 
 mod columns;
+mod indexed_column;
 pub(crate) mod keys;
 mod map;
+mod shape;
 mod spec;
 mod value;
 
 pub(crate) use columns::{columns_in, columns_of_option, with_columns_renamed};
+pub(crate) use indexed_column::{IndexedColumn, index_property};
 pub(crate) use map::{Options, split_list};
-pub(crate) use spec::{AppliesTo, OnChange, OptionSpec, Support};
+pub(crate) use shape::TableShape;
+pub(crate) use spec::{OnChange, OptionSpec, Support};
 pub(crate) use value::{ByteSize, OptionValue, parse_duration};
 
 /// How the names of the options of the Iceberg publisher start.

@@ -7,7 +7,7 @@ pub(crate) enum Support {
     Honoured,
     /// It is honoured by the Iceberg publisher, which takes it as an override too.
     Publication,
-    /// It only matters to Java, which does not let it change.
+    /// It has no effect here, but a rule or a message names it. Most such options are not listed at all.
     Ignored,
     /// It gives a writer a duty, unless it has one of these values.
     RefusedForWriting { unless: &'static [&'static str] },
@@ -35,7 +35,11 @@ pub(crate) enum AppliesTo {
     AnyTable,
     KeyedTables,
     AppendTables,
+    PartitionedTables,
     DynamicBuckets,
+    PostponedBuckets,
+    /// Tables with a `VARIANT` in some column.
+    VariantColumns,
     /// Tables that have the column which the `*` in the key names.
     ItsColumn,
 }

@@ -61,7 +61,7 @@ impl StatementContext<'_> {
         } else if !names_one_partition && schema.config().write()?.dynamic_partition_overwrite {
             Operation::Overwrite(Overwrite::Written)
         } else {
-            Operation::Overwrite(overwrite_matching(&static_partition)?)
+            Operation::Overwrite(Overwrite::Matching(to_datums(&static_partition)?))
         };
         let plan = self.plan_rows(state, *source, columns, &static_partition).await?;
         Ok((plan, operation))
@@ -98,13 +98,22 @@ impl StatementContext<'_> {
             self.run_write(table, &|statement, state| {
                 let partition = std::sync::Arc::clone(&partition);
                 Box::pin(async move {
-                    let values = statement.static_partition_values(&state.schema, &partition).await?;
-                    Ok((LogicalPlanBuilder::empty(false).build()?, Operation::Overwrite(overwrite_matching(&values)?)))
+                    let values = statement.partition_datums(&state.schema, &partition).await?;
+                    Ok((LogicalPlanBuilder::empty(false).build()?, Operation::Overwrite(Overwrite::Matching(values))))
                 })
             })
             .await?;
             self.empty_result()
         })
+    }
+
+    /// Returns the values of `PARTITION (...)`, each with its place among the partition keys.
+    pub(in crate::sql) async fn partition_datums(
+        &self,
+        schema: &TableSchema,
+        given: &[(String, Option<Expr>)],
+    ) -> Result<Vec<(usize, Datum)>> {
+        to_datums(&self.static_partition_values(schema, given).await?)
     }
 
     /// Evaluates the values of `PARTITION (...)`, and converts each to its column's type.
@@ -190,9 +199,9 @@ fn reads_table(plan: &LogicalPlan, state: &TableState) -> Result<bool> {
     })
 }
 
-fn overwrite_matching(static_partition: &StaticPartition) -> Result<Overwrite> {
+fn to_datums(static_partition: &StaticPartition) -> Result<Vec<(usize, Datum)>> {
     let datum = |(position, value): &(usize, ScalarValue)| Ok((*position, Datum::from_array(&value.to_array()?, 0)?));
-    Ok(Overwrite::Matching(static_partition.iter().map(datum).collect::<Result<_>>()?))
+    static_partition.iter().map(datum).collect()
 }
 
 /// Converts each cell of `VALUES` to its column's type on its own, not through a type common to all rows.

@@ -66,13 +66,14 @@ impl StatementContext<'_> {
     }
 
     /// Makes this the state of a statement that writes the table.
-    pub(super) fn prepare_to_write(&mut self, target: &TableState) -> Result<()> {
-        self.state.config_mut().set_extension(Arc::new(WriteTarget(target.clone())));
+    pub(super) fn prepare_to_write(&mut self, state: &TableState) -> Result<Arc<WriteTarget>> {
+        let target = Arc::new(WriteTarget::new(state.clone()));
+        self.state.config_mut().set_extension(Arc::clone(&target));
         self.state.add_analyzer_rule(Arc::new(checked::CheckedArithmetic));
-        for field in target.schema.fields.iter() {
+        for field in state.schema.fields.iter() {
             self.state.register_udf(assign::function(field).into())?;
         }
-        Ok(())
+        Ok(target)
     }
 
     /// Returns the table for a change, or `None` if it is not Paimon's. A read-only catalog or table is an error.

@@ -2,21 +2,35 @@
 
 use super::procedure::{Call, Procedure, ProcedureOutput, counts};
 use crate::error::{Result, bail};
-use crate::write::{Compacted, compact_on_request, compaction};
+use crate::write::{Compacted, compact_on_request, compaction, rescale_on_request};
 
-pub(super) const PROCEDURES: &[Procedure] = &[Procedure {
-    name: "compact",
-    parameters: &[
-        &["partitions"],
-        &["order_strategy"],
-        &["order_by"],
-        &["options"],
-        &["where"],
-        &["partition_idle_time"],
-        &["compact_strategy"],
-    ],
-    run: |call| Box::pin(compact(call)),
-}];
+pub(super) const PROCEDURES: &[Procedure] = &[
+    Procedure {
+        name: "compact",
+        parameters: &[
+            &["partitions"],
+            &["order_strategy"],
+            &["order_by"],
+            &["options"],
+            &["where"],
+            &["partition_idle_time"],
+            &["compact_strategy"],
+        ],
+        run: |call| Box::pin(compact(call)),
+    },
+    Procedure {
+        name: "rescale",
+        // Flink's two parallelisms are taken, and have no effect.
+        parameters: &[
+            &["bucket_num"],
+            &["partitions", "partition"],
+            &["scan_parallelism"],
+            &["sink_parallelism"],
+            &["where"],
+        ],
+        run: |call| Box::pin(rescale(call)),
+    },
+];
 
 pub(super) fn compaction_counts(compacted: Compacted) -> ProcedureOutput {
     counts(&[("files_before", compacted.files_before as i64), ("files_after", compacted.files_after as i64)])
@@ -51,4 +65,13 @@ pub(super) async fn compact_table(call: &Call<'_>) -> Result<Compacted> {
         partitions: statement.partition_filter(&table.schema, arguments.text("partitions"), arguments.text("where"))?,
     };
     compact_on_request(&table.handle, &request, context).await
+}
+
+async fn rescale(call: &Call<'_>) -> Result<ProcedureOutput> {
+    let Call { statement, table, arguments, context } = call;
+    let partitions =
+        statement.partition_filter(&table.schema, arguments.text("partitions"), arguments.text("where"))?;
+    rescale_on_request(&table.handle, arguments.number("bucket_num")?, &partitions, context)
+        .await
+        .map(compaction_counts)
 }

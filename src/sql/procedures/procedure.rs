@@ -38,3 +38,11 @@ pub(super) fn counts(values: &[(&'static str, i64)]) -> ProcedureOutput {
     let row: Vec<Cell> = values.iter().map(|(_, value)| (*value).into()).collect();
     ProcedureOutput { columns, rows: vec![row] }
 }
+
+/// Returns a row for each of the names.
+pub(super) fn names(column: &'static str, names: Vec<String>) -> ProcedureOutput {
+    ProcedureOutput {
+        columns: vec![(column, Kind::STRING)],
+        rows: names.into_iter().map(|name| vec![name.into()]).collect(),
+    }
+}

@@ -3,7 +3,7 @@
 use super::procedure::{Call, Procedure, ProcedureOutput, counts};
 use crate::error::{Result, bail};
 use crate::paimon::types::Kind;
-use crate::view::Version;
+use crate::view::{TableState, Version};
 use crate::write::maintenance;
 
 pub(super) const PROCEDURES: &[Procedure] = &[
@@ -17,16 +17,32 @@ pub(super) const PROCEDURES: &[Procedure] = &[
         parameters: &[&["tag", "version"], &["snapshot_id", "snapshot"]],
         run: |call| Box::pin(rollback_to(call)),
     },
+    Procedure {
+        name: "rollback_to_timestamp",
+        parameters: &[&["timestamp"]],
+        run: |call| Box::pin(rollback_to_timestamp(call)),
+    },
 ];
 
 async fn rollback_to(call: &Call<'_>) -> Result<ProcedureOutput> {
-    let Call { table, arguments, context, .. } = call;
+    let arguments = call.arguments;
     let version = match (arguments.version("tag"), arguments.number("snapshot_id")?) {
         (Some(version), None) => version,
         (None, Some(id)) => Version::Snapshot(id),
         _ => bail!(Invalid, "a rollback takes either a tag or a snapshot_id"),
     };
-    let done = maintenance::rollback_to(&table.handle, &version, context).await?;
+    roll_back(call, version).await
+}
+
+async fn rollback_to_timestamp(call: &Call<'_>) -> Result<ProcedureOutput> {
+    // A time could stand for another snapshot by the time the rollback looks again.
+    let then = TableState::at(&call.table.handle, &Version::TimestampMillis(call.arguments.epoch_millis("timestamp")?))
+        .await?;
+    roll_back(call, Version::Snapshot(then.snapshot_id().unwrap_or_default())).await
+}
+
+async fn roll_back(call: &Call<'_>, version: Version) -> Result<ProcedureOutput> {
+    let done = maintenance::rollback_to(&call.table.handle, &version, &call.context).await?;
     let mut output = counts(&[
         ("previous_snapshot_id", done.previous_snapshot_id),
         ("current_snapshot_id", done.current_snapshot_id),

@@ -15,7 +15,7 @@ use crate::view::BucketId;
 use crate::write::data_files::{FileFactory, Purpose, RollingWriter};
 
 /// Returns the lowest level whose records are in the changelog, or `None` if compaction produces none.
-pub(super) fn first_logged_level(config: &TableConfig) -> Result<Option<i32>> {
+pub(in crate::write) fn first_logged_level(config: &TableConfig) -> Result<Option<i32>> {
     Ok(match config.write()?.changelog_producer {
         ChangelogProducer::None | ChangelogProducer::Input => None,
         ChangelogProducer::Lookup => Some(1),

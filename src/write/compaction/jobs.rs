@@ -12,6 +12,7 @@ use super::universal::{CompactUnit, UniversalCompaction};
 use super::{append, keyed, sort_compact};
 use crate::error::Result;
 use crate::merge::Intent;
+use crate::paimon::bucket::POSTPONED_BUCKET;
 use crate::paimon::manifest_io::Entries;
 use crate::storage::discard;
 use crate::tasks::{cores, in_parallel};
@@ -74,7 +75,9 @@ pub(in crate::write) async fn upgrade_overwritten(
         return Ok(files);
     }
     let strategy = UniversalCompaction::new(config)?;
-    let buckets = by_bucket(files.clone()).into_iter().filter(|(bucket, _)| replaced.covers(&bucket.partition));
+    let buckets = by_bucket(files.clone())
+        .into_iter()
+        .filter(|(bucket, _)| bucket.bucket != POSTPONED_BUCKET && replaced.covers(&bucket.partition));
     let jobs = buckets
         .map(|(_, files)| {
             let unit = strategy.pick_all(&files);

@@ -277,7 +277,10 @@ impl Compaction<'_> {
         let entry = self.inputs.entry(file);
         let is_whole = rows.len() == u64::from(file.data.rows)
             && (self.retractions == Retractions::Keep || entry.delete_row_count == Some(0));
-        is_whole && self.picked_names.contains(&entry.file_name) && entry.file_size >= self.min_upgrade_size
+        is_whole
+            && self.picked_names.contains(&entry.file_name)
+            && entry.file_size >= self.min_upgrade_size
+            && self.factory.has_format_of_level(entry, self.level)
     }
 }
 

@@ -13,6 +13,7 @@ mod sort_compact;
 mod universal;
 
 pub(super) use append::copy_rows;
+pub(super) use changelog::first_logged_level;
 pub(super) use jobs::{rewrite, upgrade_overwritten};
 pub(super) use keyed::renumber;
 pub(super) use reconcile::reconcile;

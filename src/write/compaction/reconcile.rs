@@ -15,6 +15,7 @@ use super::universal::UniversalCompaction;
 use crate::error::{ErrorKind, Result};
 use crate::files::{BatchStream, have_same_rows};
 use crate::merge::{Intent, MergeRules, ReplayedKeys, Retractions, Section};
+use crate::paimon::bucket::POSTPONED_BUCKET;
 use crate::paimon::manifest_io::Entries;
 use crate::tasks::{cores, in_parallel, read_ahead};
 use crate::view::{BucketId, TableState, by_bucket};
@@ -36,6 +37,8 @@ pub(crate) async fn reconcile(
     if rules.engine.picks_a_stored_row() && !may_be_misread(&rules, &new, intent) {
         return Ok(FileChanges { added: new, ..FileChanges::default() });
     }
+    // Postponed records are reconciled when they are placed.
+    let (postponed, new): (Entries, Entries) = new.into_iter().partition(|file| file.bucket == POSTPONED_BUCKET);
     let new = by_bucket(new);
     let mut stored = by_bucket(state.live_entries_in(&new.keys().cloned().collect(), |_| true).await?);
     let buckets = new.into_iter().map(|(id, new)| {
@@ -50,7 +53,7 @@ pub(crate) async fn reconcile(
             new,
         }
     });
-    let mut changes = FileChanges::default();
+    let mut changes = FileChanges { added: postponed, ..FileChanges::default() };
     for bucket in in_parallel(cores(), buckets.map(WrittenBucket::reconcile)).await? {
         changes.extend(bucket);
     }

@@ -11,6 +11,7 @@ use super::partial_merge::needs_oldest_records;
 use super::sort_compact::Order;
 use super::universal::UniversalCompaction;
 use crate::error::Result;
+use crate::paimon::bucket::POSTPONED_BUCKET;
 use crate::paimon::config::{BucketMode, ChangelogProducer};
 use crate::paimon::datum::Datum;
 use crate::paimon::manifest_io::Entries;
@@ -81,7 +82,7 @@ pub(in crate::write) async fn plan(
         }
         _ => state.table.live_entries(&state.manifests().await?).await?,
     };
-    for (bucket, files) in by_bucket(files) {
+    for (bucket, files) in by_bucket(files).into_iter().filter(|(id, _)| id.bucket != POSTPONED_BUCKET) {
         let is_chosen = match trigger {
             Trigger::Request(request)
                 if !(request.partitions)(&factory.paths.partition_values(&bucket.partition)?)? =>
@@ -135,7 +136,8 @@ pub(in crate::write) async fn plan(
 /// Returns whether a full compaction has work in a bucket that is one sorted run already.
 async fn needs_rewrite(state: &TableState, factory: &FileFactory, files: &Entries, occasion: Occasion) -> Result<bool> {
     let config = state.schema.config().compaction()?;
-    let is_forced = config.rewrites_all_files;
+    let is_forced =
+        config.rewrites_all_files || files.iter().any(|file| !factory.has_format_of_level(file, file.level));
     match &config.record_expiry {
         _ if occasion == Occasion::Request && is_forced => Ok(true),
         Some(expiry) => expiry.is_due(state, files).await,

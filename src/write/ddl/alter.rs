@@ -158,8 +158,24 @@ pub(crate) async fn check_alterations(
         check_readable(&schema)?;
         check_schema_change(state, &schema, context).await?;
     }
+    check_other_branch_exists(state, &schema).await?;
     context.callback.check_alteration(state, &history).await?;
     Ok(Some(schema))
+}
+
+/// Refuses an option that has queries read a branch which the table does not have.
+async fn check_other_branch_exists(state: &TableState, schema: &Arc<TableSchema>) -> Result<()> {
+    let Some(other) = &schema.config().scan()?.other_branch else { return Ok(()) };
+    let is_new = state.schema.options.text(other.option()) != Some(&other.name);
+    if is_new && !state.table.on_branch(&other.name)?.exists().await? {
+        bail!(
+            NotFound,
+            "option '{}' names branch '{}', which does not exist; CALL sys.create_branch first",
+            other.option(),
+            other.name
+        );
+    }
+    Ok(())
 }
 
 fn apply(schema: &mut TableSchema, alteration: &Alteration) -> Result<()> {
@@ -168,6 +184,11 @@ fn apply(schema: &mut TableSchema, alteration: &Alteration) -> Result<()> {
             let mut field = field.clone();
             let mut highest = schema.highest_field_id;
             assign_field_ids(&mut field, &mut highest);
+            let is_partition_key = |field: &Field| schema.partition_keys.contains(&field.name);
+            let goes_before_partition =
+                position.is_none() && parent.is_empty() && schema.options.value(&keys::ADD_COLUMN_BEFORE_PARTITION)?;
+            let partition_index =
+                if goes_before_partition { schema.fields.iter().position(is_partition_key) } else { None };
             let fields = fields_in(&mut schema.fields, parent)?;
             if fields.iter().any(|known| known.name == field.name) {
                 if *if_absent {
@@ -182,7 +203,7 @@ fn apply(schema: &mut TableSchema, alteration: &Alteration) -> Result<()> {
                     field.name
                 );
             }
-            fields.insert(insertion_index(fields, position.as_ref())?, field);
+            fields.insert(partition_index.unwrap_or(insertion_index(fields, position.as_ref())?), field);
             schema.highest_field_id = highest;
         }
         Alteration::Drop { column, if_exists } => {

@@ -1,19 +1,21 @@
 //! Expires old snapshots, and deletes the files that `liveness` finds only they needed. It runs after a write and on
 //! `CALL sys.expire_snapshots`.
 
-use serde_json::Value as Json;
+use std::sync::Arc;
 
-use super::liveness::{FileSet, Purpose};
+use super::consumers::min_next_snapshot;
+use super::file_set::FileSet;
+use super::liveness::Purpose;
 use crate::error::Result;
 use crate::paimon::config::RetentionConfig;
 use crate::paimon::deletion_marker::{Deletion, DeletionMarker};
 use crate::paimon::snapshot::Snapshot;
-use crate::paimon::table::{EARLIEST_HINT, Table};
-use crate::storage::if_found;
+use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Table};
+use crate::storage::{if_found, if_readable};
 use crate::tasks::concurrently;
 use crate::write::WriteContext;
 
-/// Which snapshots one run of expiry drops.
+/// Which snapshots or changelogs one run of expiry drops.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Retention {
     pub config: RetentionConfig,
@@ -44,8 +46,12 @@ pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, contex
         }
         ids_to_delete.push(*id);
     }
-    if !ids_to_delete.is_empty() {
-        let unread = min_consumer_next_snapshot(table).await?;
+    if ids_to_delete.is_empty() {
+        return Ok(0);
+    }
+    let expiry = *table.schemas().await?.latest.config().expiry()?;
+    if expiry.consumers_hold_snapshots {
+        let unread = min_next_snapshot(table).await?;
         ids_to_delete.retain(|id| *id < unread);
     }
     let Some(last) = ids_to_delete.last() else { return Ok(0) };
@@ -54,9 +60,15 @@ pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, contex
     })?;
     // Another expiry has gone further.
     let Some(oldest_kept) = if_found(listed.get(ids[ids_to_delete.len()]).await)? else { return Ok(0) };
-    let files = FileSet::of_snapshots_to_delete(table, &listed, &ids_to_delete, Vec::new()).await?;
+    let mut files = FileSet::of_snapshots_to_delete(table, &listed, &ids_to_delete, Vec::new()).await?;
+    let mut changelogs = Vec::new();
+    if expiry.changelogs.is_some() {
+        let read = ids_to_delete.iter().map(|id| async { if_readable(listed.get(*id).await) });
+        changelogs.extend(concurrently(read).await?.into_iter().flatten());
+        files.spare_changelogs(&changelogs).await?;
+    }
     let marker = DeletionMarker::create(&table.branch_root, Deletion::ExpiryThrough(*last)).await?;
-    let deleted = delete_snapshots(table, &ids_to_delete, &oldest_kept, &marker).await;
+    let deleted = delete_snapshots(table, &ids_to_delete, &changelogs, &oldest_kept, &marker).await;
     marker.remove().await;
     let deleted = deleted?;
     if deleted > 0 {
@@ -66,9 +78,11 @@ pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, contex
 }
 
 /// Returns how many it deleted: none if the table has been rolled back or replaced, or is being rolled back.
+/// `changelogs` are the snapshots that live on as changelogs.
 async fn delete_snapshots(
     table: &Table,
     ids_to_delete: &[i64],
+    changelogs: &[Arc<Snapshot>],
     oldest_kept: &Snapshot,
     marker: &DeletionMarker,
 ) -> Result<usize> {
@@ -78,6 +92,16 @@ async fn delete_snapshots(
     if table.snapshots().await?.markers.iter().any(conflicts) || !table.has_snapshot(oldest_kept).await? {
         return Ok(0);
     }
+    // A stream must find the changelog as soon as it misses the snapshot.
+    for changelog in changelogs {
+        if !marker.allows_another_request() {
+            return Ok(0);
+        }
+        table.write_changelog(changelog).await?;
+    }
+    if let Some(newest) = changelogs.last() {
+        table.changelog_folder()?.child(LATEST_HINT)?.write(newest.id.to_string()).await?;
+    }
     // The hint goes first, because it is what tells an expired snapshot from one that was rolled back.
     table.write_hint(EARLIEST_HINT, oldest_kept.id).await?;
     let mut deleted = 0;
@@ -86,18 +110,4 @@ async fn delete_snapshots(
         deleted += 1;
     }
     Ok(deleted)
-}
-
-/// Returns the id of the oldest snapshot that a streaming consumer has yet to read, or `i64::MAX` without consumers.
-async fn min_consumer_next_snapshot(table: &Table) -> Result<i64> {
-    let files = table.branch_root.child("consumer")?.list().await?.files;
-    let consumers = files.into_iter().map(|listed| listed.file).filter(|file| file.name().starts_with("consumer-"));
-    let next = consumers.map(|file| async move {
-        let Some(bytes) = file.read_if_exists().await? else { return Ok(i64::MAX) };
-        serde_json::from_slice::<Json>(&bytes)
-            .ok()
-            .and_then(|json| json["nextSnapshot"].as_i64())
-            .ok_or_else(|| file.damaged("it has no nextSnapshot"))
-    });
-    Ok(concurrently(next).await?.into_iter().min().unwrap_or(i64::MAX))
 }

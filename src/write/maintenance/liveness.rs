@@ -1,13 +1,12 @@
-//! Works out which files a table still needs, from the snapshots and tags of all its branches. Expiry, rollback, orphan
-//! removal and the deletion of tags and branches all ask [`FileSet::live`] before they delete a file.
+//! Works out which files a table still needs, from the snapshots, changelogs and tags of all its branches. Expiry,
+//! rollback, orphan removal and the deletion of tags and branches all ask [`FileSet::live`] before they delete a file.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::paimon::manifest::ManifestEntry;
-use crate::paimon::manifest_list::ManifestMeta;
-use crate::paimon::paths::Paths;
+use super::file_set::FileSet;
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::paimon::changelogs::{ListedChangelog, StreamSource};
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::snapshots::Snapshots;
 use crate::paimon::table::{MAIN_BRANCH, Table};
@@ -20,40 +19,27 @@ use crate::write::WriteContext;
 pub(super) enum Purpose<'a> {
     /// To delete any file.
     Delete,
-    /// To delete files of snapshots that have just expired from this branch. A file that the branch's oldest
-    /// snapshot lacks has left that branch for good, so its later ones need not be read. Other branches are read
-    /// whole, since files are shared in both directions.
+    /// To delete files of snapshots or changelogs that have just expired from this branch. A file that the branch's
+    /// oldest snapshot and changelog lack has left that branch for good, so its later ones need not be read. Other
+    /// branches are read whole, since files are shared in both directions.
     Expire(&'a Table),
     /// To list files, and change nothing.
     DryRun,
 }
 
-/// Files by name. Names hold a UUID, so they are unique within a table.
-pub(super) struct FileSet {
-    table: Table,
-    paths: Paths,
-    metadata: HashMap<String, Location>,
-    /// Data and changelog files, and their side files.
-    data: HashMap<String, Arc<ManifestEntry>>,
-    /// Manifests whose additions are all in `data`.
-    read_manifests: HashSet<String>,
+impl Purpose<'_> {
+    fn is_expiring(self, branch: &Table) -> bool {
+        matches!(self, Self::Expire(expiring) if expiring.branch_root == branch.branch_root)
+    }
+}
+
+/// Returns whether the id is neither the last nor one of the first two of a run without gaps. The second one counts,
+/// because a stalled writer's void snapshot can stand before it for a moment.
+fn is_inner(ids: &[i64], index: usize) -> bool {
+    index >= 2 && ids[index - 2] + 2 == ids[index] && ids.get(index + 1) == Some(&(ids[index] + 1))
 }
 
 impl FileSet {
-    /// Returns the files that these snapshots of one branch refer to.
-    pub(super) async fn of(table: &Table, snapshots: &[Arc<Snapshot>]) -> Result<Self> {
-        let paths = Paths::new(&table.root, &table.schemas().await?.latest)?;
-        let mut files = Self {
-            table: table.clone(),
-            paths,
-            metadata: HashMap::new(),
-            data: HashMap::new(),
-            read_manifests: HashSet::new(),
-        };
-        files.add(snapshots).await?;
-        Ok(files)
-    }
-
     /// Returns the files of snapshots and tags that are about to be deleted. What cannot be read is left to orphan
     /// removal: damage, or an expiry that died here or in Java, must not block the deletion.
     pub(super) async fn of_snapshots_to_delete(
@@ -71,9 +57,9 @@ impl FileSet {
         }
     }
 
-    /// Returns every file that a snapshot or a tag of any branch needs.
+    /// Returns every file that a snapshot, a changelog or a tag of any branch needs.
     ///
-    /// That covers consumers, because expiry keeps the snapshots that they have yet to read. It covers the Iceberg
+    /// That covers consumers, because expiry keeps what they have yet to read. It covers the Iceberg
     /// publications too, which are first brought up to date so that they show no other snapshots.
     pub(super) async fn live(table: &Table, purpose: Purpose<'_>, context: &WriteContext) -> Result<Self> {
         let main = table.on_branch(MAIN_BRANCH)?;
@@ -108,99 +94,48 @@ impl FileSet {
         }
     }
 
-    /// Adds the files of the branch's snapshots and tags.
+    /// Adds the files of the branch's snapshots, changelogs and tags.
     async fn add_branch(&mut self, branch: &Table, purpose: Purpose<'_>) -> Result<()> {
-        if !branch.branch_root.child("changelog")?.list().await?.numbered("changelog-", "").is_empty() {
-            bail!(
-                Unsupported,
-                "it keeps changelogs beyond their snapshots, which this crate cannot clean up after; maintain it with Java Paimon"
-            );
-        }
         // Snapshots may expire while they are read. Were the newest among them, files in use would count as unused.
         let (listed, latest) = branch.current_snapshots().await?;
         let ids: Vec<_> = listed.ids().collect();
-        // The first two are always read, because a stalled writer's void snapshot can stand there for a moment.
-        let is_inner =
-            |index: usize| index >= 2 && ids[index - 2] + 2 == ids[index] && ids[index] + 1 == ids[index + 1];
-        let is_expiring = matches!(purpose, Purpose::Expire(expiring) if expiring.branch_root == branch.branch_root);
-        let to_read = (0..ids.len().saturating_sub(1)).filter(|index| !(is_expiring && is_inner(*index)));
+        let is_expiring = purpose.is_expiring(branch);
+        let to_read = (0..ids.len().saturating_sub(1)).filter(|index| !(is_expiring && is_inner(&ids, *index)));
         let older = concurrently(to_read.map(|index| listed.get(ids[index]))).await?;
         self.add(&older.into_iter().chain(latest).collect::<Vec<_>>()).await?;
-        for tag in branch.tags().await?.into_values() {
-            self.add(&[tag]).await?;
-        }
-        Ok(())
-    }
-
-    /// Adds snapshots of one branch, in rising order.
-    async fn add(&mut self, snapshots: &[Arc<Snapshot>]) -> Result<()> {
-        let table = self.table.clone();
-        let mut previous: Option<Vec<ManifestMeta>> = None;
-        for snapshot in snapshots {
-            let manifests = table.manifests(snapshot).await?;
-            let delta = table.delta_manifests(snapshot).await?;
-            // Ids prove nothing here: a void snapshot's neighbour does not build on it.
-            let base = manifests[..manifests.len().saturating_sub(delta.len())].iter();
-            let builds_on = |previous: Vec<ManifestMeta>| {
-                previous.iter().map(|manifest| &manifest.file_name).eq(base.map(|manifest| &manifest.file_name))
-            };
-            if previous.replace(manifests.clone()).is_some_and(builds_on) {
-                self.add_additions(&delta).await?;
-            } else {
-                for entry in table.live_entries(&manifests).await?.iter() {
-                    self.add_entry(entry);
-                }
-            }
-            let mut changelog = Arc::default();
-            // A tag outlives its snapshot's changelog in Java.
-            if let Some(list) = &snapshot.changelog_manifest_list {
-                changelog = if_found(table.manifest_list(list, snapshot.changelog_manifest_list_size).await)?
-                    .unwrap_or_default();
-                if_found(self.add_additions(&changelog).await)?;
-            }
-            let lists = [&snapshot.base_manifest_list, &snapshot.delta_manifest_list]
-                .into_iter()
-                .chain(&snapshot.changelog_manifest_list)
-                .chain(&snapshot.index_manifest);
-            let is_new_index = snapshot.index_manifest.as_ref().is_some_and(|name| !self.metadata.contains_key(name));
-            let own_files = |manifest: &'_ ManifestMeta| {
-                [manifest.file_name.clone()].into_iter().chain(manifest.extra_files.clone().unwrap_or_default())
-            };
-            for name in lists.cloned().chain(manifests.iter().chain(changelog.iter()).flat_map(own_files)) {
-                if let std::collections::hash_map::Entry::Vacant(slot) = self.metadata.entry(name) {
-                    let file = table.manifest_file(slot.key())?;
-                    slot.insert(file);
-                }
-            }
-            let snapshot_with_new_index = if is_new_index { Some(&**snapshot) } else { None };
-            for entry in table.index_entries(snapshot_with_new_index).await?.iter() {
-                self.metadata.insert(entry.file_name.clone(), self.paths.index_file(entry)?);
-            }
-            if let Some(name) = &snapshot.statistics {
-                self.metadata.insert(name.clone(), table.root.child("statistics")?.child(name)?);
+        // A snapshot becomes a changelog before it is deleted, so in this order none is missed.
+        self.add_stored_changelogs(branch, &branch.changelogs().await?, purpose).await?;
+        // A tag that is being renamed or replaced can slip through one listing.
+        let mut seen = HashSet::new();
+        for _ in 0..2 {
+            for tag in branch.tags().await?.into_values().filter(|tag| seen.insert(tag.identity())) {
+                self.add(&[tag]).await?;
             }
         }
         Ok(())
     }
 
-    /// Adds the files that these manifests add, skipping manifests that were read before.
-    async fn add_additions(&mut self, manifests: &[ManifestMeta]) -> Result<()> {
-        let new: Vec<_> = manifests
-            .iter()
-            .filter(|manifest| self.read_manifests.insert(manifest.file_name.clone()))
-            .cloned()
-            .collect();
-        let entries = self.table.entries(&new).await?;
-        for entry in entries.iter().filter(|entry| entry.is_add) {
-            self.add_entry(entry);
+    async fn add_stored_changelogs(
+        &mut self,
+        branch: &Table,
+        listed: &[ListedChangelog],
+        purpose: Purpose<'_>,
+    ) -> Result<()> {
+        if listed.is_empty() {
+            return Ok(());
+        }
+        let source = StreamSource::of(&branch.schemas().await?.latest)?;
+        let ids: Vec<_> = listed.iter().map(|changelog| changelog.id).collect();
+        let mut is_previous_whole = false;
+        for (index, changelog) in listed.iter().enumerate() {
+            if purpose.is_expiring(branch) && is_previous_whole && is_inner(&ids, index) {
+                continue;
+            }
+            // Another expiry may be deleting it, and then a later one has to stand for the rest.
+            let add = async { self.add_changelog(&*branch.read_changelog(changelog).await?, source).await };
+            is_previous_whole = if_found(add.await)? == Some(true);
         }
         Ok(())
-    }
-
-    fn add_entry(&mut self, entry: &Arc<ManifestEntry>) {
-        self.data.extend(
-            [&entry.file_name].into_iter().chain(&entry.extra_files).map(|name| (name.clone(), Arc::clone(entry))),
-        );
     }
 
     /// Adds what a drop of the branch would leave unused. Like [`Self::of_snapshots_to_delete`], it passes over what it cannot read.
@@ -208,8 +143,28 @@ impl FileSet {
         if_readable(self.add_branch(branch, Purpose::Delete).await).map(drop)
     }
 
-    pub(super) fn contains(&self, name: &str) -> bool {
-        self.metadata.contains_key(name) || self.data.contains_key(name)
+    /// Adds the files of changelogs that are about to be deleted, and passes over what it cannot read.
+    pub(super) async fn add_changelogs_to_delete(&mut self, listed: &[ListedChangelog]) -> Result<()> {
+        let branch = self.table.clone();
+        for changelog in listed {
+            // They may have been kept under another changelog producer.
+            let add =
+                async { self.add_changelog(&*branch.read_changelog(changelog).await?, StreamSource::DataFiles).await };
+            if_readable(add.await)?;
+        }
+        Ok(())
+    }
+
+    /// Takes out the files that these expiring snapshots still need as changelogs.
+    pub(super) async fn spare_changelogs(&mut self, changelogs: &[Arc<Snapshot>]) -> Result<()> {
+        let source = StreamSource::of(&self.table.schemas().await?.latest)?;
+        let mut needed = Self::of(&self.table, &[]).await?;
+        for changelog in changelogs {
+            if_readable(needed.add_changelog(changelog, source).await)?;
+        }
+        self.metadata.retain(|name, _| !needed.contains(name));
+        self.data.retain(|name, _| !needed.contains(name));
+        Ok(())
     }
 
     /// Deletes the files of this set that are no longer live. Call it once the snapshots or tags that they belonged to
@@ -238,8 +193,29 @@ impl FileSet {
         files.extend(self.metadata.into_iter().filter(|(name, _)| !in_use.contains(name)).map(|(_, file)| file));
         // A manifest can name any path. Only the table's own files are ours to delete.
         files.retain(|file| is_in_a_data_folder(&main.root, file) && !in_use.contains(file.name()));
-        delete_all(&files).await.map_err(cleanup_error)
+        delete_all(&files).await.map_err(cleanup_error)?;
+        if self.cleans_empty_folders {
+            delete_empty_folders(&self.paths.data_root, &files).await.map_err(cleanup_error)?;
+        }
+        Ok(())
     }
+}
+
+/// Deletes the bucket and partition folders that the deletion of these files has left empty.
+async fn delete_empty_folders(data_root: &Location, deleted: &[Location]) -> Result<()> {
+    let parents: HashSet<_> = deleted.iter().filter_map(Location::parent).collect();
+    for bucket in parents.into_iter().filter(|folder| folder.name().starts_with("bucket-")) {
+        let folders = std::iter::successors(Some(bucket), Location::parent);
+        for folder in folders.take_while(|folder| folder != data_root && data_root.contains(folder)).collect::<Vec<_>>()
+        {
+            let listing = folder.list().await?;
+            if !listing.files.is_empty() || !listing.folders.is_empty() {
+                break;
+            }
+            folder.delete_folder_if_empty().await?;
+        }
+    }
+    Ok(())
 }
 
 fn cleanup_error(cause: Error) -> Error {

@@ -1,7 +1,8 @@
 //! Finds and deletes files that no snapshot, tag or branch refers to, such as a killed writer leaves.
 //! `sys.remove_orphan_files` calls it, and `liveness` tells it which files are in use.
 
-use super::liveness::{FileSet, Purpose, is_in_a_data_folder};
+use super::file_set::FileSet;
+use super::liveness::{Purpose, is_in_a_data_folder};
 use crate::error::{Result, bail};
 use crate::paimon::deletion_marker::DeletionMarker;
 use crate::paimon::table::Table;

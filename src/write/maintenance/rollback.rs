@@ -3,8 +3,10 @@
 
 use std::sync::Arc;
 
+use super::changelogs::delete_changelogs_after;
 use super::drop_checks::wait_for_deletions;
-use super::liveness::{FileSet, Purpose};
+use super::file_set::FileSet;
+use super::liveness::Purpose;
 use crate::error::{Result, bail, error};
 use crate::paimon::deletion_marker::{Deletion, DeletionMarker};
 use crate::paimon::snapshot::Snapshot;
@@ -19,7 +21,7 @@ pub(crate) struct RolledBack {
     pub deleted_tags: Vec<String>,
 }
 
-/// Drops every snapshot and tag after the version.
+/// Drops every snapshot, changelog and tag after the version.
 pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &WriteContext) -> Result<RolledBack> {
     let past = TableState::at(table, version).await?;
     let target = past.snapshot.clone().ok_or_else(|| error!(NotFound, "it has no snapshot"))?;
@@ -67,7 +69,8 @@ async fn delete_after_target(
     let ids_to_delete: Vec<_> = listed.ids().filter(|id| *id > target.id).collect();
     let mut tags = table.tags().await?;
     tags.retain(|_, tag| tag.id > target.id);
-    let files = FileSet::of_snapshots_to_delete(table, &listed, &ids_to_delete, tags.into_values().collect()).await?;
+    let mut files =
+        FileSet::of_snapshots_to_delete(table, &listed, &ids_to_delete, tags.into_values().collect()).await?;
 
     // Only a tag may still hold the target. Whoever deletes that looks at the snapshots afterwards.
     let file = table.snapshot_file(target.id)?;
@@ -90,6 +93,7 @@ async fn delete_after_target(
             table.tag_file(&name)?.delete().await?;
             deleted_tags.push(name);
         }
+        delete_changelogs_after(table, target.id, &mut files).await?;
         delete_later_snapshots(table, target, marker).await?;
         // A tag that was made meanwhile goes with its snapshot.
         for (name, tag) in table.tags().await? {

@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::arrow::array::{AsArray, Int8Array, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::take;
@@ -17,6 +18,7 @@ use crate::error::{Result, error};
 use crate::merge::{Intent, MergeRules, Retractions, Section};
 use crate::paimon::config::MergeEngine;
 use crate::paimon::datum::Datum;
+use crate::paimon::manifest::ManifestEntry;
 use crate::paimon::paths::Paths;
 use crate::paimon::schema::row_kind::{DELETE, UPDATE_AFTER, is_retraction};
 use crate::paimon::snapshot::{CommitKind, Snapshot};
@@ -57,6 +59,11 @@ impl Weigh for RetainedKeyIndex {
     }
 }
 
+fn has_outlived(file: &ManifestEntry, ttl: Duration) -> bool {
+    let age = file.creation_millis().map(|created| chrono::Utc::now().timestamp_millis().saturating_sub(created));
+    age.is_some_and(|age| i128::from(age) > ttl.as_millis() as i128)
+}
+
 fn bytes_for(keys: usize) -> usize {
     keys * 2 * size_of::<(Fingerprint, KeyLocation)>()
 }
@@ -89,15 +96,17 @@ impl RetainedKeyIndex {
 }
 
 impl KeyIndex {
-    /// Returns the index of the state, and numbers its partitions in `partitions`, which is empty.
+    /// Returns the index of the state, and numbers its partitions in `partitions`, which is empty. With a `ttl` it leaves
+    /// out the buckets that have got no file for that long, as Java does.
     pub(super) async fn open(
         state: &TableState,
+        ttl: Option<Duration>,
         partitions: &mut Partitions,
         memory: &mut MemoryReservation,
         context: &WriteContext,
     ) -> Result<Self> {
         let Some(retained) = RetainedKeyIndex::take(state).await? else {
-            return Self::load(state, partitions, memory, context).await;
+            return Self::load(state, ttl, partitions, memory, context).await;
         };
         *partitions = retained.partitions;
         retained.index.reserve(0, memory)?;
@@ -109,7 +118,8 @@ impl KeyIndex {
         // Under another engine or a sequence field, only a merge can tell whether a retraction has removed its key.
         let retraction_removes = self.rules.engine == MergeEngine::Deduplicate && self.rules.sequence.is_empty();
         let is_exact = self.retracted.is_empty() || retraction_removes;
-        if !is_exact || !self.duplicates.is_empty() {
+        let keys_expire = self.rules.schema.config().write().is_ok_and(|config| config.key_index_ttl.is_some());
+        if !is_exact || keys_expire || !self.duplicates.is_empty() {
             return None;
         }
         for key in std::mem::take(&mut self.retracted) {
@@ -121,6 +131,7 @@ impl KeyIndex {
     /// Reads every live key, as Java does when a job starts.
     async fn load(
         state: &TableState,
+        ttl: Option<Duration>,
         partitions: &mut Partitions,
         memory: &mut MemoryReservation,
         context: &WriteContext,
@@ -142,6 +153,9 @@ impl KeyIndex {
         for bucket in &view.buckets {
             let files = &view.files[bucket.files.clone()];
             let Some(entry) = files.first().and_then(|file| file.entry()) else { continue };
+            if ttl.is_some_and(|ttl| files.iter().filter_map(|file| file.entry()).all(|file| has_outlived(file, ttl))) {
+                continue;
+            }
             let location = (partitions.number(entry.partition.clone()), bucket.number);
             for section in Section::split(files.iter().map(|file| view.sorted(file)).collect::<Result<_>>()?) {
                 let mut batches =

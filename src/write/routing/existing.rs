@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use bytes::Bytes;
 
 use crate::error::Result;
+use crate::paimon::bucket::POSTPONED_BUCKET;
 use crate::paimon::index_manifest::IndexEntry;
 use crate::view::{BucketId, TableState};
 
@@ -43,7 +44,7 @@ impl ExistingFiles {
         } else {
             state.live_entries_of(&new, |_| true).await?
         };
-        for entry in &entries {
+        for entry in entries.iter().filter(|entry| entry.bucket != POSTPONED_BUCKET) {
             self.total_buckets.insert(entry.partition.clone(), entry.total_buckets);
             let max = self.max_sequence.entry(BucketId::of(entry)).or_insert(-1);
             *max = entry.max_sequence_number.max(*max);

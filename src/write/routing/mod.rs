@@ -10,6 +10,7 @@ mod partitions;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 
@@ -25,9 +26,32 @@ use super::data_files::FileFactory;
 use crate::cache::Cache;
 use crate::error::{Result, error};
 use crate::merge::Intent;
-use crate::paimon::bucket::{BucketFunction, BucketHasher};
+use crate::paimon::bucket::{BucketFunction, BucketHasher, POSTPONED_BUCKET};
 use crate::paimon::config::{BucketConfig, BucketMode};
+use crate::paimon::schema::TableSchema;
 use crate::view::{BucketId, TableState};
+
+/// The number of buckets of each partition.
+pub(super) type BucketCounts = HashMap<Bytes, i32>;
+
+/// What the records of a write are, as far as that decides their buckets.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Routing {
+    /// New rows.
+    Insert,
+    /// Changes of stored rows, which have to reach the buckets of those.
+    Change,
+    /// New rows that wait in bucket -2.
+    Postponed,
+    /// Records that stay in their partitions, which get these numbers of buckets.
+    Counts(BucketCounts),
+}
+
+impl Routing {
+    pub(super) fn of_new_rows(schema: &Arc<TableSchema>) -> Result<Self> {
+        Ok(if schema.config().postpone()?.writes_real_buckets { Self::Insert } else { Self::Postponed })
+    }
+}
 
 /// A bucket that records go to.
 #[derive(Debug, Clone)]
@@ -44,6 +68,9 @@ pub(super) struct Router {
     by_bucket: HashMap<(usize, i32), usize>,
     existing: ExistingFiles,
     mode: BucketMode,
+    routing: Routing,
+    /// The count for a partition that has no files yet.
+    new_partition_buckets: i32,
     /// `None` where all rows of a partition share a bucket, or where the key index assigns them.
     hasher: Option<BucketHasher>,
     /// For dynamic buckets, by partition.
@@ -55,20 +82,33 @@ pub(super) struct Router {
 }
 
 impl Router {
-    pub(super) async fn new(state: &TableState, factory: &Arc<FileFactory>, write_mode: WriteMode) -> Result<Self> {
+    pub(super) async fn new(
+        state: &TableState,
+        factory: &Arc<FileFactory>,
+        write_mode: WriteMode,
+        routing: Routing,
+    ) -> Result<Self> {
         let schema = &state.schema;
         let BucketConfig { mode, function, .. } = *schema.config().buckets()?;
-        let builds_on_files =
-            mode != BucketMode::Unaware && (write_mode == WriteMode::Append || schema.is_cross_partition());
+        let moves_keys = schema.is_cross_partition() && !matches!(routing, Routing::Counts(_));
+        let builds_on_files = mode != BucketMode::Unaware && (write_mode == WriteMode::Append || moves_keys);
         let hasher = match mode {
-            BucketMode::HashFixed(_) => BucketHasher::new(function, schema.bucket_fields()?),
+            _ if routing == Routing::Postponed => None,
+            BucketMode::HashFixed(_) | BucketMode::Postponed => BucketHasher::new(function, schema.bucket_fields()?),
             BucketMode::HashDynamic => BucketHasher::new(BucketFunction::Default, schema.key_fields()),
-            BucketMode::KeyDynamic | BucketMode::Unaware | BucketMode::Postponed => None,
+            BucketMode::KeyDynamic | BucketMode::Unaware => None,
+        };
+        let new_partition_buckets = match mode {
+            // The right count follows from the partition's size, which shows only once it is written.
+            BucketMode::Postponed => schema.config().postpone()?.default_buckets.unwrap_or(1),
+            _ => mode.total_buckets(),
         };
         let mut memory = MemoryConsumer::new("PaimonBucketIndex").register(factory.context.pool());
         let mut partitions = Partitions::new(schema)?;
-        let key_index = if schema.is_cross_partition() {
-            Some(KeyIndex::open(state, &mut partitions, &mut memory, &factory.context).await?)
+        let key_index = if moves_keys {
+            // A change that missed its row would do nothing, so it looks at all keys.
+            let ttl = if routing == Routing::Insert { schema.config().write()?.key_index_ttl } else { None };
+            Some(KeyIndex::open(state, ttl, &mut partitions, &mut memory, &factory.context).await?)
         } else {
             None
         };
@@ -78,6 +118,8 @@ impl Router {
             by_bucket: HashMap::new(),
             existing: ExistingFiles::new(builds_on_files.then(|| state.clone())),
             mode,
+            routing,
+            new_partition_buckets,
             hasher,
             hash_indexes: HashMap::new(),
             key_index,
@@ -89,8 +131,13 @@ impl Router {
 
     /// Returns the partition's bucket count. It keeps the one that it was written with until it is overwritten.
     fn total_buckets(&self, partition: usize) -> i32 {
-        let written = self.existing.total_buckets.get(&self.partitions.serialized[partition]).copied();
-        written.filter(|count| *count > 0 && self.mode.is_fixed()).unwrap_or(self.mode.total_buckets())
+        let partition = &self.partitions.serialized[partition];
+        let known = match &self.routing {
+            Routing::Postponed => return POSTPONED_BUCKET,
+            Routing::Counts(counts) => counts.get(partition),
+            Routing::Insert | Routing::Change => self.existing.total_buckets.get(partition),
+        };
+        known.copied().filter(|count| *count > 0 && self.mode.hashes_keys()).unwrap_or(self.new_partition_buckets)
     }
 
     /// Returns the records to write, and for each the index of its destination. Where a key moves
@@ -101,7 +148,8 @@ impl Router {
         intent: Intent,
     ) -> Result<(RecordBatch, Vec<usize>)> {
         let mut partitions = self.partitions.of_rows(&records)?;
-        let mut buckets = vec![0; records.num_rows()];
+        let first_bucket = if self.routing == Routing::Postponed { POSTPONED_BUCKET } else { 0 };
+        let mut buckets = vec![first_bucket; records.num_rows()];
         if let Some(index) = &mut self.key_index {
             (records, partitions, buckets) =
                 index.assign(&records, &partitions, &self.partitions, intent, &mut self.memory)?;

@@ -11,5 +11,12 @@ options! {
     MANIFEST_TARGET_SIZE = honoured("manifest.target-file-size").default("8 mb");
     MANIFEST_MERGE_MIN_COUNT = honoured("manifest.merge-min-count").default("30");
     COMMIT_CALLBACKS = unwritable("commit.callbacks", &[""]);
-    METASTORE_PARTITIONED_TABLE = unwritable("metastore.partitioned-table", &["false"]);
+    COMMIT_LISTENERS = unwritable("commit.custom-listeners", &[""]);
+    // Earlier releases of Java had these two, and their readers would miss our commits.
+    MANIFEST_FORMAT = unwritable("manifest.format", &["avro"]);
+    LOG_SYSTEM = unwritable("log.system", &["none"]);
+    METASTORE_PARTITIONED_TABLE = unwritable("metastore.partitioned-table", &["false"]).only(PartitionedTables);
+    MARK_DONE_AT_END_OF_INPUT = honoured("partition.end-input-to-done").default("false").only(PartitionedTables);
+    MARK_DONE_ACTION = honoured("partition.mark-done-action").default("success-file").only(PartitionedTables);
+    MARK_DONE_IDLE_TIME = ignored("partition.idle-time-to-done").only(PartitionedTables);
 }

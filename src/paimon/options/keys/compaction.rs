@@ -31,6 +31,7 @@ options! {
     DELETE_FORCES_CHANGELOG = honoured("delete.force-produce-changelog").default("false");
     RECORD_EXPIRE_TIME = honoured("record-level.expire-time").only(KeyedTables);
     RECORD_TIME_FIELD = honoured("record-level.time-field").of_columns().only(KeyedTables);
-    PK_CLUSTERING_OVERRIDE = unwritable("pk-clustering-override", &["false"]).on_change(FixedWithData);
-    INCREMENTAL_CLUSTERING = unwritable("clustering.incremental", &["false"]);
+    PK_CLUSTERING_OVERRIDE = unwritable("pk-clustering-override", &["false"]).on_change(FixedWithData)
+        .only(KeyedTables);
+    INCREMENTAL_CLUSTERING = unwritable("clustering.incremental", &["false"]).only(AppendTables);
 }

@@ -15,6 +15,7 @@ options! {
     PARQUET_DICTIONARY = honoured("parquet.enable.dictionary").default("true");
     PARQUET_CHECKSUMS = honoured("parquet.page.write-checksum.enabled").default("true");
     ORC_COMPRESSION = honoured("orc.compress");
+    ORC_LEGACY_INSTANTS = honoured("orc.timestamp-ltz.legacy.type").default("true");
     AVRO_CODEC = honoured("avro.codec");
     DATA_FILE_PREFIX = honoured("data-file.prefix").default("data-");
     DATA_FILE_DIRECTORY = honoured("data-file.path-directory").on_change(FixedWithData);
@@ -36,7 +37,7 @@ options! {
     CHANGELOG_FILE_COMPRESSION = honoured("changelog-file.compression").only(KeyedTables);
     CHANGELOG_FILE_STATS_MODE = honoured("changelog-file.stats-mode").only(KeyedTables);
     EXTERNAL_PATHS_STRATEGY = unwritable("data-file.external-paths.strategy", &["none"]);
-    VARIANT_SHREDDING_SCHEMA = unwritable("variant.shreddingSchema", &[]);
-    VARIANT_INFER_SHREDDING = unwritable("variant.inferShreddingSchema", &["false"]);
-    MAP_STORAGE_LAYOUT = unwritable("*.map.storage-layout", &[]);
+    VARIANT_SHREDDING_SCHEMA = unwritable("variant.shreddingSchema", &[]).only(VariantColumns);
+    VARIANT_INFER_SHREDDING = unwritable("variant.inferShreddingSchema", &["false"]).only(VariantColumns);
+    MAP_STORAGE_LAYOUT = unwritable("*.map.storage-layout", &["default"]);
 }

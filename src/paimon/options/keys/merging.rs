@@ -34,5 +34,5 @@ options! {
     DELETION_VECTORS_BITMAP64 = honoured("deletion-vectors.bitmap64").default("false").common();
     DELETION_VECTORS_MERGE_ON_READ = honoured("deletion-vectors.merge-on-read").default("false");
     SNAPSHOT_ORDERING = unreadable("sequence.snapshot-ordering", &["false"]).on_change(FixedWithData);
-    SEQUENCE_NUMBER_INIT_MODE = unwritable("write.sequence-number-init-mode", &["scan"]);
+    SEQUENCE_NUMBER_INIT_MODE = unwritable("write.sequence-number-init-mode", &["scan"]).only(KeyedTables);
 }

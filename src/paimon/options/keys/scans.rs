@@ -3,20 +3,20 @@
 use super::declare::*;
 
 options! {
-    BATCH_SCAN_MODE = unreadable("batch-scan-mode", &["none"]);
+    BATCH_SCAN_MODE = honoured("batch-scan-mode").default("none");
+    SCAN_MODE = honoured("scan.mode").default("default");
+    SCAN_FALLBACK_BRANCH = honoured("scan.fallback-branch");
+    SCAN_PRIMARY_BRANCH = honoured("scan.primary-branch");
+    SCAN_BUCKET = honoured("scan.bucket");
+    SCAN_SNAPSHOT_ID = honoured("scan.snapshot-id");
+    SCAN_TAG_NAME = honoured("scan.tag-name");
+    SCAN_VERSION = honoured("scan.version");
+    SCAN_TIMESTAMP = honoured("scan.timestamp");
+    SCAN_TIMESTAMP_MILLIS = honoured("scan.timestamp-millis");
+    SCAN_WATERMARK = honoured("scan.watermark");
+    SCAN_CREATION_TIME = honoured("scan.creation-time-millis");
+    SCAN_FILE_CREATION_TIME = honoured("scan.file-creation-time-millis");
     BRANCH = unreadable("branch", &["main"]);
-    SCAN_MODE = unreadable("scan.mode", &["default", "latest", "latest-full", "full"]);
-    SCAN_FALLBACK_BRANCH = unreadable("scan.fallback-branch", &[""]);
-    SCAN_PRIMARY_BRANCH = unreadable("scan.primary-branch", &[""]);
-    SCAN_BUCKET = unreadable("scan.bucket", &[]);
-    SCAN_SNAPSHOT_ID = unreadable("scan.snapshot-id", &[]);
-    SCAN_TAG_NAME = unreadable("scan.tag-name", &[]);
-    SCAN_VERSION = unreadable("scan.version", &[]);
-    SCAN_TIMESTAMP = unreadable("scan.timestamp", &[]);
-    SCAN_TIMESTAMP_MILLIS = unreadable("scan.timestamp-millis", &[]);
-    SCAN_WATERMARK = unreadable("scan.watermark", &[]);
-    SCAN_CREATION_TIME = unreadable("scan.creation-time-millis", &[]);
-    SCAN_FILE_CREATION_TIME = unreadable("scan.file-creation-time-millis", &[]);
     INCREMENTAL_BETWEEN = unreadable("incremental-between", &[]);
     INCREMENTAL_BETWEEN_TIMESTAMP = unreadable("incremental-between-timestamp", &[]);
     INCREMENTAL_TO_AUTO_TAG = unreadable("incremental-to-auto-tag", &[]);

@@ -11,6 +11,7 @@ options! {
         .on_change(FixedWithData);
     PARTITION_LEGACY_NAME = honoured("partition.legacy-name").default("true").on_change(FixedWithData);
     DYNAMIC_PARTITION_OVERWRITE = honoured("dynamic-partition-overwrite").default("true");
+    ADD_COLUMN_BEFORE_PARTITION = honoured("add-column-before-partition").default("false");
     // These two are this crate's own.
     FIRST_FIELD_ID = honoured("first-field-id").default("0").common().on_change(Fixed);
     DERIVED_FROM = honoured("fields.*.derived-from");
@@ -19,7 +20,7 @@ options! {
     DATA_EVOLUTION = unreadable("data-evolution.enabled", &["false"]).on_change(FixedWithData);
     CHAIN_TABLE = unreadable("chain-table.enabled", &["false"]);
     QUERY_AUTH = unreadable("query-auth.enabled", &["false"]);
-    ROW_TRACKING = unwritable("row-tracking.enabled", &["false"]).on_change(FixedWithData);
+    ROW_TRACKING = unwritable("row-tracking.enabled", &["false"]).on_change(FixedWithData).only(AppendTables);
     BLOB_FIELD = unwritable("blob-field", &[""]).on_change(FixedWithData);
     BLOB_DESCRIPTOR_FIELD = ignored("blob-descriptor-field").on_change(FixedWithData);
     BLOB_VIEW_FIELD = ignored("blob-view-field").on_change(FixedWithData);

@@ -1,69 +1,15 @@
-//! Creates and deletes tags and branches for the procedures of those names. A deletion also removes the files that
-//! `liveness` finds unused afterwards.
-
-use std::time::Duration;
-
-use chrono::{Datelike, Timelike, Utc};
-use serde_json::json;
+//! Creates and deletes branches for the procedures of those names. A deletion also removes the files that `liveness`
+//! finds unused afterwards.
 
 use super::drop_checks::{check_not_being_dropped, wait_for_deletions};
-use super::liveness::{FileSet, Purpose};
-use crate::error::{Result, bail, error};
+use super::file_set::FileSet;
+use super::liveness::Purpose;
+use crate::error::{Result, bail};
+use crate::paimon::config::ScanConfig;
 use crate::paimon::table::{MAIN_BRANCH, Table};
+use crate::paimon::table_location::check_name;
 use crate::storage::{delete_all, if_found};
 use crate::write::WriteContext;
-
-fn check_name(what: &str, name: &str) -> Result<()> {
-    if name.trim().is_empty() || name.contains(['/', '\\']) || name.contains(char::is_control) || name == MAIN_BRANCH {
-        bail!(
-            Invalid,
-            "'{name}' cannot name a {what}: a name is not blank or '{MAIN_BRANCH}', and has no slash or control character"
-        );
-    }
-    Ok(())
-}
-
-/// Tags the given snapshot, or else the newest. Returns its id.
-pub(crate) async fn create_tag(
-    table: &Table,
-    name: &str,
-    snapshot_id: Option<i64>,
-    retained_for: Option<Duration>,
-    context: &WriteContext,
-) -> Result<i64> {
-    check_name("tag", name)?;
-    let listed = table.snapshots().await?;
-    let id = snapshot_id
-        .or(listed.ids().next_back())
-        .ok_or_else(|| error!(Invalid, "it has no snapshot to tag; write to it first"))?;
-    let mut tag = (*listed.get(id).await?).clone();
-    if let Some(duration) = retained_for {
-        let now = Utc::now();
-        let created =
-            json!([now.year(), now.month(), now.day(), now.hour(), now.minute(), now.second(), now.nanosecond()]);
-        tag.other.extend([
-            ("tagCreateTime".to_owned(), created),
-            ("tagTimeRetained".to_owned(), json!(duration.as_secs_f64())),
-        ]);
-    }
-    let file = table.tag_file(name)?;
-    if file.head().await?.is_some() || !file.create(tag.to_json()?).await? {
-        bail!(AlreadyExists, "tag '{name}' exists already; delete it first with CALL sys.delete_tag");
-    }
-    // An expiry looks for tags after it has removed the snapshot's file. If the file is still there, it will see this one.
-    if !table.has_snapshot(&tag).await? {
-        file.delete().await?;
-        bail!(Conflict, "snapshot {id} expired or was rolled back while it was being tagged; tag a newer one");
-    }
-    context.callback.after_commit(table).await?;
-    Ok(id)
-}
-
-pub(crate) async fn delete_tag(table: &Table, name: &str, context: &WriteContext) -> Result<()> {
-    let files = FileSet::of(table, &[table.tag(name).await?]).await?;
-    table.tag_file(name)?.delete().await?;
-    files.delete_unused(Purpose::Delete, context).await
-}
 
 /// Creates a branch that starts at the tag. Without a tag, the branch starts empty.
 pub(crate) async fn create_branch(table: &Table, name: &str, tag_name: Option<&str>) -> Result<()> {
@@ -112,6 +58,12 @@ pub(crate) async fn delete_branch(table: &Table, name: &str, context: &WriteCont
     let branch = table.on_branch(name)?;
     if !main.branches().await?.iter().any(|known| known == name) {
         bail!(NotFound, "it has no branch '{name}'; its $branches table lists them");
+    }
+    let schema = main.schemas().await?.latest;
+    if let Ok(ScanConfig { other_branch: Some(other), .. }) = schema.config().scan()
+        && other.name == name
+    {
+        bail!(Invalid, "option '{}' has queries read branch '{name}'; reset the option first", other.option());
     }
     let mut files = FileSet::of(&main, &[]).await?;
     files.add_branch_to_delete(&branch).await?;
