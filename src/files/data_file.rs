@@ -45,8 +45,18 @@ impl DataFile {
         Ok(self.all_rows() - &*hidden)
     }
 
+    /// Returns whether DataFusion's Parquet reader gives the file's values as Java reads them.
+    pub(crate) fn is_plain_parquet(&self) -> bool {
+        self.format == DataFormat::Parquet && !self.may_misstate_partition()
+    }
+
+    /// Returns whether Java may have stored other values in a partition column than the manifest's, which it reads.
+    pub(crate) fn may_misstate_partition(&self) -> bool {
+        matches!(&self.naming, Naming::Schema(written) if written.combines_partition_columns())
+    }
+
     /// Returns the value of all rows in this column, if it is a partition column.
-    pub(super) fn partition_value(&self, field: &Field) -> Option<&Datum> {
+    pub(crate) fn partition_value(&self, field: &Field) -> Option<&Datum> {
         let Naming::Schema(written) = &self.naming else { return None };
         let name = &written.fields.iter().find(|stored| stored.id == field.id)?.name;
         self.partition.get(written.partition_keys.iter().position(|key| key == name)?)

@@ -70,6 +70,19 @@ impl Projection {
         to_schema(&struct_like(&stored, columns)?.into(), &self.schema)
     }
 
+    /// Replaces the partition columns of a batch that already has the wanted schema.
+    pub(super) fn with_partition_values(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        if self.constants.is_empty() {
+            return Ok(batch);
+        }
+        let (schema, mut columns, count) = batch.into_parts();
+        for (field, value) in &self.constants {
+            columns[schema.index_of(&field.name)?] = Datum::to_array(field.kind(), std::iter::repeat_n(value, count))?;
+        }
+        let names = schema.fields().iter().map(|field| field.name());
+        to_schema(&RecordBatch::try_from_iter(names.zip(columns))?, &self.schema)
+    }
+
     fn top_level_sources(&self, names: &[&str]) -> Result<Vec<Source<'_>>> {
         let mut known = Origin::of(&self.file.naming).children();
         let system_ids = [sequence_number_field().id, value_kind_field().id];

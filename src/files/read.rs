@@ -51,10 +51,14 @@ impl ReadContext {
 
     /// Streams these rows of the file, in order, as some of the table's columns or system columns.
     pub(crate) async fn read(&self, file: &DataFile, schema: SchemaRef, rows: RoaringBitmap) -> Result<BatchStream> {
-        if file.format == DataFormat::Parquet {
+        if file.is_plain_parquet() {
             return self.read_parquet(file, schema, rows).await;
         }
-        let projection = Projection::new(file, &self.columns, schema);
+        let projection = Projection::new(file, &self.columns, Arc::clone(&schema));
+        if file.format == DataFormat::Parquet {
+            let batches = self.read_parquet(file, schema, rows).await?;
+            return Ok(batches.map(move |batch| projection.with_partition_values(batch?)).boxed());
+        }
         let choose = |names: &[&str]| projection.stored_columns(names);
         let stored = on_heap(|| self.read_stored(file, &choose, rows)).await?;
         Ok(naming_failures(stored.map(move |batch| projection.apply(batch?)).boxed(), file))

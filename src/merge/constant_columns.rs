@@ -12,7 +12,6 @@ use super::merger::{Merge, RowsByFile};
 use super::section::Section;
 use crate::error::Result;
 use crate::files::{Footer, PageIndex};
-use crate::paimon::data_format::DataFormat;
 use crate::paimon::schema::{SEQUENCE_NUMBER, VALUE_KIND};
 use crate::tasks::concurrently;
 
@@ -32,7 +31,7 @@ impl Merge {
     /// one is not Parquet.
     pub(super) async fn constant_columns(&self, section: &Section, rows: &RowsByFile) -> Result<Vec<ConstantColumns>> {
         let read: Vec<_> = (0..rows.len()).filter(|file| !rows[*file].is_empty()).collect();
-        let is_parquet = |file: &usize| section.files[*file].data.format == DataFormat::Parquet;
+        let is_parquet = |file: &usize| section.files[*file].data.is_plain_parquet();
         if read.len() > MAX_FILES || !read.iter().all(is_parquet) {
             return Ok(Vec::new());
         }

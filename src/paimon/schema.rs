@@ -173,6 +173,11 @@ impl TableSchema {
     pub(crate) fn is_cross_partition(&self) -> bool {
         self.is_keyed() && !self.partition_keys.iter().all(|key| self.primary_keys.contains(key))
     }
+
+    /// Outside the primary key, a partition column is merged like any other, so that a retraction can make it NULL.
+    pub(crate) fn combines_partition_columns(self: &Arc<Self>) -> bool {
+        self.is_cross_partition() && self.config().merge().is_ok_and(|merge| !merge.engine.picks_a_stored_row())
+    }
 }
 
 impl Weigh for TableSchema {

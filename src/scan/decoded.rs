@@ -1,4 +1,4 @@
-//! Scans an ORC or Avro file, which DataFusion's Parquet reader cannot. `open` calls it with the file's hidden rows. It
+//! Scans a file that DataFusion's Parquet reader cannot, such as ORC. `open` calls it with the file's hidden rows. It
 //! skips stripes by the query's filter, but leaves the rows to the filter in the plan above.
 
 use std::ops::Range;
@@ -37,8 +37,8 @@ pub(super) struct DecodedScan {
 impl DecodedScan {
     /// Returns the rows that fall to this byte range of the file, and that can match the filter.
     pub(super) async fn candidate_rows(&self, data: &DataFile, bytes: Range<u64>) -> Result<RoaringBitmap> {
-        // An Avro file has no index of its blocks, so its first byte range reads all of it.
-        if data.format == DataFormat::Avro {
+        // Only an ORC file is split. Of any other, the first byte range reads all.
+        if data.format != DataFormat::Orc {
             return Ok(if bytes.start == 0 { data.all_rows() } else { RoaringBitmap::new() });
         }
         let tail = OrcTail::of(data, &self.shared.context.cache).await?;

@@ -35,7 +35,6 @@ use super::{statistics, task_groups};
 use crate::error::{Error, ErrorKind};
 use crate::files::{DataFile, FileReader, Footer, PageIndex, row_selection, with_file_context};
 use crate::merge::Retractions;
-use crate::paimon::data_format::DataFormat;
 use crate::storage::Location;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -111,7 +110,7 @@ impl TaskOpener {
                 }
             }
         };
-        if data.format != DataFormat::Parquet
+        if !data.is_plain_parquet()
             && let Some(decoded) = &self.decoded
         {
             let (start, end) = file.range();

@@ -17,7 +17,6 @@ use super::state::ScanState;
 use super::tasks::Tasks;
 use super::{adapter, open, statistics, task_groups};
 use crate::error::Result;
-use crate::paimon::data_format::DataFormat;
 use crate::paimon::types::Kind;
 use crate::view::View;
 
@@ -69,7 +68,7 @@ pub(crate) fn configure(
     let reader_filters_rows =
         options.global.pushdown_filters || session.config_options().execution.parquet.pushdown_filters;
     let summary = tasks.summary;
-    let is_all_parquet = tasks.read.iter().all(|(file, _)| view.files[*file].data.format == DataFormat::Parquet);
+    let is_all_parquet = tasks.read.iter().all(|(file, _)| view.files[*file].data.is_plain_parquet());
     let filters_after_decoding = summary.with_stored_vector + summary.resolved > 0
         && is_all_parquet
         && !(summary.merged > 0

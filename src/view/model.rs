@@ -72,6 +72,12 @@ pub(crate) struct Overlap {
 
 impl ViewFile {
     pub(crate) fn bounds(&self, field: &Field) -> Bounds {
+        if self.data.may_misstate_partition()
+            && let Some(value) = self.data.partition_value(field)
+        {
+            let nulls = if matches!(value, Datum::Null) { self.data.rows.into() } else { 0 };
+            return Bounds { min: value.clone(), max: value.clone(), nulls: Some(nulls) };
+        }
         match (&self.origin, &self.data.naming) {
             (Origin::Paimon(entry), Naming::Schema(written)) => match self.data.format {
                 DataFormat::Orc => trusted_manifest_bounds(entry.bounds(written, field), written, field),

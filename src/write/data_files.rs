@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{Int8Type, Int64Type};
 
 use super::context::WriteContext;
@@ -158,6 +159,20 @@ impl FileFactory {
         Ok(binary_row::serialize(&values, &self.key))
     }
 
+    /// A merge can change a partition column outside the key. Paimon's readers would not notice, but Iceberg's would.
+    fn with_partition_values(&self, batch: &RecordBatch, partition: &Bytes) -> Result<RecordBatch> {
+        if !self.schema.combines_partition_columns() {
+            return Ok(batch.clone());
+        }
+        let mut columns = batch.columns().to_vec();
+        for (field, value) in self.paths.partition_fields.iter().zip(self.paths.partition_values(partition)?) {
+            let column = &mut columns[self.schema.position(&field.name)?];
+            let values = Datum::to_array(field.kind(), std::iter::repeat_n(&value, batch.num_rows()))?;
+            *column = cast(&values, column.data_type())?;
+        }
+        Ok(RecordBatch::try_new(batch.schema(), columns)?)
+    }
+
     /// Returns the columns in the order of a data file: key copies, system columns, values.
     fn stored_columns(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
         let (values, system) = batch.columns().split_at(self.schema.fields.len());
@@ -182,6 +197,7 @@ impl RollingWriter {
     /// Takes the table's columns and, for a keyed table, then the sequence number and the kind.
     pub(super) async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let factory = Arc::clone(&self.factory);
+        let batch = &factory.with_partition_values(batch, &self.template.partition)?;
         let rolls = self.purpose != Purpose::Intermediate;
         // Small targets need the size looked at often.
         let step = (factory.target_size / 64).clamp(100, 65_536);

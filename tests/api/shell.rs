@@ -131,7 +131,7 @@ fn each_kind_of_failure_is_one_line() {
         ("SELEC 1", "SELEC"),
         ("SELECT 'open", "Unterminated string"),
         ("SELECT k / (k - k) FROM spark.history", "Divide by zero"),
-        ("SELECT * FROM spark.orc_files", "is ORC"),
+        ("SELECT * FROM spark.history VERSION AS OF 99", "no snapshot 99"),
         ("\\nope", "\\? lists them"),
     ];
     for (sql, part) in cases {

@@ -52,8 +52,8 @@ async fn an_option_is_refused_with_its_value() {
     let options = [
         ("data-evolution.enabled", "true"),
         ("type", "format-table"),
-        ("scan.fallback-branch", "stream"),
-        ("scan.snapshot-id", "1"),
+        ("incremental-between", "1,2"),
+        ("scan.mode", "incremental"),
     ];
     for (key, value) in options {
         assert_refused(|schema| schema["options"][key] = json!(value), &[key, value]).await;
@@ -69,9 +69,13 @@ async fn an_unknown_engine_or_function_is_named() {
     assert_error(&try_rows(&session, &all).await.unwrap_err(), ErrorKind::Invalid, &[TABLE, "merge-engine", "newest"]);
     warehouse.alter(TABLE, |schema| {
         schema["options"]["merge-engine"] = json!("aggregation");
-        schema["options"]["fields.b.aggregate-function"] = json!("hll_sketch");
+        schema["options"]["fields.b.aggregate-function"] = json!("my_function");
     });
-    assert_error(&try_rows(&session, &all).await.unwrap_err(), ErrorKind::Unsupported, &[TABLE, "hll_sketch", "\"b\""]);
+    assert_error(
+        &try_rows(&session, &all).await.unwrap_err(),
+        ErrorKind::Unsupported,
+        &[TABLE, "my_function", "\"b\""],
+    );
 }
 
 #[tokio::test]

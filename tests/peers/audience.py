@@ -31,7 +31,10 @@ class Audience:
 
     def check(self, label: str, metadata_file: Path, promise: Promise, visibility: str) -> None:
         for reader in self.readers:
-            self.check_one(reader, label, metadata_file, promise, visibility)
+            if promise.other_formats(visibility) and not reader.reads_orc_and_avro:
+                self.note(reader, "is not asked", "the table has ORC or Avro files", promise)
+            else:
+                self.check_one(reader, label, metadata_file, promise, visibility)
 
     def check_one(self, reader: Reader, label: str, metadata_file: Path, promise: Promise, visibility: str) -> None:
         fault = None

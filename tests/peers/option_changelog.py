@@ -5,12 +5,12 @@ import random
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from rows import Rows
-from shell import Shell
 from stage import Stage, same, scenario
+from turns import KEYED, Table, same_lists
 
 COLUMNS = {"k": "INT NOT NULL", "a": "BIGINT", "b": "STRING", "seq": "BIGINT", "op": "STRING"}
 # Enough rows for the oldest level to stay apart, and to get a lookup file.
@@ -44,7 +44,9 @@ DESIGNS = {
     "lookup_sum": Design(LOOKUP | RETRACTING_SUM, ("+I", "+I", "-U")),
     "lookup_sum_vectors": Design(LOOKUP | VECTORS | SUM),
     "lookup_partial": Design(LOOKUP | PARTIAL),
-    "lookup_groups": Design(LOOKUP | PARTIAL | {"fields.seq.sequence-group": "a", "fields.a.aggregate-function": "sum"}),
+    "lookup_groups": Design(
+        LOOKUP | PARTIAL | {"fields.seq.sequence-group": "a", "fields.a.aggregate-function": "sum"}
+    ),
     "lookup_deduplicated": Design(LOOKUP | DEDUPLICATED, DELETES),
     "lookup_ignoring": Design(LOOKUP | IGNORING, DELETES),
     "lookup_no_before": Design(LOOKUP | {"changelog-producer.ignore-update-before": "true"}, DELETES),
@@ -56,54 +58,6 @@ DESIGNS = {
     "full_partial": Design(FULL | PARTIAL),
     "full_ignoring": Design(FULL | IGNORING | {"full-compaction.delta-commits": "3"}, DELETES),
 }
-
-
-def literal(value: Any) -> str:
-    return "NULL" if value is None else f"'{value}'" if isinstance(value, str) else str(value)
-
-
-@dataclass
-class Table:
-    """A table that both can write."""
-
-    stage: Stage
-    shell: Shell
-    name: str
-    columns: dict[str, str] = field(default_factory=lambda: COLUMNS)
-
-    def java(self, action: str, **request: Any) -> Any:
-        java = self.stage.paimon_program("ChangelogRequests")
-        return java.ask(action=action, warehouse=str(self.shell.warehouse), table=f"db.{self.name}", **request)
-
-    def create(self, options: dict[str, str]) -> "Table":
-        self.java("create", columns=self.columns, options={"primary-key": "k", "bucket": "1"} | options)
-        return self
-
-    def insert(self, rows: Rows) -> str:
-        if len(rows) > 100:
-            file = self.shell.warehouse / f"{self.name}.json"
-            file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-            return f"INSERT INTO db.{self.name} SELECT {', '.join(self.columns)} FROM '{file}'"
-        values = ", ".join(f"({', '.join(map(literal, row.values()))})" for row in rows)
-        return f"INSERT INTO db.{self.name} VALUES {values}"
-
-    def our_rows(self) -> Rows:
-        rows = self.shell.run(f"SELECT * FROM db.{self.name} ORDER BY k")
-        return [dict.fromkeys(self.columns) | row for row in rows]
-
-    def javas_rows(self) -> Rows:
-        return sorted(self.java("read", filters=[None])[0], key=lambda row: row["k"])
-
-    def changelog(self) -> list[list[Any]]:
-        return [sorted(commit, key=lambda record: record[1]["k"]) for commit in self.java("stream")]
-
-
-def same_lists(got: list[Any], wanted: list[Any], what: str) -> None:
-    for index, (one, other) in enumerate(zip(got, wanted, strict=False)):
-        if isinstance(one, list) and one and isinstance(one[0], list):
-            same_lists(one, other, f"{what} {index}, record")
-        assert one == other, f"{what} {index}: got {one}, wanted {other}"
-    assert len(got) == len(wanted), f"{what}s: got {len(got)}, wanted {len(wanted)}"
 
 
 def random_commits(name: str, design: Design) -> list[Rows]:
@@ -126,7 +80,9 @@ def compare_with_java(stage: Stage, name: str, design: Design) -> None:
     """Java writes one table, one process of the shell another, and they take turns on a third."""
     shell, commits = stage.shell(), random_commits(name, design)
     options = design.options | ({"rowkind.field": "op"} if len(design.kinds) > 1 else {})
-    javas, ours, shared = (Table(stage, shell, table).create(options) for table in ("javas", "ours", "shared"))
+    javas, ours, shared = (
+        Table(stage, shell, table, COLUMNS).create(KEYED | options) for table in ("javas", "ours", "shared")
+    )
     shell.run(*map(ours.insert, commits))
     for number, rows in enumerate(commits):
         javas.java("sink", rows=rows)
@@ -166,7 +122,7 @@ def short(changelog: list[list[Any]], column: str = "a") -> list[list[str]]:
 def statements(stage: Stage) -> None:
     """An update that lowers the sequence field rewrites the bucket, and still reaches the consumers."""
     for producer in (LOOKUP, FULL):
-        table = Table(stage, stage.shell(), "t").create(producer | {"sequence.field": "seq"})
+        table = Table(stage, stage.shell(), "t", COLUMNS).create(KEYED | producer | {"sequence.field": "seq"})
         table.shell.run(
             "INSERT INTO db.t (k, a, seq) VALUES (1, 10, 5), (2, 20, 5), (3, 30, 5)",
             "UPDATE db.t SET a = 11, seq = 1 WHERE k = 1",
@@ -183,7 +139,7 @@ def statements(stage: Stage) -> None:
 def dedicated_compaction(stage: Stage) -> None:
     """Under write-only, either side's compaction job logs what the other wrote."""
     for producer in (LOOKUP, FULL):
-        table = Table(stage, stage.shell(), "t").create(producer | SUM | {"write-only": "true"})
+        table = Table(stage, stage.shell(), "t", COLUMNS).create(KEYED | producer | SUM | {"write-only": "true"})
         table.shell.run(*["INSERT INTO db.t (k, a) VALUES (1, 10)"] * 2)
         same(table.changelog(), [])
         table.java("compact")
@@ -194,7 +150,7 @@ def dedicated_compaction(stage: Stage) -> None:
 
 @scenario
 def ingest_waits_for_delta_commits(stage: Stage) -> None:
-    table = Table(stage, stage.shell(), "t").create(FULL | {"full-compaction.delta-commits": "2"})
+    table = Table(stage, stage.shell(), "t", COLUMNS).create(KEYED | FULL | {"full-compaction.delta-commits": "2"})
     lines = "".join(json.dumps({"k": 1, "a": value}) + "\n" for value in range(5))
     flags = ["--warehouse", str(table.shell.warehouse), "--table", "db.t", "--format", "json", "--commit-rows", "1"]
     subprocess.run([stage.binary, "ingest", *flags, "-"], input=lines, text=True, check=True, capture_output=True)
@@ -216,9 +172,13 @@ def record_expiry(stage: Stage) -> None:
         ("TIMESTAMP(3)", timestamp),
     ]
     expiry = {"record-level.expire-time": "1 h", "record-level.time-field": "t"}
-    for (kind, spell), options in zip(times * 2, [{}, SUM, PARTIAL, {}, LOOKUP, LOOKUP | SUM, FULL, VECTORS], strict=True):
+    for (kind, spell), options in zip(
+        times * 2, [{}, SUM, PARTIAL, {}, LOOKUP, LOOKUP | SUM, FULL, VECTORS], strict=True
+    ):
         shell, columns = stage.shell(), {"k": "INT NOT NULL", "a": "BIGINT", "t": kind}
-        javas, ours = (Table(stage, shell, name, columns).create(options | expiry) for name in ("javas", "ours"))
+        javas, ours = (
+            Table(stage, shell, name, columns).create(KEYED | options | expiry) for name in ("javas", "ours")
+        )
         commits = [[(1, old), (2, now), (3, None), (4, old), (5, now)], [(4, now), (5, old), (6, old), (2, now)]]
         for number, commit in enumerate(commits):
             rows = [{"k": key, "a": number + 1, "t": seconds and spell(seconds)} for key, seconds in commit]

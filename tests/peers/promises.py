@@ -61,10 +61,17 @@ class Promise:
             sql = "SELECT count(field_id) FROM parquet_schema(?)"
             return [path for path in paths if connection.execute(sql, [path]).fetchall() == [(0,)]]
 
+    def shown_files(self, visibility: str) -> list[str]:
+        return list(self.files) if visibility == "latest" else self.shown_by_default
+
+    def other_formats(self, visibility: str) -> list[str]:
+        """The ORC and Avro files that the visibility shows."""
+        return [path for path in self.shown_files(visibility) if not path.endswith(".parquet")]
+
     def schemas_without_ids(self, visibility: str) -> set[int]:
-        """The schemas of those among them that the visibility shows."""
-        shown = self.files if visibility == "latest" else self.shown_by_default
-        return {self.files[path] for path in self.files_without_ids if path in shown}
+        """The schemas of the shown files in which Iceberg finds no field ids."""
+        shown = self.shown_files(visibility)
+        return {self.files[path] for path in self.files_without_ids + self.other_formats(visibility) if path in shown}
 
     def all_columns(self) -> list[Field]:
         """Dropped ones too, since old files and old schemas still hold them."""

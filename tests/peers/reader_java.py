@@ -25,6 +25,7 @@ def is_beside_a_variant(condition: Condition, promise: Promise) -> bool:
 class JavaIceberg(Reader):
     name = "Java Iceberg"
     ignores_name_mapping = True
+    reads_orc_and_avro = True
     filter_limits = (
         FilterLimit("it takes a row group's millisecond statistics for microseconds", is_on_milliseconds, prunes=True),
         FilterLimit("a variant's two parts reuse field ids 0 and 1 in the files", is_beside_a_variant, prunes=True),

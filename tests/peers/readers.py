@@ -55,6 +55,7 @@ class Reader:
     name: str
     # Whether only its `prune_only` scans apply the name mapping.
     ignores_name_mapping = False
+    reads_orc_and_avro = False
     table_limits: tuple[TableLimit, ...] = ()
     column_limits: tuple[ColumnLimit, ...] = ()
     filter_limits: tuple[FilterLimit, ...] = ()

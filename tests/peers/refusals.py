@@ -23,11 +23,8 @@ class Refusal:
 def refusals(promise: Promise, format_version: int, visibility: str) -> list[Refusal]:
     """Every reason to refuse a table."""
     schemas, current = promise.schemas, promise.schema
-    other_formats = tuple({path.rpartition(".")[2] for path in promise.files} - {"parquet"})
-    if other_formats:
-        return [Refusal("files that are not Parquet", other_formats)]
-
     found = forbidden_types(schemas, format_version) + forbidden_changes(schemas) + reused_names(promise, visibility)
+    found += misread_types(promise, visibility)
     has_vectors = current.is_on("deletion-vectors.enabled")
     if has_vectors and format_version == 2:
         found.append(Refusal("deletion vectors at format 2", ("deletion vector", "deletion-vector")))
@@ -54,6 +51,17 @@ def forbidden_types(schemas: dict[int, Schema], format_version: int) -> list[Ref
             found.append(naming(f"{field.kind}({field.precision})", path))
         if field.kind in ("VARIANT", *SPATIAL) and format_version == 2:
             found.append(naming(f"{field.kind} at format 2", path))
+    return found
+
+
+def misread_types(promise: Promise, visibility: str) -> list[Refusal]:
+    """`option_formats.py` shows that Java Iceberg reads the other types from these formats."""
+    found = []
+    for path in promise.other_formats(visibility):
+        schema = promise.schemas[promise.files[path]]
+        is_legacy = schema.options.get("orc.timestamp-ltz.legacy.type", "true") == "true"
+        kinds = ["TIME", "CHAR", *["TIMESTAMP_LTZ"] * is_legacy] if path.endswith(".orc") else ["TIME", *TIMESTAMPS]
+        found += [naming(f"{f.declared} in {path}", name) for name, f in schema.walk() if f.declared in kinds]
     return found
 
 

@@ -17,6 +17,8 @@ Row = dict[str, Any]
 Rows = list[Row]
 
 NANOS_PER = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+FIRST_SECOND = -62_135_596_800
+DAYS_PER_CYCLE = 146_097
 
 
 def plain(value: pa.Scalar) -> Any:
@@ -28,8 +30,11 @@ def plain(value: pa.Scalar) -> Any:
         return plain(value.value)
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         seconds, nanos = divmod(value.value * NANOS_PER[kind.unit], 10**9)
-        at = datetime(1970, 1, 1) + timedelta(seconds=seconds)
-        return f"{(at if pa.types.is_timestamp(kind) else at.time()).isoformat()}.{nanos:09}"
+        # Python has no year 0, to which Java's ORC writer moves the first days of year 1. Calendars repeat every 400 years.
+        cycles = int(seconds < FIRST_SECOND)
+        at = datetime(1970, 1, 1) + timedelta(days=cycles * DAYS_PER_CYCLE, seconds=seconds)
+        day = f"{at.year - 400 * cycles:04}-{at:%m-%d}T" if pa.types.is_timestamp(kind) else ""
+        return f"{day}{at.time().isoformat()}.{nanos:09}"
     if pa.types.is_map(kind):
         return [[plain(pair[0]), plain(pair[1])] for pair in value.values]
     if pa.types.is_struct(kind):

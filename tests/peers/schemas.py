@@ -26,6 +26,8 @@ class Field:
     children: tuple["Field", ...] = ()
     # A multiset's kind is MAP, and its values are counts.
     is_multiset: bool = False
+    # The kind before aliases apply, such as CHAR for a STRING.
+    declared: str = ""
 
     def walk(self, parent: str = "") -> Iterator[tuple[str, "Field"]]:
         """This field and all below it, each with its dotted path."""
@@ -42,7 +44,7 @@ def parse_field(name: str, field_id: int | None, spec: str | dict[str, Any]) -> 
         kind = re.split(r"[ (]", spec)[0] + ("_LTZ" if "LOCAL TIME ZONE" in spec else "")
         digits = re.search(r"\((\d+)(?:, *(\d+))?\)", spec)
         precision, scale = (int(digits[1]), int(digits[2] or 0)) if digits else (0, 0)
-        return Field(name, field_id, ALIASES.get(kind, kind), precision, scale)
+        return Field(name, field_id, ALIASES.get(kind, kind), precision, scale, declared=kind)
     kind = spec["type"].split()[0]
     if kind == "ROW":
         children = [parse_field(child["name"], child["id"], child["type"]) for child in spec["fields"]]

@@ -1,4 +1,4 @@
-"""A Flink streaming job follows three tables while the shell changes them."""
+"""A Flink streaming job follows five tables while the shell changes them."""
 
 import subprocess
 import threading
@@ -12,7 +12,14 @@ PAIMON_VERSION = "1.3.1"
 START_SECONDS = 150
 STEP_SECONDS = 30
 KEYED = "(k INT, v STRING, PRIMARY KEY (k) NOT ENFORCED) WITH ('bucket' = '1'"
-TABLES = {"appended": "(k INT, v STRING)", "keyed": f"{KEYED})", "logged": f"{KEYED}, 'changelog-producer' = 'input')"}
+TABLES = {
+    "appended": "(k INT, v STRING)",
+    "keyed": f"{KEYED})",
+    "logged": f"{KEYED}, 'changelog-producer' = 'input')",
+    "looked_up": f"{KEYED}, 'changelog-producer' = 'lookup', 'file.format' = 'orc')",
+    "compacted": f"{KEYED}, 'changelog-producer' = 'full-compaction', 'changelog-file.format' = 'avro')",
+}
+WITH_OLD_ROWS = ["keyed", "looked_up", "compacted"]
 FROM_THE_START = "/*+ OPTIONS('scan.snapshot-id' = '1', 'continuous.discovery-interval' = '200 ms') */"
 
 # Statements, and the changes that they must bring. Without a changelog, Flink works out the old row for itself.
@@ -23,12 +30,12 @@ STEPS: list[tuple[str, dict[str, list[str]]]] = [
         "INSERT INTO {} VALUES (1, 'c'), (3, 'd'), (3, 'e')",
         {
             "appended": ["+I 1 c", "+I 3 d", "+I 3 e"],
-            "keyed": ["-U 1 a", "+U 1 c", "+I 3 e"],
+            **dict.fromkeys(WITH_OLD_ROWS, ["-U 1 a", "+U 1 c", "+I 3 e"]),
             "logged": ["+I 1 c", "+I 3 d", "+I 3 e"],
         },
     ),
-    ("UPDATE {} SET v = 'f' WHERE k = 2", {"keyed": ["-U 2 b", "+U 2 f"], "logged": ["+U 2 f"]}),
-    ("DELETE FROM {} WHERE k = 1", dict.fromkeys(["keyed", "logged"], ["-D 1 c"])),
+    ("UPDATE {} SET v = 'f' WHERE k = 2", dict.fromkeys(WITH_OLD_ROWS, ["-U 2 b", "+U 2 f"]) | {"logged": ["+U 2 f"]}),
+    ("DELETE FROM {} WHERE k = 1", dict.fromkeys([*WITH_OLD_ROWS, "logged"], ["-D 1 c"])),
     ("CALL sys.compact('{}')", dict.fromkeys(TABLES, [])),
     ("INSERT INTO {} VALUES (4, 'g')", dict.fromkeys(TABLES, ["+I 4 g"])),
 ]

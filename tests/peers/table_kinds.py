@@ -97,6 +97,14 @@ BUSY = {
     "snapshot.num-retained.max": "3",
 }
 SMALL_FILES = {"target-file-size": "16 kb"}
+ORC = {"file.format": "orc", "orc.timestamp-ltz.legacy.type": "false"}
+AVRO = {"file.format": "avro"}
+LOOKUP = {"changelog-producer": "lookup"}
+INDEXES = {
+    "file-index.bitmap.columns": "s",
+    "file-index.bloom-filter.columns": "v",
+    "file-index.bloom-filter.v.items": "200",
+}
 SUMS = {"merge-engine": "aggregation", "fields.v.aggregate-function": "sum"}
 
 NUMBERS: dict[str, Type] = {
@@ -135,7 +143,8 @@ NESTED: dict[str, Type] = {
 SHAPES: dict[str, Type] = {"shape": "GEOMETRY(OGC:CRS84)", "projected": "GEOMETRY(EPSG:3857)"}
 PLACES: dict[str, Type] = {"place": "GEOGRAPHY(OGC:CRS84, spherical)", "route": "GEOGRAPHY(EPSG:4326, karney)"}
 ATOMS = NUMBERS | TEXTS | TIMES | OTHER_TIMES
-EVERY_TYPE = ATOMS | NESTED | {"bag": {"type": "MULTISET", "element": "STRING"}, "doc": "VARIANT"} | SHAPES | PLACES
+BAG: dict[str, Type] = {"bag": {"type": "MULTISET", "element": "STRING"}}
+EVERY_TYPE = ATOMS | NESTED | BAG | {"doc": "VARIANT"} | SHAPES | PLACES
 PARTITION_TYPES = without(ATOMS, "raw", "bounded")
 P: dict[str, Type] = {"p": "STRING"}
 
@@ -172,6 +181,14 @@ KINDS = [
     Kind("sequence_field", FIXED | {"sequence.field": "version"}, {"version": "BIGINT"}, ("n",)),
     Kind("thin_mode", FIXED | {"data-file.thin-mode": "true"}, {"k": "STRING"}, ("k",)),
     Kind("changelog_input", FIXED | {"changelog-producer": "input"}, key=("n",)),
+    Kind("changelog_lookup", FIXED | SUMS | LOOKUP, key=("n",)),
+    Kind("indexed_append", INDEXES | VECTORS_32),
+    Kind("indexed_keyed", FIXED | INDEXES | VECTORS_32, key=("n",)),
+    Kind("orc_append", ORC | VECTORS_32, P, partition=("p",)),
+    Kind("orc_keyed", FIXED | ORC | LOOKUP, key=("n",)),
+    Kind("avro_append", AVRO),
+    Kind("avro_partial_update", FIXED | AVRO | {"merge-engine": "partial-update"}, key=("n",)),
+    Kind("formats_by_level", FIXED | BUSY | {"file.format.per.level": "0:avro,1:orc"}, key=("n",)),
     Kind("fields_from_1", FIXED | V2 | {"first-field-id": "1"}, NESTED, ("n",), is_variation=True),
     Kind("bucket_key", FIXED | {"bucket-key": "k"}, {"k": "DATE"}, ("n", "k"), is_variation=True),
     keyed_by("key_string", {"k": "STRING"}, FIXED),
@@ -185,6 +202,8 @@ KINDS = [
     keyed_by("key_hive", without(NUMBERS, "d9", "d18", "d38") | TEXTS | {"dated": "DATE"}, HIVE),
     Kind("types_append", {}, EVERY_TYPE, is_variation=True),
     Kind("types_keyed", {"bucket": "1"}, EVERY_TYPE, ("n",), is_variation=True),
+    Kind("types_orc", ORC, ATOMS | NESTED | BAG, is_variation=True),
+    Kind("types_avro", AVRO | FIXED, without(ATOMS, "ts9", "ltz9") | NESTED | BAG, ("n",), is_variation=True),
     Kind("types_published", V2, NUMBERS | TEXTS | TIMES | NESTED, is_variation=True),
     Kind("types_published_v3", V3 | VECTORS_64, SHAPES | {"doc": "VARIANT"}, is_variation=True),
     Kind("types_published_geography", V3, PLACES, is_variation=True),
@@ -195,6 +214,8 @@ KINDS = [
 BULK_KINDS = [
     Kind("bulk_append", SMALL_FILES | VECTORS_32),
     Kind("bulk_keyed", SMALL_FILES | {"bucket": "1"}, key=("n",)),
+    Kind("bulk_orc", SMALL_FILES | ORC | VECTORS_32 | {"bucket": "1"}, key=("n",)),
+    Kind("bulk_avro", SMALL_FILES | AVRO | VECTORS_32),
     Kind("bulk_dynamic", SMALL_FILES | VECTORS_64 | {"dynamic-bucket.target-row-num": "7000"}, key=("n",)),
 ]
 
@@ -203,5 +224,6 @@ BULK_KINDS = [
 OLD_KINDS = [
     Kind("append", {}, P | without(NUMBERS | TEXTS | TIMES, "tiny", "small", "raw"), partition=("p",)),
     Kind("keyed", FIXED, key=("n",)),
+    Kind("orc", FIXED | {"file.format": "orc"}, without(NUMBERS | TEXTS, "tiny", "small", "raw"), ("n",)),
     Kind("vectors", DYNAMIC | VECTORS_32, key=("n",)),
 ]

@@ -47,7 +47,8 @@ def compare_with_twin(witnesses: Witnesses, model: Model, rows: Rows) -> None:
 
     our_files, javas_files = witnesses.java("files"), witnesses.java("files", "_twin")
     record("folders and file names", contrast(layout(ours), layout(twin)))
-    record("Parquet schema", contrast(parquet_facts(our_files[0]["path"]), parquet_facts(javas_files[0]["path"])))
+    if our_files[0]["path"].endswith(".parquet"):
+        record("Parquet schema", contrast(parquet_facts(our_files[0]["path"]), parquet_facts(javas_files[0]["path"])))
     wrong_sizes = [file["path"] for file in our_files if Path(file["path"]).stat().st_size != file["size"]]
     record("file sizes", f"wrong for {wrong_sizes[0]}" if wrong_sizes else None)
     if kind.has_dynamic_buckets:

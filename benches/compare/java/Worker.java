@@ -3,6 +3,7 @@ import java.nio.file.Files;
 import java.util.*;
 import java.util.concurrent.*;
 import org.apache.paimon.data.*;
+import org.apache.paimon.disk.IOManager;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.fs.local.LocalFileIO;
 import org.apache.paimon.iceberg.IcebergCommitCallback;
@@ -15,6 +16,10 @@ import org.apache.paimon.table.source.DataSplit;
 
 /** Does and times one piece of work a line: VERB, a table's folder and arguments, with tabs between them. */
 class Worker {
+    /** The writer of "upsert". Once it is open, the process serves no other table. */
+    static StreamTableWrite openWrite;
+    static StreamTableCommit openCommit;
+
     public static void main(String[] args) throws Exception {
         Thread.currentThread().setUncaughtExceptionHandler((thread, failure) -> {
             failure.printStackTrace();
@@ -24,12 +29,13 @@ class Worker {
         for (String line; (line = lines.readLine()) != null; ) {
             String[] words = line.split("\t");
             long started = System.nanoTime();
-            FileStoreTable table = FileStoreTableFactory.create(LocalFileIO.create(), new Path(words[1]));
+            FileStoreTable table = openWrite != null ? null : FileStoreTableFactory.create(LocalFileIO.create(), new Path(words[1]));
             long count = switch (words[0]) {
                 case "fill" -> fill(table, Integer.parseInt(words[2]), Integer.parseInt(words[3]));
                 case "plan" -> plan(table, words.length > 2 ? Long.valueOf(words[2]) : null);
                 case "publish" -> publish(table);
                 case "compact" -> compact(table);
+                case "upsert" -> upsert(table, Long.parseLong(words[2]), Long.parseLong(words[3]), Long.parseLong(words[4]), Long.parseLong(words[5]));
                 default -> throw new IllegalArgumentException(words[0]);
             };
             System.out.println("{\"seconds\": " + (System.nanoTime() - started) / 1e9 + ", \"rows\": [[\"" + count + "\"]]}");
@@ -59,6 +65,21 @@ class Worker {
             }
         }
         return (long) partitions * filesEach;
+    }
+
+    /** One checkpoint of a streaming job, which waits for the compaction that produces its changelog. */
+    static long upsert(FileStoreTable table, long version, long keys, long stride, long rows) throws Exception {
+        if (openWrite == null) {
+            var builder = table.newStreamWriteBuilder();
+            openWrite = builder.newWrite();
+            openWrite.withIOManager(IOManager.create(System.getProperty("java.io.tmpdir")));
+            openCommit = builder.newCommit();
+        }
+        for (long n = version * keys; n < (version + 1) * keys; n++) {
+            openWrite.write(GenericRow.of(n * stride % rows, version, BinaryString.fromString("new")));
+        }
+        openCommit.commit(version, openWrite.prepareCommit(true, version));
+        return keys;
     }
 
     /** Returns the number of files to read. */

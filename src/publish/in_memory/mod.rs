@@ -18,6 +18,8 @@ use super::history::{BuildMode, MetadataBuilder};
 use super::settings::{FORMAT_VERSION, PublishTarget, Settings, TABLE_PROPERTY, VISIBILITY};
 use crate::error::{Error, Result, bail, error};
 use crate::iceberg::metadata::{HIDDEN_FILES, MetadataFolder, TableMetadata};
+use crate::paimon::bucket::POSTPONED_BUCKET;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::filesystem_catalog::split_table_path;
 use crate::paimon::types::Kind;
 use crate::storage::Location;
@@ -76,7 +78,7 @@ fn settings(state: &TableState, options: &BTreeMap<String, String>) -> Result<Se
     Settings::outside_warehouse(&state.schema, options, PublishTarget::InMemory)
 }
 
-/// Refuses the columns that the crate lacks, or that its scan could misread.
+/// Refuses the columns and files that the crate lacks, or that its scan could misread.
 async fn check_types(state: &TableState) -> Result<()> {
     const ADVICE: &str = "query the table with DataFusion, or publish it for another engine";
     let find = |is_wanted: &dyn Fn(&Kind) -> bool| state.schema.fields.iter().find_map(|field| field.find(&is_wanted));
@@ -92,11 +94,20 @@ async fn check_types(state: &TableState) -> Result<()> {
             "column \"{column}\" has type {kind}, which is stored in milliseconds, and the iceberg crate takes those for microseconds; {ADVICE}"
         );
     }
-    if find(&|kind| matches!(kind, Kind::Row(_))).is_none() {
-        return Ok(());
+    let mut files = state.table.live_entries(&state.manifests().await?).await?;
+    files.retain(|file| file.bucket != POSTPONED_BUCKET);
+    for file in &files {
+        let format = DataFormat::of_file_name(&file.file_name)?;
+        if format != DataFormat::Parquet {
+            bail!(
+                Unsupported,
+                "data file {} is {}, and the iceberg crate reads only Parquet; SET ('file.format' = 'parquet') and CALL sys.compact, {ADVICE}",
+                file.file_name,
+                format.iceberg_name()
+            );
+        }
     }
     // It matches the fields of a struct by name or position, and not by id.
-    let files = state.table.live_entries(&state.manifests().await?).await?;
     for schema_id in files.iter().map(|file| file.schema_id).collect::<BTreeSet<_>>() {
         for written in &state.schemas.get(schema_id).await?.fields {
             let now = state.schema.fields.iter().find(|now| now.id == written.id);

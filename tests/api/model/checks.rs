@@ -86,8 +86,10 @@ impl Run {
             }
         }
         if !self.world.is_empty() {
-            self.check_published(reader, step).await;
-            self.check_in_iceberg_rust(reader).await;
+            if self.design.is_published {
+                self.check_published(reader, step).await;
+                self.check_in_iceberg_rust(reader).await;
+            }
             let findings = self.query(reader, "CALL sys.verify(table => 't', deep => true)").await;
             if !findings.iter().all(|finding| finding.starts_with("ok")) {
                 self.fail(format!("sys.verify found {findings:?}"));

@@ -54,6 +54,8 @@ pub struct Design {
     pub has_row_kinds: bool,
     pub hides_level_zero: bool,
     pub expires_by_itself: bool,
+    /// A table with ORC or Avro files is not, since publication would have them written as Parquet.
+    pub is_published: bool,
     /// Whether Iceberg readers see every commit, and not only full compactions.
     pub publishes_every_commit: bool,
     removes_on_delete: bool,
@@ -84,6 +86,15 @@ impl Design {
         let removes_on_delete = computes_rows && order != Order::Group && random.random_bool(0.5);
         let function = *if random.random_bool(0.5) { &FUNCTIONS[..2] } else { &FUNCTIONS }.choose(random).unwrap();
         let rules = Rules { function, ignores_deletes: is_keyed && !removes_on_delete && random.random_bool(0.2) };
+        let format = *["parquet", "parquet", "parquet", "orc", "avro"].choose(random).unwrap();
+        let producer = match random.random_range(0..6) {
+            _ if !is_keyed => "none",
+            0 if !has_vectors && engine != FirstRow => "full-compaction",
+            0..3 => "lookup",
+            _ => "none",
+        };
+        let is_postponed = has_fixed_buckets && is_keyed && !is_cross_partition && random.random_bool(0.4);
+        let has_indexes = random.random_bool(0.4);
         let mut design = Self {
             engine,
             order,
@@ -95,6 +106,7 @@ impl Design {
             has_row_kinds: is_keyed && random.random_bool(0.4),
             hides_level_zero: engine == FirstRow || (is_keyed && has_vectors),
             expires_by_itself: random.random_bool(0.25),
+            is_published: format == "parquet",
             publishes_every_commit: has_vectors || shows_latest || [Append, FirstRow].contains(&engine),
             removes_on_delete,
             ignores_retractions: !FUNCTIONS[..2].contains(&function),
@@ -104,7 +116,13 @@ impl Design {
         // Files of one size are always compacted all together, unless no size can cause a compaction.
         let compacts_partly = random.random_bool(0.6);
         let wanted = [
-            (true, "metadata.iceberg.storage", "hadoop-catalog"),
+            (design.is_published, "metadata.iceberg.storage", "hadoop-catalog"),
+            (true, "file.format", format),
+            (!design.is_published && random.random_bool(0.5), "file.format.per.level", "0:avro,1:parquet"),
+            (true, "changelog-producer", producer),
+            (has_indexes, "file-index.bitmap.columns", "c2,k"),
+            (has_indexes, "file-index.bloom-filter.columns", "c0"),
+            (has_indexes, "file-index.bloom-filter.c0.items", *["20", "2000"].choose(random).unwrap()),
             (engine == FirstRow, "merge-engine", "first-row"),
             (engine == PartialUpdate, "merge-engine", "partial-update"),
             (engine == Aggregation, "merge-engine", "aggregation"),
@@ -116,7 +134,9 @@ impl Design {
             (rules.ignores_deletes, "ignore-delete", "true"),
             (removes_on_delete && engine == PartialUpdate, "partial-update.remove-record-on-delete", "true"),
             (removes_on_delete && engine == Aggregation, "aggregation.remove-record-on-delete", "true"),
-            (has_fixed_buckets, "bucket", *["1", "2"].choose(random).unwrap()),
+            (has_fixed_buckets, "bucket", if is_postponed { "-2" } else { ["1", "2"].choose(random).unwrap() }),
+            (is_postponed, "postpone.target-row-num-per-bucket", "2"),
+            (is_postponed, "postpone.batch-write-fixed-bucket.rescale-load-factor", "1"),
             (has_fixed_buckets && engine == Append, "bucket-key", "k"),
             (random.random_bool(0.7), "dynamic-bucket.target-row-num", *["1", "4"].choose(random).unwrap()),
             (has_vectors, "deletion-vectors.enabled", "true"),
@@ -133,6 +153,7 @@ impl Design {
             (random.random_bool(0.3), "metadata.stats-mode", "none"),
             (design.expires_by_itself, "snapshot.num-retained.min", "1"),
             (design.expires_by_itself, "snapshot.num-retained.max", "3"),
+            (design.expires_by_itself && random.random_bool(0.5), "changelog.num-retained.max", "5"),
             (compacts_partly, "compaction.size-ratio", "-99"),
             (compacts_partly, "compaction.max-size-amplification-percent", "99999"),
         ];

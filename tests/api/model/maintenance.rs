@@ -100,6 +100,21 @@ impl Generator {
         on_branch(Kind::Maintenance, target, sql, |_| Some(()))
     }
 
+    pub fn rescale(&mut self, target: &Target) -> Option<Statement> {
+        let sql = format!("CALL sys.rescale('{}', {})", target.name, self.random.random_range(1..5));
+        self.design.has_fixed_buckets.then(|| on_branch(Kind::Maintenance, target, sql, |_| Some(())))
+    }
+
+    /// Every partition is older than no time at all.
+    pub fn expire_partitions(&self, target: &Target) -> Option<Statement> {
+        let sql = format!("CALL sys.expire_partitions('{}', '0 s', expire_strategy => 'update-time')", target.name);
+        let clear = |branch: &mut Branch| {
+            branch.rows.clear();
+            Some(())
+        };
+        self.design.is_partitioned.then(|| on_branch(Kind::Rows, target, sql, clear))
+    }
+
     pub fn compact_fully(target: &Target) -> Statement {
         on_branch(Kind::FullCompaction, target, format!("CALL sys.compact('{}')", target.name), |_| Some(()))
     }
@@ -124,6 +139,23 @@ impl Generator {
         let sql = format!("CALL sys.create_tag('{}', '{name}', {})", target.name, version.id);
         Some(on_branch(Kind::Tag, target, sql, move |branch| {
             holds(branch, &version).then(|| drop(branch.tags.insert(name.clone(), version.clone())))
+        }))
+    }
+
+    pub fn move_tag(&mut self, target: &Target) -> Option<Statement> {
+        let name = target.branch.tags.keys().choose(&mut self.random)?.clone();
+        if self.random.random_bool(0.5) {
+            let new_name = format!("tag{}", self.next_number());
+            let sql = format!("CALL sys.rename_tag('{}', '{name}', '{new_name}')", target.name);
+            return Some(on_branch(Kind::Tag, target, sql, move |branch| {
+                let version = branch.tags.remove(&name)?;
+                branch.tags.insert(new_name.clone(), version).is_none().then_some(())
+            }));
+        }
+        let version = self.version(target.branch, false)?;
+        let sql = format!("CALL sys.replace_tag('{}', '{name}', {})", target.name, version.id);
+        Some(on_branch(Kind::Tag, target, sql, move |branch| {
+            branch.tags.insert(name.clone(), version.clone()).map(drop)
         }))
     }
 

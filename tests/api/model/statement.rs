@@ -97,7 +97,7 @@ impl Generator {
         }
         loop {
             let target = self.target(world);
-            let drawn = match self.random.random_range(0..44) {
+            let drawn = match self.random.random_range(0..47) {
                 0..24 => Some(self.change(&target)),
                 24 | 25 => Some(self.alter_columns(&target)),
                 26 | 27 => Some(self.alter_options(&target)),
@@ -108,6 +108,7 @@ impl Generator {
                 37 => target.branch.tags.keys().choose(&mut self.random).map(|tag| Self::delete_tag(&target, tag)),
                 38 | 39 => self.roll_back(&target, false),
                 40..43 => self.branch(world),
+                43..46 => self.rescale(&target),
                 _ => Some(Self::drop()),
             };
             if let Some(statement) = drawn {

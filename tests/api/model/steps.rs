@@ -49,10 +49,13 @@ impl Generator {
         if self.step < 4 {
             return Step { paused: None, script: vec![self.insert(&target)] };
         }
-        let scene = match self.random.random_range(0..10) {
+        let scene = match self.random.random_range(0..12) {
             0 | 1 => self.write_on_hidden_rows(world, &target),
             2 => self.fork(world),
             3 => Some(vec![self.change(&target), Self::compact_fully(&target), self.expire(&target)]),
+            // Neither is one atomic step, so the model has them only where nothing runs beside them.
+            4 => self.move_tag(&target).map(|moved| vec![moved, self.expire(&target)]),
+            5 if self.random.random_bool(0.5) => self.expire_partitions(&target).map(|expiry| vec![expiry]),
             _ => None,
         };
         if let Some(script) = scene {

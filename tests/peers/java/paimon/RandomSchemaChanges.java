@@ -37,7 +37,9 @@ class RandomSchemaChanges {
         Place place = dice.pick(places);
         // Old releases can only add primitives to a nested row.
         DataType newType = place.parent.isEmpty() ? plan.types.any() : plan.types.primitive();
-        boolean canDrop = place.row.getFieldCount() > 1;
+        // A nested row keeps its oldest field. Without any field of a file, Java reads the whole row as NULL.
+        boolean isOldest = place.row.getFields().stream().allMatch(field -> field.id() >= place.field.id());
+        boolean canDrop = place.row.getFieldCount() > 1 && (place.parent.isEmpty() || !isOldest);
         return switch (dice.between(0, 8)) {
             case 0 -> List.of(add(place.sibling(fresh), newType));
             case 1 -> List.of(rename(place.path(), fresh));

@@ -50,6 +50,7 @@ class TablePlan {
         for (int i = dice.between(2, 6); i > 0; i--) columns.put("c" + i, types.any().copy(isComputed() || dice.chance(90)));
         if (hasVectors) chooseVectorOptions();
         chooseFileOptions();
+        chooseFileIndexes();
         chooseCompactionOptions();
         chooseShredding();
     }
@@ -131,8 +132,7 @@ class TablePlan {
 
     private void chooseFileOptions() {
         maybe(45, "metadata.stats-mode", "none", "counts", "full", "truncate(2)");
-        // Postponed files are Avro, which has other codec names.
-        if (buckets != Buckets.POSTPONE) maybe(35, "file.compression", "snappy", "gzip", "uncompressed");
+        chooseFormats();
         maybe(20, "parquet.enable.dictionary", "false");
         maybe(25, "manifest.merge-min-count", "2");
         maybe(15, "manifest.compression", "snappy", "deflate", "null");
@@ -156,6 +156,31 @@ class TablePlan {
         }
     }
 
+    private void chooseFormats() {
+        boolean hasVariant = columns.values().stream().anyMatch(type -> type.getTypeRoot().name().equals("VARIANT"));
+        if (hasVariant || !maybe(45, "file.format", "orc", "orc", "avro")) {
+            // Postponed files are Avro, which has other codec names.
+            if (buckets != Buckets.POSTPONE) maybe(35, "file.compression", "snappy", "gzip", "uncompressed");
+            return;
+        }
+        if (!(isKeyed() && maybe(30, "file.format.per.level", "0:parquet", "0:orc,1:parquet"))) maybe(30, "file.compression", "snappy");
+        maybe(30, "orc.compress", "zlib", "lz4", "none");
+        maybe(30, "avro.codec", "deflate", "null");
+        if (release.atLeast(1, 0)) maybe(50, "orc.timestamp-ltz.legacy.type", "false");
+        if (maybe(45, "orc.stripe.row.count", "20", "500")) options.putAll(Map.of("orc.rows.between.memory.checks", "10", "write.batch-size", "10"));
+    }
+
+    private void chooseFileIndexes() {
+        List<String> indexable = columns.keySet().stream()
+                .filter(name -> columns.get(name).isAnyOf(DataTypeFamily.INTEGER_NUMERIC, DataTypeFamily.CHARACTER_STRING, DataTypeFamily.TIMESTAMP))
+                .toList();
+        if (indexable.isEmpty() || !release.atLeast(1, 3) || !dice.chance(30)) return;
+        String column = dice.pick(indexable), type = dice.oneOf("bitmap", "bloom-filter");
+        pinned.add(column);
+        options.put("file-index." + type + ".columns", column);
+        if (type.equals("bloom-filter")) options.put("file-index.bloom-filter." + column + ".items", dice.oneOf("100", "5000"));
+    }
+
     private void chooseCompactionOptions() {
         // Where Java hides level 0, a table that never compacts shows few rows.
         maybe(hasVectors || engine.equals("first-row") ? 15 : 50, "write-only", "true");
@@ -165,7 +190,7 @@ class TablePlan {
         maybe(25, "num-levels", "3", "8");
         // Keeps compactions off the top level, so that the levels between fill.
         if (maybe(70, "compaction.max-size-amplification-percent", "100000")) options.put("compaction.size-ratio", "0");
-        if (!engine.equals("first-row") && buckets != Buckets.POSTPONE) maybe(10, "changelog-producer", "input");
+        if (!engine.equals("first-row") && buckets != Buckets.POSTPONE) maybe(25, "changelog-producer", "input", "lookup");
     }
 
     private void chooseShredding() {
