@@ -46,7 +46,10 @@ pub mod fuzzing;
 mod geo;
 mod iceberg;
 pub mod ingest;
+#[cfg(any(feature = "catalogs", feature = "hdfs"))]
+mod kerberos;
 mod merge;
+mod metastore;
 mod paimon;
 mod publish;
 mod scan;

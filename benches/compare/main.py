@@ -7,6 +7,7 @@ from pathlib import Path
 import changelog
 import chart
 import growth
+import hdfs
 import metadata
 import remote
 import scans
@@ -16,7 +17,15 @@ from sides import Programs, build_worker
 
 # These run on each writer's tables, and the others on the first one's.
 QUERIES = [scans.tpch, scans.vectors, scans.keyed, scans.commit, scans.lookups, scans.engines, remote.s3]
-OTHERS = [metadata.plan, writes.load, writes.compact, changelog.lookup_commit, metadata.publish, growth.growth]
+OTHERS = [
+    metadata.plan,
+    writes.load,
+    writes.compact,
+    changelog.lookup_commit,
+    hdfs.hdfs,
+    metadata.publish,
+    growth.growth,
+]
 PARTS = {part.__name__: part for part in [*QUERIES, *OTHERS]}
 WRITERS = ["java", "ours"]
 

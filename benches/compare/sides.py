@@ -73,8 +73,8 @@ class Programs:
     def rust(self) -> Worker:
         return Worker([sys.executable, HERE / "rust_worker.py"])
 
-    def java(self) -> Worker:
-        return Worker(java_command("Worker.java"))
+    def java(self, environment: dict[str, str] | None = None) -> Worker:
+        return Worker(java_command("Worker.java"), environment)
 
 
 def java_command(source: str) -> list[str | Path]:

@@ -12,7 +12,7 @@ use super::probe::{CatalogProbe, PROBE_TABLE_NAME};
 use super::system::SystemTable;
 use super::table::PaimonTable;
 use super::warehouse::PaimonCatalog;
-use crate::error::bail;
+use crate::error::{ErrorKind, bail};
 
 impl CatalogProvider for PaimonCatalog {
     fn schema_names(&self) -> Vec<String> {
@@ -51,7 +51,13 @@ impl SchemaProvider for Database {
             _ => (name, None),
         };
         // A name that cannot be a folder may be a file's path, which another provider resolves.
-        let Ok(handle) = self.catalog.handle(&self.name, base).await else { return Ok(None) };
+        let handle = match self.catalog.handle(&self.name, base).await {
+            Err(error) if error.kind() == ErrorKind::Invalid && base.contains(['/', '.']) => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::Invalid && self.catalog.inner().is_plain_folder() => {
+                return Ok(None);
+            }
+            located => located?,
+        };
         let table = PaimonTable::find(handle).await?;
         if !base.contains('$') {
             if table.is_some() {
@@ -72,6 +78,7 @@ impl SchemaProvider for Database {
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
         match self.catalog.with_temporary(&self.name, |tables| tables.get(name).map(|table| table.table_type())) {
             Some(kind) => Ok(Some(kind)),
+            None if !self.catalog.inner().is_plain_folder() => Ok(self.table_exist(name).then_some(TableType::Base)),
             None => Ok(self.catalog.handle(&self.name, name).await?.exists().await?.then_some(TableType::Base)),
         }
     }

@@ -50,7 +50,7 @@ fn open<'a>(
         if let Some(key) = command.options.keys().find(|key| !is_store_option(key)) {
             bail!(
                 Invalid,
-                "option '{}' does not apply here; an external Paimon table takes only 's3.*' and 'fs.oss.*' options",
+                "option '{}' does not apply here; an external Paimon table takes only 's3.*' and other options of its store",
                 key.trim_start_matches("format.")
             );
         }

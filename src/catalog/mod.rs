@@ -27,6 +27,8 @@ pub(crate) use probe::downcast_catalog;
 pub(crate) use rows::{Cell, batch};
 pub(crate) use system::SystemTable;
 pub use table::PaimonTable;
-pub(crate) use warehouse::DEFAULT_DATABASE;
+
 pub use warehouse::PaimonCatalog;
 pub(crate) use write_target::WriteTarget;
+
+pub(crate) use crate::paimon::catalog::DEFAULT_DATABASE;

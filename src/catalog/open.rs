@@ -11,7 +11,10 @@ use object_store::ObjectStore;
 
 use crate::cache::{Cache, DEFAULT_CAPACITY};
 use crate::error::Result;
-use crate::storage::{Location, is_store_option};
+use crate::metastore;
+use crate::paimon::catalog::Catalog;
+use crate::storage::{Location, StoreAccess, is_store_option};
+use crate::tasks::on_heap;
 
 /// Settings for [`PaimonCatalog::open_with`](crate::PaimonCatalog::open_with) and
 /// [`PaimonTable::open_with`](crate::PaimonTable::open_with).
@@ -34,7 +37,7 @@ impl OpenOptions {
         Self { store: Some(store), ..self }
     }
 
-    /// Sets one of Paimon's catalog options, such as `s3.endpoint`.
+    /// Sets one of Paimon's catalog options, such as `metastore` or `s3.endpoint`.
     #[must_use]
     pub fn with_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.options.insert(key.into(), value.into());
@@ -64,7 +67,23 @@ impl OpenOptions {
     }
 
     pub(crate) async fn locate(&self, location: &str) -> Result<Location> {
-        Location::open(location, self.store.clone(), &self.options).await
+        Location::open_with(location, &self.access()).await
+    }
+
+    pub(crate) fn access(&self) -> StoreAccess {
+        StoreAccess { client: self.store.clone(), options: self.options.clone(), ..StoreAccess::default() }
+    }
+
+    /// Opens the catalog of a warehouse. An empty one is left to the options, or to the metastore.
+    pub(crate) async fn open_catalog(&self, warehouse: &str) -> Result<Arc<dyn Catalog>> {
+        let mut access = self.access();
+        if !warehouse.is_empty() {
+            access.options.insert("warehouse".to_owned(), warehouse.to_owned());
+        }
+        // A table in another bucket must not be looked for in the warehouse's.
+        let url = access.options.get("warehouse").and_then(|warehouse| Location::store_url(warehouse));
+        access.client_url = url.map(str::to_owned);
+        on_heap(|| metastore::open(access)).await
     }
 
     pub(crate) fn new_cache(&self) -> Arc<Cache> {

@@ -11,7 +11,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::warehouse::DEFAULT_DATABASE;
+use crate::paimon::catalog::DEFAULT_DATABASE;
 
 /// No table can have this name. Asking for it reaches a warehouse through catalogs that wrap it.
 pub(super) const PROBE_TABLE_NAME: &str = "\0catalog";

@@ -10,14 +10,11 @@ use parking_lot::Mutex;
 use super::{OpenOptions, PaimonTable};
 use crate::cache::Cache;
 use crate::error::{Error, Result, Suggestion, error};
-use crate::paimon::catalog::Catalog;
-use crate::paimon::filesystem_catalog::FileSystemCatalog;
+use crate::paimon::catalog::{Catalog, DEFAULT_DATABASE};
 use crate::paimon::table::{MAIN_BRANCH, Table};
 use crate::paimon::table_location::Identifier;
 use crate::storage::Location;
 use crate::tasks::concurrently;
-
-pub(crate) const DEFAULT_DATABASE: &str = "default";
 
 /// A Paimon warehouse as a DataFusion catalog. Clones share their cache.
 ///
@@ -43,12 +40,12 @@ impl PaimonCatalog {
         Self::open_with(warehouse, OpenOptions::new()).await
     }
 
-    /// Like [`open`](Self::open), with settings.
+    /// Like [`open`](Self::open), with settings. The option `metastore` chooses a Hive, JDBC or REST catalog, and where that
+    /// needs no warehouse, `warehouse` is empty.
     pub async fn open_with(warehouse: &str, options: OpenOptions) -> Result<Self> {
-        let (root, cache) = options.connect(warehouse).await?;
         let catalog = Self(Arc::new(Warehouse {
-            catalog: Arc::new(FileSystemCatalog::new(root)),
-            cache,
+            catalog: options.open_catalog(warehouse).await?,
+            cache: options.new_cache(),
             listing: Mutex::default(),
             temporary: Mutex::default(),
         }));
@@ -93,13 +90,18 @@ impl PaimonCatalog {
         &*self.0.catalog
     }
 
-    pub(crate) fn root(&self) -> &Location {
-        self.0.catalog.warehouse()
+    /// Returns the warehouse's folder, if it should have one and that does not exist.
+    pub(crate) async fn missing_folder(&self) -> Option<&Location> {
+        let folder = self.inner().warehouse()?;
+        folder.is_missing_folder().await.unwrap_or_default().then_some(folder)
     }
 
     /// Returns the names of the tables that a database has now.
     pub(crate) async fn tables_in(&self, database: &str) -> Result<Vec<String>> {
         let names = self.inner().list_tables(database).await?;
+        if !self.inner().is_plain_folder() {
+            return Ok(names);
+        }
         let check =
             |name: String| async move { Ok(self.handle(database, &name).await?.exists().await?.then_some(name)) };
         Ok(concurrently(names.into_iter().map(check)).await?.into_iter().flatten().collect())
@@ -134,13 +136,13 @@ impl PaimonCatalog {
     }
 
     pub(crate) async fn no_such_database(&self, database: &str) -> Error {
-        let root = self.root();
-        if root.is_missing_folder().await.unwrap_or_default() {
+        if let Some(root) = self.missing_folder().await {
             return error!(NotFound, "database \"{database}\" not found: the warehouse folder {root} does not exist");
         }
         error!(
             NotFound,
-            "database \"{database}\" not found in {root} (SHOW DATABASES lists them){}",
+            "database \"{database}\" not found in {} (SHOW DATABASES lists them){}",
+            self.inner(),
             Suggestion::among(database, self.listed_databases())
         )
     }
@@ -164,8 +166,8 @@ impl PaimonCatalog {
             error!(NotFound, "table {database}.{table} not found: its folder exists, but {schema} is missing")
         } else if table.contains(['.', '/']) {
             error!(NotFound, "there is no file or table named {name}")
-        } else if self.root().is_missing_folder().await.unwrap_or_default() {
-            error!(NotFound, "table {database}.{name} not found: the warehouse folder {} does not exist", self.root())
+        } else if let Some(root) = self.missing_folder().await {
+            error!(NotFound, "table {database}.{name} not found: the warehouse folder {root} does not exist")
         } else {
             let elsewhere = self
                 .0
@@ -179,7 +181,7 @@ impl PaimonCatalog {
                 || Suggestion::among(table, tables.iter().filter(|known| *known != table)).to_string(),
                 |found| format!("; did you mean {found}?"),
             );
-            error!(NotFound, "table {database}.{name} not found in {} (SHOW TABLES lists them){hint}", self.root())
+            error!(NotFound, "table {database}.{name} not found in {} (SHOW TABLES lists them){hint}", self.inner())
         }
     }
 

@@ -32,6 +32,9 @@ pub(super) struct PinnedTable {
     /// JSON.
     #[prost(bytes = "vec", optional, tag = "5")]
     pub snapshot: Option<Vec<u8>>,
+    /// Its database and name, if a catalog lists it.
+    #[prost(string, repeated, tag = "6")]
+    pub identifier: Vec<String>,
 }
 
 impl PinnedTable {
@@ -46,6 +49,10 @@ impl PinnedTable {
         schema.version = TableSchema::VERSION;
         Ok(Self {
             name: table.name.to_string(),
+            identifier: table
+                .identifier()
+                .map(|name| vec![name.database.clone(), name.table.clone()])
+                .unwrap_or_default(),
             root: table.root.to_string(),
             branch_root: table.branch_root.to_string(),
             schema: schema.to_json()?,

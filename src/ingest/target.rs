@@ -270,7 +270,10 @@ impl TargetTable {
             if self.replaces_table() && self.main.exists().await? {
                 on_heap(|| crate::publish::drop_table(&self.main)).await?;
             }
+            self.main = self.main.relocated().await?;
             self.report.is_created |= ddl::create_table(&self.main, definition, &context).await?;
+            self.main = self.main.relocated().await?;
+            self.table = self.table.relocated().await?;
         }
         if let Some(branch) = &self.options.branch
             && !self.table.exists().await?

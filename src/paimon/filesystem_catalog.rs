@@ -4,9 +4,9 @@
 
 use async_trait::async_trait;
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, NewSnapshot};
+use super::options::Options;
 use super::schema::TableSchema;
-use super::snapshot::Snapshot;
 use super::table_location::{Identifier, TableLocation};
 use crate::error::{Result, bail};
 use crate::storage::Location;
@@ -16,16 +16,17 @@ const DATABASE_SUFFIX: &str = ".db";
 #[derive(Debug)]
 pub(crate) struct FileSystemCatalog {
     warehouse: Location,
+    options: Options,
 }
 
 impl FileSystemCatalog {
-    pub(crate) fn new(warehouse: Location) -> Self {
-        Self { warehouse }
+    pub(crate) fn new(warehouse: Location, options: Options) -> Self {
+        Self { warehouse, options }
     }
 
     /// Returns a catalog for a table that was opened by its path, which need not lie in a warehouse.
     pub(super) fn around(table: &Location) -> Self {
-        Self::new(split_table_path(table).map_or_else(|| table.clone(), |(warehouse, _)| warehouse))
+        Self::new(split_table_path(table).map_or_else(|| table.clone(), |(warehouse, _)| warehouse), Options::default())
     }
 
     fn database_folder(&self, database: &str) -> Result<Location> {
@@ -42,8 +43,16 @@ pub(crate) fn split_table_path(table: &Location) -> Option<(Location, Identifier
 
 #[async_trait]
 impl Catalog for FileSystemCatalog {
-    fn warehouse(&self) -> &Location {
-        &self.warehouse
+    fn warehouse(&self) -> Option<&Location> {
+        Some(&self.warehouse)
+    }
+
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn is_plain_folder(&self) -> bool {
+        true
     }
 
     /// Refuses a folder that is itself a table or a database, which is an easy mistake to make.
@@ -86,7 +95,7 @@ impl Catalog for FileSystemCatalog {
         table.schema_file(schema.id)?.create(schema.to_json()?).await
     }
 
-    async fn alter_table(&self, table: &TableLocation, schema: &TableSchema) -> Result<bool> {
+    async fn alter_table(&self, table: &TableLocation, _: &TableSchema, schema: &TableSchema) -> Result<bool> {
         table.schema_file(schema.id)?.create(schema.to_json()?).await
     }
 
@@ -110,7 +119,13 @@ impl Catalog for FileSystemCatalog {
         table.remove_folder().await
     }
 
-    async fn commit_snapshot(&self, table: &TableLocation, snapshot: &Snapshot) -> Result<bool> {
-        table.snapshot_file(snapshot.id)?.create(snapshot.to_json()?).await
+    async fn commit_snapshot(&self, table: &TableLocation, commit: &NewSnapshot<'_>) -> Result<bool> {
+        table.snapshot_file(commit.snapshot.id)?.create(commit.snapshot.to_json()?).await
+    }
+}
+
+impl std::fmt::Display for FileSystemCatalog {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.warehouse.fmt(f)
     }
 }

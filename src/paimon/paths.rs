@@ -85,7 +85,16 @@ impl Paths {
         parts.collect::<Vec<_>>().join("/")
     }
 
-    fn partition_folder(&self, parent: &Location, partition: &[Datum]) -> Result<Location> {
+    /// Returns the values as folder names spell them before escaping.
+    pub(crate) fn partition_texts(&self, values: &[Datum]) -> Vec<String> {
+        values
+            .iter()
+            .zip(&self.partition_fields)
+            .map(|(value, field)| self.value_text(value, field, self.value_format))
+            .collect()
+    }
+
+    pub(crate) fn partition_folder(&self, parent: &Location, partition: &[Datum]) -> Result<Location> {
         let mut folder = parent.clone();
         for (value, field) in partition.iter().zip(&self.partition_fields) {
             folder = folder.child(&format!(

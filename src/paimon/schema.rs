@@ -174,6 +174,10 @@ impl TableSchema {
         self.is_keyed() && !self.partition_keys.iter().all(|key| self.primary_keys.contains(key))
     }
 
+    pub(crate) fn lists_partitions_in_metastore(&self) -> Result<bool> {
+        Ok(!self.partition_keys.is_empty() && self.options.value(&keys::METASTORE_PARTITIONED_TABLE)?)
+    }
+
     /// Outside the primary key, a partition column is merged like any other, so that a retraction can make it NULL.
     pub(crate) fn combines_partition_columns(self: &Arc<Self>) -> bool {
         self.is_cross_partition() && self.config().merge().is_ok_and(|merge| !merge.engine.picks_a_stored_row())

@@ -21,7 +21,8 @@ pub(crate) fn is_secret(key: &str, value: &str) -> bool {
     });
     let plain = key.to_ascii_lowercase().replace(['-', '_', '.'], "");
     match key.strip_prefix("metadata.iceberg.rest.") {
-        _ if has_password => true,
+        // A header can carry any credential.
+        _ if has_password || key.starts_with("header.") => true,
         Some(name) => is_secret_of_rest_client(name),
         None => !plain.starts_with("fields") && WORDS.iter().any(|word| plain.contains(word)),
     }

@@ -79,6 +79,14 @@ impl Snapshot {
         snapshot
     }
 
+    /// A REST server of an older release stores a snapshot without its UUID.
+    pub(crate) fn is_same_commit(&self, other: &Self) -> bool {
+        match (&self.uuid, &other.uuid) {
+            (Some(own), Some(others)) => own == others,
+            _ => self.delta_manifest_list == other.delta_manifest_list && self.time_millis == other.time_millis,
+        }
+    }
+
     /// Tells this commit from another with the same id, as after a rollback.
     pub(crate) fn identity(&self) -> String {
         self.uuid

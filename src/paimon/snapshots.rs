@@ -5,7 +5,9 @@
 //! reads it or builds on it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::catalog::LatestSnapshot;
 use super::deletion_marker::DeletionMarker;
 use super::snapshot::Snapshot;
 use super::table::{EARLIEST_HINT, LATEST_HINT, Table, parse_snapshot, with_id};
@@ -15,6 +17,9 @@ use crate::storage::{ListedFile, if_found, if_readable};
 use crate::tasks::{concurrently, on_heap};
 
 const MAX_LISTINGS: usize = 100;
+const MAX_COMPARISONS: u32 = 7;
+/// How many snapshots between the newest file and a server's newest snapshot are taken to exist.
+const MAX_UNLISTED: i64 = 1000;
 
 impl Table {
     /// Lists the folder instead of trusting the `LATEST` and `EARLIEST` hints, which can be stale.
@@ -75,13 +80,45 @@ pub(crate) struct Snapshots {
     files: Vec<(i64, ListedFile)>,
     /// What the `LATEST` hint names.
     hint: Option<i64>,
+    latest_in_catalog: Option<Arc<Snapshot>>,
     /// The files of void snapshots that lie above the newest one.
     pub void: Vec<ListedFile>,
     pub markers: Vec<DeletionMarker>,
 }
 
 impl Snapshots {
+    /// Where a server decides which snapshot is the newest, its folder may be behind, but must not be ahead.
     async fn list(table: &Table) -> Result<Self> {
+        let mut attempts = 0;
+        loop {
+            let mut listed = Self::list_folder(table).await?;
+            let LatestSnapshot::Known(latest) = table.latest_in_catalog().await? else { return Ok(listed) };
+            let in_catalog = latest.as_ref().map_or(0, |latest| latest.id);
+            let in_folder = listed.ids().next_back().unwrap_or_default();
+            if in_folder <= in_catalog {
+                let first = if in_folder == 0 { in_catalog.max(1) } else { in_folder + 1 };
+                for id in first.max(in_catalog - MAX_UNLISTED)..=in_catalog {
+                    listed.files.push((id, ListedFile::expected(table.snapshot_file(id)?)));
+                }
+                return Ok(Self { hint: None, latest_in_catalog: latest.map(Arc::from), ..listed });
+            }
+            attempts += 1;
+            if attempts == MAX_COMPARISONS {
+                bail!(
+                    Damaged,
+                    table: table.name,
+                    "{} has not committed {} of table {}; if a writer went past the catalog, delete the snapshot files above {in_catalog}",
+                    table.catalog,
+                    table.snapshot_file(in_folder)?,
+                    table.name
+                );
+            }
+            // A commit or a rollback is half done.
+            tokio::time::sleep(Duration::from_millis(10 << attempts)).await;
+        }
+    }
+
+    async fn list_folder(table: &Table) -> Result<Self> {
         let listing = table.branch_root.child("snapshot")?.list().await?;
         let hint = match listing.files.iter().find(|listed| listed.file.name() == LATEST_HINT) {
             Some(hint) => if_readable(table.read_listed(hint, |bytes| Ok(Hint::parse(bytes))).await)?,
@@ -90,11 +127,12 @@ impl Snapshots {
         let mut listed = Self {
             table: table.clone(),
             hint: hint.and_then(|hint| hint.0),
+            latest_in_catalog: None,
             void: Vec::new(),
             markers: listing.files.iter().filter_map(|listed| DeletionMarker::parse(&listed.file)).collect(),
             files: listing.numbered("snapshot-", ""),
         };
-        while on_heap(|| listed.is_newest_void()).await? {
+        while table.catalog.version_management().is_none() && on_heap(|| listed.is_newest_void()).await? {
             listed.void.extend(listed.files.pop().map(|(_, file)| file));
         }
         Ok(listed)
@@ -162,6 +200,9 @@ impl Snapshots {
     }
 
     pub(crate) async fn get(&self, id: i64) -> Result<Arc<Snapshot>> {
+        if let Some(latest) = self.latest_in_catalog.as_ref().filter(|latest| latest.id == id) {
+            return Ok(Arc::clone(latest));
+        }
         match (self.files.binary_search_by_key(&id, |(listed, _)| *listed), self.files.first().zip(self.files.last())) {
             (Ok(index), _) => {
                 self.table

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, LatestSnapshot};
 use super::filesystem_catalog::FileSystemCatalog;
 use super::position_by_id;
 use super::schema::TableSchema;
@@ -48,6 +48,12 @@ impl Table {
         Self::new(TableLocation::new(name, root), catalog, cache)
     }
 
+    /// Asks the catalog again where the table is, as is needed after it was created or got its name.
+    pub(crate) async fn relocated(&self) -> Result<Self> {
+        let Ok(identifier) = self.identifier() else { return Ok(self.clone()) };
+        Ok(Self { location: self.catalog.locate_table(identifier).await?.of_branch(self.branch())?, ..self.clone() })
+    }
+
     /// Returns a handle to write through. Altering through it would store the overrides.
     pub(crate) fn overridden(&self, options: &BTreeMap<String, String>) -> Self {
         Self { overrides: Arc::new(options.clone()), ..self.clone() }
@@ -82,12 +88,26 @@ impl Table {
     }
 
     pub(crate) async fn find_snapshot(&self, id: i64) -> Result<Option<Snapshot>> {
-        if_found(read_json(&self.snapshot_file(id)?, parse_snapshot).await)
+        if let Some(found) = if_found(read_json(&self.snapshot_file(id)?, parse_snapshot).await)? {
+            return Ok(Some(found));
+        }
+        // A server may write the file some time after the commit.
+        match self.latest_in_catalog().await? {
+            LatestSnapshot::Known(Some(latest)) if latest.id == id => Ok(Some(*latest)),
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) async fn latest_in_catalog(&self) -> Result<LatestSnapshot> {
+        match self.catalog.version_management() {
+            Some(versions) => versions.latest_snapshot(self).await,
+            None => Ok(LatestSnapshot::Unknown),
+        }
     }
 
     /// Returns whether the snapshot's file holds this very commit.
     pub(crate) async fn has_snapshot(&self, snapshot: &Snapshot) -> Result<bool> {
-        Ok(self.find_snapshot(snapshot.id).await?.is_some_and(|found| found.identity() == snapshot.identity()))
+        Ok(self.find_snapshot(snapshot.id).await?.is_some_and(|found| found.is_same_commit(snapshot)))
     }
 
     pub(crate) async fn find_tag(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {

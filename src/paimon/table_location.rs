@@ -24,10 +24,43 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
 }
 
 /// A table's name in its catalog.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Identifier {
     pub database: String,
     pub table: String,
+}
+
+#[cfg_attr(not(feature = "catalogs"), expect(dead_code))]
+impl Identifier {
+    /// Returns an empty place for a table that does not exist, where its catalog cannot tell which it would get.
+    pub(crate) fn nowhere(&self) -> Result<Location> {
+        Location::nowhere().child(&format!("{}.db", self.database))?.child(&self.table)
+    }
+
+    /// Refuses names that cannot be folders, before they go into a request.
+    pub(crate) fn check(&self) -> Result<()> {
+        Location::nowhere().child(&self.database)?.child(&self.table).map(drop)
+    }
+}
+
+/// What a table's catalog said of it when it was located.
+#[derive(Debug, Clone)]
+#[cfg_attr(not(feature = "catalogs"), expect(dead_code))]
+pub(crate) enum Entry {
+    /// There is no list of tables, so the folder decides.
+    None,
+    /// The table does not exist, whatever its folder holds.
+    Missing,
+    Listed(Option<ServerEntry>),
+}
+
+/// What a REST server has of a table.
+#[derive(Debug, Clone)]
+pub(crate) struct ServerEntry {
+    /// Tells it from a later table of its name.
+    #[cfg_attr(not(feature = "catalogs"), expect(dead_code))]
+    pub id: Option<String>,
+    pub schema_id: i64,
 }
 
 impl fmt::Display for Identifier {
@@ -43,12 +76,39 @@ pub(crate) struct TableLocation {
     pub root: Location,
     /// Holds `schema`, `snapshot` and `tag`. For the main branch it is the root.
     pub branch_root: Location,
+    pub entry: Entry,
+    /// Its name in a catalog that lists tables.
+    identifier: Option<Arc<Identifier>>,
 }
 
 impl TableLocation {
     /// Returns the location of the main branch.
     pub(crate) fn new(name: &str, root: Location) -> Self {
-        Self { name: name.into(), branch_root: root.clone(), root }
+        Self { name: name.into(), branch_root: root.clone(), root, entry: Entry::None, identifier: None }
+    }
+
+    #[cfg(feature = "catalogs")]
+    pub(crate) fn in_catalog(identifier: Identifier, root: Location, entry: Entry) -> Self {
+        Self { entry, identifier: Some(Arc::new(identifier.clone())), ..Self::new(&identifier.to_string(), root) }
+    }
+
+    /// Fails for a table in a plain folder.
+    pub(crate) fn identifier(&self) -> Result<&Identifier> {
+        self.identifier.as_deref().ok_or_else(|| error!(Invalid, "table {} is in no catalog", self.name))
+    }
+
+    /// Returns the name by which Java locks and commits to this branch.
+    #[cfg(feature = "catalogs")]
+    pub(crate) fn branch_identifier(&self) -> Result<Identifier> {
+        let mut identifier = self.identifier()?.clone();
+        if !self.is_main() {
+            identifier.table = format!("{}$branch_{}", identifier.table, self.branch());
+        }
+        Ok(identifier)
+    }
+
+    pub(super) fn branch(&self) -> &str {
+        if self.is_main() { MAIN_BRANCH } else { self.branch_root.name().strip_prefix("branch-").unwrap_or_default() }
     }
 
     /// Makes the error name this table, unless it does.
@@ -63,10 +123,10 @@ impl TableLocation {
     pub(super) fn of_branch(&self, branch: &str) -> Result<Self> {
         let table = self.name.split("$branch_").next().unwrap_or_default();
         if branch == MAIN_BRANCH {
-            return Ok(Self::new(table, self.root.clone()));
+            return Ok(Self { name: table.into(), branch_root: self.root.clone(), ..self.clone() });
         }
         let branch_root = self.root.child("branch")?.child(&format!("branch-{branch}"))?;
-        Ok(Self { name: format!("{table}$branch_{branch}").into(), root: self.root.clone(), branch_root })
+        Ok(Self { name: format!("{table}$branch_{branch}").into(), branch_root, ..self.clone() })
     }
 
     /// Returns the names of all branches but the main one.
@@ -103,10 +163,23 @@ impl TableLocation {
         Ok(!self.schema_files().await?.is_empty())
     }
 
-    pub(super) async fn schema_files(&self) -> Result<Vec<(i64, ListedFile)>> {
+    pub(crate) async fn schema_files(&self) -> Result<Vec<(i64, ListedFile)>> {
+        if matches!(self.entry, Entry::Missing) {
+            return Ok(Vec::new());
+        }
         let listing = self.branch_root.child("schema")?.list().await?;
         let is_dropped = listing.files.iter().any(|listed| listed.file.name() == DROP_MARKER);
-        Ok(if is_dropped { Vec::new() } else { listing.numbered("schema-", "") })
+        let files = if is_dropped { Vec::new() } else { listing.numbered("schema-", "") };
+        match (&self.entry, files.last()) {
+            (Entry::Listed(Some(listed)), Some((newest, _))) if self.is_main() && *newest < listed.schema_id => bail!(
+                NotFound,
+                "the catalog has schema {} of table {}, but {} is missing; try again, or restore the file",
+                listed.schema_id,
+                self.name,
+                self.schema_file(listed.schema_id)?
+            ),
+            _ => Ok(files),
+        }
     }
 
     /// Where a folder cannot be moved, writing this file is what drops the table. It is deleted last.

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::paimon::table::Table;
 use crate::tasks::on_heap;
 use crate::write::maintenance::wait_for_deletions_on_all_branches;
+use crate::write::sync_partitions;
 
 /// Also finishes a drop that was interrupted.
 pub(crate) async fn drop_table(table: &Table) -> Result<()> {
@@ -34,6 +35,8 @@ pub(crate) async fn rename_table(table: &Table, target: &Table, pool: &Arc<dyn M
         return catch_up(table, pool).await.and(Err(error));
     }
     let republish = async {
+        let target = &target.relocated().await?;
+        on_heap(|| sync_partitions(target)).await?;
         if let Some(options) = unpublisher.delete_metadata().await? {
             publish(target, &options, BuildMode::Extend, pool).await?;
         }

@@ -21,6 +21,7 @@ use tokio::task::JoinSet;
 use self::routes::ServerState;
 use crate::catalog::{OpenOptions, PaimonCatalog};
 use crate::error::{Error, Result, bail, error};
+use crate::paimon::catalog::Catalog;
 use crate::storage::Location;
 
 const DEFAULT_FOLDER: &str = "iceberg-served";
@@ -95,10 +96,10 @@ impl RestServer {
         if !(2..=3).contains(&format_version) {
             bail!(Invalid, "the Iceberg format version must be 2 or 3, not {format_version}");
         }
-        if catalog.root().is_missing_folder().await? {
-            bail!(NotFound, "the warehouse folder {} does not exist", catalog.root());
+        if let Some(folder) = catalog.missing_folder().await {
+            bail!(NotFound, "the warehouse folder {folder} does not exist");
         }
-        let folder = metadata_folder(catalog.root(), options.metadata_dir.as_deref()).await?;
+        let folder = metadata_folder(catalog.inner(), options.metadata_dir.as_deref()).await?;
         let listener = TcpListener::bind(address).await.map_err(|cause| listen_error(address, cause))?;
         let server = ServerState { catalog, folder, format_version, pool: Arc::new(UnboundedMemoryPool::default()) };
         let router = routes::router(server).layer(axum::middleware::from_fn_with_state(options.token, auth::check));
@@ -128,14 +129,21 @@ impl RestServer {
 }
 
 /// Returns the folder for the served metadata. Fails if it is inside one of the warehouse's databases.
-async fn metadata_folder(warehouse: &Location, given: Option<&str>) -> Result<Location> {
-    let folder = match given {
-        None => warehouse.child(DEFAULT_FOLDER)?,
-        Some(url) if Location::store_url(url).is_some() && warehouse.resolve(url).is_ok() => warehouse.resolve(url)?,
-        Some(other) => OpenOptions::new().connect(other).await?.0,
+async fn metadata_folder(catalog: &dyn Catalog, given: Option<&str>) -> Result<Location> {
+    let warehouse = catalog.warehouse();
+    let folder = match (given, warehouse) {
+        (None, Some(warehouse)) => warehouse.child(DEFAULT_FOLDER)?,
+        (None, None) => {
+            bail!(Invalid, "{catalog} has no warehouse folder for the served metadata; give a metadata folder")
+        }
+        (Some(url), Some(warehouse)) if Location::store_url(url).is_some() && warehouse.resolve(url).is_ok() => {
+            warehouse.resolve(url)?
+        }
+        (Some(other), Some(_)) => OpenOptions::new().locate(other).await?,
+        (Some(other), None) => Location::open(other, None, &catalog.options().0).await?,
     };
     let mut ancestors = std::iter::successors(Some(folder.clone()), Location::parent);
-    if ancestors.any(|above| above.parent().as_ref() == Some(warehouse) && above.name().ends_with(".db")) {
+    if ancestors.any(|above| above.parent().as_ref() == warehouse && above.name().ends_with(".db")) {
         bail!(Invalid, "{folder} is inside a database of the warehouse; choose a metadata folder outside it");
     }
     Ok(folder)

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::error_response::ErrorResponse;
 use crate::catalog::PaimonCatalog;
+use crate::error::ErrorKind;
 use crate::iceberg::metadata::MetadataFolder;
 use crate::paimon::table::Table;
 use crate::publish::ServedMetadata;
@@ -92,17 +93,17 @@ async fn list_namespaces(State(server): State<ServerState>, parameters: QueryPar
 }
 
 async fn load_namespace(State(server): State<ServerState>, database: PathParameters<String>) -> Reply {
-    let Path(database) = database?;
+    let database = server.database_named(&database?).await?;
     server.check_database(&database).await?;
     Ok(Json(json!({"namespace": [database], "properties": {}})))
 }
 
 async fn namespace_exists(State(server): State<ServerState>, database: PathParameters<String>) -> Reply<StatusCode> {
-    server.check_database(&database?).await.map(|()| StatusCode::NO_CONTENT)
+    server.check_database(&server.database_named(&database?).await?).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn list_tables(State(server): State<ServerState>, database: PathParameters<String>) -> Reply {
-    let Path(database) = database?;
+    let database = server.database_named(&database?).await?;
     server.check_database(&database).await?;
     let tables = server.catalog.tables_in(&database).await?;
     let identifiers: Vec<_> = tables.iter().map(|name| json!({"namespace": [database], "name": name})).collect();
@@ -149,13 +150,28 @@ impl ServerState {
     /// table's.
     async fn find_table(&self, database: &str, name: &str) -> Reply<Table> {
         let is_plain = |name: &str| !name.starts_with('.') && !name.contains(['$', '\\']) && name.len() < 250;
-        match self.catalog.handle(database, name).await {
-            Ok(table) if is_plain(database) && is_plain(name) && table.exists().await? => Ok(table),
-            _ => Err(ErrorResponse::new(
-                StatusCode::NOT_FOUND,
-                "NoSuchTableException",
-                format!("the warehouse has no table {name:?} in database {database:?}"),
-            )),
+        // Java Iceberg up to 1.11 sends a space as a plus.
+        let database = &self.database_named(database).await?;
+        for name in [name.to_owned(), name.replace('+', " ")].iter().filter(|name| is_plain(database) && is_plain(name))
+        {
+            match self.catalog.handle(database, name).await {
+                Ok(table) if table.exists().await? => return Ok(table),
+                Err(error) if error.kind() == ErrorKind::Storage => return Err(error.into()),
+                _ => {}
+            }
         }
+        Err(ErrorResponse::new(
+            StatusCode::NOT_FOUND,
+            "NoSuchTableException",
+            format!("the warehouse has no table {name:?} in database {database:?}"),
+        ))
+    }
+
+    /// Returns the database that a name in a path stands for, which may have a space in place of a plus.
+    async fn database_named(&self, name: &str) -> Reply<String> {
+        let spaced = name.replace('+', " ");
+        let is_spaced =
+            spaced != name && !self.catalog.has_database(name).await? && self.catalog.has_database(&spaced).await?;
+        Ok(if is_spaced { spaced } else { name.to_owned() })
     }
 }

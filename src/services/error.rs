@@ -16,6 +16,8 @@ pub(crate) struct ServiceError {
 impl ServiceError {
     /// Not an HTTP status: the failure is on our side or in the form of the reply, and another attempt cannot help.
     pub(crate) const FATAL: u16 = 0;
+    /// Not an HTTP status: Paimon's REST server has the table, but not the snapshot.
+    pub(crate) const NO_SNAPSHOT: u16 = 1;
     pub(crate) const INVALID: u16 = 400;
     pub(crate) const NOT_FOUND: u16 = 404;
     pub(crate) const CONFLICT: u16 = 409;
@@ -43,7 +45,7 @@ impl ServiceError {
     }
 
     /// Turns "not found" into `None`.
-    pub(super) fn if_found<T>(result: ServiceResult<T>) -> ServiceResult<Option<T>> {
+    pub(crate) fn if_found<T>(result: ServiceResult<T>) -> ServiceResult<Option<T>> {
         match result {
             Err(error) if error.has_status(Self::NOT_FOUND) => Ok(None),
             other => other.map(Some),

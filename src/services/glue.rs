@@ -52,7 +52,7 @@ impl Glue {
             url,
             signer: Signer { account, region, service: "glue".to_owned() },
             catalog_id: get("catalog-id", "hive.metastore.glue.catalogid").map(str::to_owned),
-            skips_archive: options.value_at("metadata.iceberg.glue.skip-archive")?.unwrap_or(false),
+            skips_archive: options.value_at("metadata.iceberg.glue.skip-archive")?.unwrap_or(true),
         })
     }
 

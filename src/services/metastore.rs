@@ -57,7 +57,7 @@ impl MetadataPointer {
     }
 }
 
-pub(super) fn hive_type(kind: &Kind) -> String {
+pub(crate) fn hive_type(kind: &Kind) -> String {
     match kind {
         Kind::Array(element) => format!("array<{}>", hive_type(&element.kind)),
         Kind::Map(key, value) => format!("map<{},{}>", hive_type(&key.kind), hive_type(&value.kind)),
@@ -76,6 +76,6 @@ pub(super) fn hive_type(kind: &Kind) -> String {
 }
 
 /// Returns a column's comment, cut to about the length that both services allow.
-pub(super) fn short_comment(field: &Field) -> Option<String> {
+pub(crate) fn short_comment(field: &Field) -> Option<String> {
     Some(field.description.as_ref()?.chars().filter(|c| !c.is_control()).take(255).collect())
 }

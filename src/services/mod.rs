@@ -1,13 +1,16 @@
-//! Clients of the catalogs through which Iceberg readers find tables: REST, Hive and Glue. `publish::external` changes
-//! entries through them, and `catalog` reads published tables. A client makes one attempt at a call. Its caller loads
-//! the entry again before it retries, because a call without an answer may have taken effect.
+//! Clients of catalog services: Iceberg's REST protocol, Hive and Glue for publication, and Paimon's REST protocol, Hive and
+//! JDBC databases for `metastore`. A client makes one attempt at a call. Its caller looks again before it repeats a change,
+//! because a call without an answer may have taken effect.
 
 mod entry_name;
 mod error;
 mod glue;
-mod hive;
+pub(crate) mod hive;
 mod http;
+#[cfg(feature = "jdbc")]
+pub(crate) mod jdbc;
 mod metastore;
+pub(crate) mod paimon_rest;
 mod rest;
 mod retry;
 mod sigv4;
@@ -17,6 +20,6 @@ pub(crate) use entry_name::EntryName;
 pub(crate) use error::{ServiceError, ServiceResult};
 pub(crate) use glue::Glue;
 pub(crate) use hive::{Hive, read_hive_site};
-pub(crate) use metastore::{MetadataPointer, Metastore};
+pub(crate) use metastore::{MetadataPointer, Metastore, hive_type, short_comment};
 pub(crate) use rest::{IfExists, RestClient};
 pub(crate) use retry::RetryBudget;

@@ -11,11 +11,8 @@ use futures::future::BoxFuture;
 use super::statement::{StatementContext, StatementResult};
 use crate::catalog::{DEFAULT_DATABASE, IcebergCatalog, OpenOptions, PaimonCatalog};
 use crate::error::bail;
+use crate::metastore::{Metastore, check_option_names};
 use crate::paimon::options::Options;
-use crate::storage::is_store_option;
-
-/// Options of Java's catalogs that have no effect here: nothing stale is ever served.
-const IGNORED_OPTIONS: [&str; 3] = ["cache-enabled", "property-version", "lock.enabled"];
 
 pub(super) struct CreateCatalog {
     pub name: String,
@@ -41,18 +38,10 @@ impl StatementContext<'_> {
                 self.context.register_catalog(name, Arc::new(catalog));
                 return self.empty_result();
             }
-            let is_known = |key: &str| {
-                ["type", "warehouse", "metastore", "catalog-type"].contains(&key)
-                    || IGNORED_OPTIONS.contains(&key)
-                    || is_store_option(key)
-            };
-            if let Some(key) = options.keys().find(|key| !is_known(key)) {
-                bail!(
-                    Unsupported,
-                    "catalog option '{key}' is not supported; the options are 'type', 'warehouse', 'catalog-type', 's3.*' and 'fs.oss.*'"
-                );
-            }
-            let (Some(kind), Some(warehouse)) = (given.get("type"), given.get("warehouse")) else {
+            check_option_names(&given)?;
+            let needs_warehouse = Metastore::of(&given)? == Metastore::FileSystem;
+            let warehouse = given.get("warehouse").or((!needs_warehouse).then_some(""));
+            let (Some(kind), Some(warehouse)) = (given.get("type"), warehouse) else {
                 bail!(
                     Invalid,
                     "a catalog needs a type and a warehouse, as in WITH ('type' = 'paimon', 'warehouse' = '/path')"
@@ -60,11 +49,9 @@ impl StatementContext<'_> {
             };
             let open = OpenOptions::in_session(self.state.runtime_env(), warehouse, options);
             let catalog: Arc<dyn CatalogProvider> = match kind {
-                "paimon" => {
-                    given.choice_at("metastore", &[("filesystem", ())])?;
-                    Arc::new(PaimonCatalog::open_with(warehouse, open).await?)
-                }
-                "iceberg" => Arc::new(IcebergCatalog::hadoop(warehouse, &open).await?),
+                "paimon" => Arc::new(PaimonCatalog::open_with(warehouse, open).await?),
+                "iceberg" if needs_warehouse => Arc::new(IcebergCatalog::hadoop(warehouse, &open).await?),
+                "iceberg" => return Err(given.invalid("metastore", "left out for an Iceberg catalog").into()),
                 _ => return Err(given.invalid("type", "paimon or iceberg").into()),
             };
             self.context.register_catalog(name, catalog);
@@ -72,10 +59,13 @@ impl StatementContext<'_> {
         })
     }
 
-    /// Makes the catalog the default one, with its `default` database or else its first.
-    pub(super) fn use_catalog(&self, name: &str) -> StatementResult {
+    /// Makes the catalog the default one, with its default database or else its first.
+    pub(super) async fn use_catalog(&self, name: &str) -> StatementResult {
         let databases = self.catalog(name)?.schema_names();
-        let database = databases.iter().find(|database| *database == DEFAULT_DATABASE).or(databases.first());
+        let warehouse = self.warehouse(name).await?;
+        let default = warehouse.as_ref().and_then(|warehouse| warehouse.inner().options().get("default-database"));
+        let database =
+            databases.iter().find(|database| *database == default.unwrap_or(DEFAULT_DATABASE)).or(databases.first());
         self.set_default_database(name, database.map_or(DEFAULT_DATABASE, String::as_str))?;
         self.has_chosen_database.store(false, Ordering::Relaxed);
         self.empty_result()
@@ -90,7 +80,7 @@ impl StatementContext<'_> {
                 self.has_chosen_database.store(true, Ordering::Relaxed);
                 self.empty_result()
             }
-            Err(_) if name.len() == 1 && self.catalog(&database).is_ok() => self.use_catalog(&database),
+            Err(_) if name.len() == 1 && self.catalog(&database).is_ok() => self.use_catalog(&database).await,
             Err(error) => Err(error),
         }
     }

@@ -164,7 +164,7 @@ impl StatementContext<'_> {
         Box::pin(async move {
             match command {
                 Command::CreateCatalog(command) => self.create_catalog(command).await,
-                Command::UseCatalog(name) => self.use_catalog(&name),
+                Command::UseCatalog(name) => self.use_catalog(&name).await,
                 Command::Use(name) => on_heap(|| self.use_database(&name)).await,
                 Command::SetQuoted(key, value) => self.set_quoted(&key, &value),
                 Command::ShowCatalogs => self.show_catalogs(),

@@ -86,18 +86,18 @@ impl CredentialProvider for Account {
 
     async fn get_credential(&self) -> object_store::Result<std::sync::Arc<AwsCredential>> {
         let found = self.credentials().await;
-        let found = found.map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })?;
-        let key_id = found.access_key_id();
-        let token = found.session_token();
-        // The client panics on a header value with a control character.
-        if key_id.chars().chain(token.unwrap_or_default().chars()).any(|c| !c.is_ascii_graphic()) {
-            let source =
-                "the access key or session token has a space, a line break or a character outside ASCII".into();
-            return Err(object_store::Error::Generic { store: "S3", source });
-        }
-        let secret_key = found.secret_access_key().to_owned();
-        Ok(AwsCredential { key_id: key_id.to_owned(), secret_key, token: token.map(str::to_owned) }.into())
+        let found = found
+            .and_then(|found| to_credential(found.access_key_id(), found.secret_access_key(), found.session_token()));
+        found.map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })
     }
+}
+
+pub(super) fn to_credential(id: &str, secret: &str, token: Option<&str>) -> Result<std::sync::Arc<AwsCredential>> {
+    // The client panics on a header value with a control character.
+    if id.chars().chain(token.unwrap_or_default().chars()).any(|c| !c.is_ascii_graphic()) {
+        bail!(Invalid, "the access key or session token has a space, a line break or a character outside ASCII");
+    }
+    Ok(AwsCredential { key_id: id.to_owned(), secret_key: secret.to_owned(), token: token.map(str::to_owned) }.into())
 }
 
 impl std::fmt::Debug for Account {

@@ -1,4 +1,4 @@
-//! Defines what a kind of store has to provide. `local` and `object` implement it, and a `Location` calls it.
+//! Defines what a kind of store has to provide. `local`, `object` and `hdfs` implement it, and a `Location` calls it.
 
 use std::fmt::Debug;
 use std::io;
@@ -88,10 +88,7 @@ pub(super) trait Backend: Debug + Send + Sync {
     /// Passes over files that are gone. They may come back after a power cut.
     async fn delete_all(&self, files: Vec<Path>) -> StoreResult<()>;
 
-    async fn delete_folder(&self, folder: &Path) -> StoreResult<()> {
-        let files = self.list_recursively(folder).await?;
-        self.delete_all(files.into_iter().map(|file| file.location).collect()).await
-    }
+    async fn delete_folder(&self, folder: &Path) -> StoreResult<()>;
 
     /// Returns `false`, having changed nothing, if the folder cannot be taken away in one step.
     async fn delete_folder_atomically(&self, _folder: &Path) -> StoreResult<bool> {
@@ -99,9 +96,7 @@ pub(super) trait Backend: Debug + Send + Sync {
     }
 
     /// Deletes a folder that holds nothing but empty folders.
-    async fn delete_folder_if_empty(&self, _folder: &Path) -> StoreResult<()> {
-        Ok(())
-    }
+    async fn delete_folder_if_empty(&self, folder: &Path) -> StoreResult<()>;
 
     async fn create_folder(&self, _folder: &Path) -> StoreResult<()> {
         Ok(())

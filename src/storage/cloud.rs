@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::azure::MicrosoftAzureBuilder;
+use async_trait::async_trait;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, S3ConditionalPut};
 use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, ClientOptions, CredentialProvider, RetryConfig};
 use url::{Host, Url};
 
-use super::aws::{Account, Keys};
-use super::options::{STORE_OPTION_PREFIXES, is_store_option};
+use super::aws::{Account, Keys, to_credential};
+use super::azure;
+use super::object::ObjectBackend;
+use super::options::{RenewedOptions, S3_OPTION_PREFIXES, StoreAccess, is_store_option};
+use super::s3_markers::S3Markers;
 use crate::error::{Result, Suggestion, bail, error};
 
 /// With the client's 30 s limit on a request, an unreachable store fails within a minute.
@@ -21,24 +25,72 @@ fn retries() -> RetryConfig {
 }
 
 /// `prefix` is `scheme://bucket`.
-pub(super) async fn connect(prefix: &str, options: &BTreeMap<String, String>) -> Result<Arc<dyn ObjectStore>> {
+pub(super) async fn connect(prefix: &str, access: &StoreAccess) -> Result<ObjectBackend> {
     let (scheme, bucket) = prefix.split_once("://").unwrap_or((prefix, ""));
     let failed = |cause: object_store::Error| error!(Storage, source: cause, "cannot connect to {prefix}: {cause}");
-    Ok(match scheme {
+    let mut options = access.options.clone();
+    if let Some(renewed) = &access.renewed {
+        options.extend(BTreeMap::clone(&*renewed.current().await?));
+    }
+    match scheme {
         "s3" | "s3a" | "s3n" | "oss" => {
-            Arc::new(s3(bucket, &S3Options::new(options, scheme)?).await?.build().map_err(failed)?)
+            let mut builder = s3(bucket, &S3Options::new(&options, scheme)?).await?;
+            if let Some(source) = access.renewed.clone() {
+                builder = builder.with_credentials(Arc::new(RenewedKeys { source, scheme: scheme.to_owned() }));
+            }
+            s3_backend(builder, scheme == "oss").map_err(failed)
         }
-        "gs" => Arc::new(
-            GoogleCloudStorageBuilder::from_env().with_url(prefix).with_retry(retries()).build().map_err(failed)?,
-        ),
-        "abfs" | "abfss" | "az" => {
-            Arc::new(MicrosoftAzureBuilder::from_env().with_url(prefix).with_retry(retries()).build().map_err(failed)?)
+        "gs" => {
+            let builder = GoogleCloudStorageBuilder::from_env().with_url(prefix).with_retry(retries());
+            Ok(ObjectBackend::new(Arc::new(builder.build().map_err(failed)?)))
         }
+        "abfs" | "abfss" | "az" | "wasb" | "wasbs" => azure::connect(prefix, &options, retries()).map_err(failed),
         _ => bail!(
             Unsupported,
-            "cannot open {prefix}: use a local path or an s3://, oss://, gs:// or abfs:// URL, or pass your own ObjectStore"
+            "cannot open {prefix}: use a local path or an hdfs://, s3://, oss://, gs:// or abfs:// URL, or pass your own ObjectStore"
         ),
-    })
+    }
+}
+
+/// OSS refuses S3's conditions, and has a header of its own that keeps a put from replacing a file.
+fn s3_backend(mut builder: AmazonS3Builder, is_oss: bool) -> object_store::Result<ObjectBackend> {
+    let mut creating_client = None;
+    if is_oss {
+        builder = builder.with_conditional_put(S3ConditionalPut::Disabled);
+        let header = (HeaderName::from_static("x-oss-forbid-overwrite"), HeaderValue::from_static("true"));
+        let options = ClientOptions::new().with_allow_http(true).with_default_headers(HeaderMap::from_iter([header]));
+        creating_client = Some(Arc::new(builder.clone().with_client_options(options).build()?) as _);
+    }
+    let region = builder.get_config_value(&AmazonS3ConfigKey::Region).unwrap_or_else(|| "us-east-1".to_owned());
+    let client = builder.build()?;
+    let markers = Box::new(S3Markers::new(client.clone(), region));
+    Ok(ObjectBackend { client: Arc::new(client), creating_client, markers: Some(markers) })
+}
+
+/// Signs each request with the keys that a catalog has handed out last.
+#[derive(Debug)]
+struct RenewedKeys {
+    source: Arc<dyn RenewedOptions>,
+    scheme: String,
+}
+
+#[async_trait]
+impl CredentialProvider for RenewedKeys {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        let keys = async {
+            let options = self.source.current().await?;
+            match S3Options::new(&options, &self.scheme)?.keys() {
+                Keys { id: Some(id), secret: Some(secret), token } => to_credential(id, secret, token),
+                _ => bail!(
+                    Storage,
+                    "the catalog's credentials for the table have no access key; check its configuration"
+                ),
+            }
+        };
+        keys.await.map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })
+    }
 }
 
 /// Each setting's documented name, then its others.
@@ -59,12 +111,12 @@ impl<'a> S3Options<'a> {
     /// Hadoop's many other options are ignored. A near miss is refused: the request would go elsewhere, or as someone else.
     fn new(options: &'a BTreeMap<String, String>, scheme: &str) -> Result<Self> {
         let is_oss = scheme == "oss";
-        let mut prefixes = STORE_OPTION_PREFIXES.to_vec();
+        let mut prefixes = S3_OPTION_PREFIXES.to_vec();
         prefixes.retain(|prefix| prefix.contains("oss") == is_oss);
         let mut values = BTreeMap::new();
         for (key, value) in options {
             let given = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix)).map(normalize_name);
-            if given.is_none() && is_store_option(key) {
+            if given.is_none() && (is_store_option(key) || key.starts_with("dlf.")) {
                 continue;
             }
             let name =
@@ -79,6 +131,10 @@ impl<'a> S3Options<'a> {
             }
         }
         Ok(Self { values, is_oss })
+    }
+
+    fn keys(&self) -> Keys<'a> {
+        Keys { id: self.get(ACCESS_KEY), secret: self.get(SECRET_KEY), token: self.get(TOKEN) }
     }
 
     fn get(&self, names: &[&str]) -> Option<&'a str> {
@@ -97,9 +153,7 @@ async fn s3(bucket: &str, options: &S3Options<'_>) -> Result<AmazonS3Builder> {
             "the URL does not start with a bucket's name, as in s3://bucket/path; give keys in options, not in the URL"
         );
     }
-    let account =
-        Account::load(Keys { id: options.get(ACCESS_KEY), secret: options.get(SECRET_KEY), token: options.get(TOKEN) })
-            .await?;
+    let account = Account::load(options.keys()).await?;
     let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retries());
     if let Some(region) = options.get(REGION).or(account.region.as_deref()) {
         if !region.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {

@@ -21,6 +21,11 @@ pub(crate) struct ListedFile {
 }
 
 impl ListedFile {
+    /// Returns a file that should be there, though no listing has shown it.
+    pub(crate) fn expected(file: Location) -> Self {
+        Self { file, meta: None }
+    }
+
     /// Its size, time and version, or `None` if it is found to be gone.
     pub(crate) async fn meta(&self) -> Result<Option<ObjectMeta>> {
         match &self.meta {

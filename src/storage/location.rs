@@ -76,8 +76,24 @@ impl Location {
         self.path.parent().map(|path| self.with_path(path))
     }
 
+    pub(crate) fn is_in_store_of(&self, other: &Self) -> bool {
+        self.store.prefix == other.store.prefix
+    }
+
+    /// Returns where this file of one folder would lie in another.
+    #[cfg(feature = "catalogs")]
+    pub(crate) fn moved(&self, from: &Self, to: &Self) -> Self {
+        to.with_path(to.path.parts().chain(self.path.prefix_match(&from.path).into_iter().flatten()).collect())
+    }
+
+    /// Returns it with a scheme. Hadoop would look for a bare path in its default file system.
+    #[cfg(feature = "catalogs")]
+    pub(crate) fn uri(&self) -> String {
+        format!("{}{self}", if self.store.prefix.is_empty() { "file:" } else { "" })
+    }
+
     pub(crate) fn contains(&self, other: &Self) -> bool {
-        self.store.prefix == other.store.prefix && other.path.prefix_matches(&self.path)
+        self.is_in_store_of(other) && other.path.prefix_matches(&self.path)
     }
 }
 

@@ -6,10 +6,16 @@
 mod atomic;
 #[cfg(feature = "cloud")]
 pub(crate) mod aws;
+#[cfg(feature = "cloud")]
+mod azure;
 mod backend;
 #[cfg(feature = "cloud")]
 mod cloud;
 mod failure;
+#[cfg(any(feature = "catalogs", feature = "hdfs"))]
+mod hadoop_config;
+#[cfg(feature = "hdfs")]
+mod hdfs;
 mod listing;
 mod local;
 mod location;
@@ -17,12 +23,22 @@ mod object;
 mod open;
 mod operations;
 mod options;
+#[cfg(feature = "cloud")]
+mod s3_markers;
 mod staged;
+#[cfg(any(feature = "catalogs", feature = "cluster"))]
+mod stores;
 
 pub(crate) use self::atomic::VersionedBytes;
 pub(crate) use self::failure::{if_found, if_readable};
+#[cfg(feature = "catalogs")]
+pub(crate) use self::hadoop_config::{HadoopConfig, parse_site};
 pub(crate) use self::listing::ListedFile;
 pub(crate) use self::location::Location;
 pub(crate) use self::operations::delete_all;
-pub(crate) use self::options::is_store_option;
+#[cfg(feature = "catalogs")]
+pub(crate) use self::options::RenewedOptions;
+pub(crate) use self::options::{StoreAccess, is_store_option};
 pub(crate) use self::staged::{StagedFiles, discard};
+#[cfg(any(feature = "catalogs", feature = "cluster"))]
+pub(crate) use self::stores::Stores;

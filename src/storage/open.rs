@@ -5,6 +5,7 @@ use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
 use object_store::ObjectStore;
+use object_store::memory::InMemory;
 use object_store::path::Path;
 
 use super::backend::Backend;
@@ -13,8 +14,11 @@ use super::cloud::connect;
 use super::local::LocalBackend;
 use super::location::{Location, Store};
 use super::object::ObjectBackend;
+use super::options::StoreAccess;
 use crate::error::{Result, bail, error};
 use crate::tasks::{blocking, on_heap};
+
+const HDFS: &str = "hdfs://";
 
 impl Location {
     /// Opens a local path or a URL. Without a client, the URL's scheme and the options choose one.
@@ -23,6 +27,10 @@ impl Location {
         client: Option<Arc<dyn ObjectStore>>,
         options: &BTreeMap<String, String>,
     ) -> Result<Self> {
+        Self::open_with(text, &StoreAccess { client, options: options.clone(), ..StoreAccess::default() }).await
+    }
+
+    pub(crate) async fn open_with(text: &str, access: &StoreAccess) -> Result<Self> {
         let (prefix, path) = split(text);
         let path = if prefix.is_empty() {
             let is_url = text.starts_with("file:");
@@ -31,25 +39,41 @@ impl Location {
         } else {
             parse(path)?
         };
+        let client = access.client.clone().filter(|_| access.client_url.as_ref().is_none_or(|url| url == prefix));
         let is_addressable = client.is_none() || !prefix.is_empty();
-        let backend: Box<dyn Backend> = match client {
-            Some(client) => Box::new(ObjectBackend(client)),
+        let (prefix, backend): (_, Box<dyn Backend>) = match client {
+            Some(client) => (prefix.to_owned(), Box::new(ObjectBackend::new(client))),
             None if prefix.is_empty() => {
                 check_no_part_is_a_file(&path).await?;
-                Box::new(LocalBackend::new())
+                (String::new(), Box::new(LocalBackend::new()))
             }
-            None => Box::new(ObjectBackend(on_heap(|| connect(prefix, options)).await?)),
+            None if prefix.starts_with(HDFS) || prefix.starts_with("viewfs://") => {
+                on_heap(|| connect_to_hdfs(prefix, &access.options)).await?
+            }
+            None => (prefix.to_owned(), Box::new(on_heap(|| connect(prefix, access)).await?)),
         };
-        let prefix = prefix.to_owned();
         let store = Store { backend, prefix, is_addressable, has_conditional_put: Default::default() };
         Ok(Self { store: Arc::new(store), path })
+    }
+
+    /// Returns an empty store in memory, which stands in where a table has no place yet.
+    pub(crate) fn nowhere() -> Self {
+        let backend = Box::new(ObjectBackend::new(Arc::new(InMemory::new())));
+        let store = Store {
+            backend,
+            prefix: "new:".to_owned(),
+            is_addressable: false,
+            has_conditional_put: Default::default(),
+        };
+        Self { store: Arc::new(store), path: Path::default() }
     }
 
     /// Resolves an absolute path or URI that this table's metadata holds.
     pub(crate) fn resolve(&self, uri: &str) -> Result<Self> {
         let (prefix, path) = split(uri);
         let s3_alike = |prefix: &str| prefix.replacen("s3a://", "s3://", 1).replacen("s3n://", "s3://", 1);
-        if s3_alike(prefix) != s3_alike(&self.store.prefix) {
+        let is_default_hdfs = prefix == HDFS && self.store.prefix.starts_with(HDFS);
+        if s3_alike(prefix) != s3_alike(&self.store.prefix) && !is_default_hdfs {
             bail!(
                 Unsupported,
                 "{uri} is in another store than {self}; files of one table must share a bucket or file system"
@@ -77,6 +101,10 @@ async fn check_no_part_is_a_file(path: &Path) -> Result<()> {
 fn split(text: &str) -> (&str, &str) {
     if let Some(path) = text.strip_prefix("file:") {
         return ("", path.strip_prefix("//").unwrap_or(path));
+    }
+    // Hadoop prints hdfs:///path with one slash.
+    if let Some(path) = text.strip_prefix("hdfs:").filter(|path| path.starts_with('/') && !path.starts_with("//")) {
+        return (HDFS, path);
     }
     match text.split_once("://") {
         Some((scheme, rest)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
@@ -115,6 +143,18 @@ fn local_path(text: &str) -> Result<Path> {
 }
 
 #[cfg(not(feature = "cloud"))]
-async fn connect(prefix: &str, _: &BTreeMap<String, String>) -> Result<Arc<dyn ObjectStore>> {
+async fn connect(prefix: &str, _: &StoreAccess) -> Result<ObjectBackend> {
     bail!(Unsupported, "cannot open {prefix}: enable the crate's `cloud` feature, or pass your own ObjectStore")
+}
+
+/// Returns the backend with its `scheme://authority`, in which the default file system is spelled out.
+#[cfg(feature = "hdfs")]
+async fn connect_to_hdfs(prefix: &str, options: &BTreeMap<String, String>) -> Result<(String, Box<dyn Backend>)> {
+    let (prefix, backend) = super::hdfs::HdfsBackend::connect(prefix, options).await?;
+    Ok((prefix, Box::new(backend)))
+}
+
+#[cfg(not(feature = "hdfs"))]
+async fn connect_to_hdfs(prefix: &str, _: &BTreeMap<String, String>) -> Result<(String, Box<dyn Backend>)> {
+    bail!(Unsupported, "cannot open {prefix}: enable the crate's `hdfs` feature")
 }

@@ -109,6 +109,12 @@ impl Location {
         Ok(BufWriter::new(Arc::clone(self.backend().client()), self.path.clone()).with_max_concurrency(2))
     }
 
+    /// Copies the file within its store, without fetching it.
+    #[cfg(feature = "catalogs")]
+    pub(crate) async fn copy_to(&self, target: &Self) -> Result<()> {
+        self.backend().client().copy(&self.path, &target.path).await.map_err(|cause| self.failure("copy", cause))
+    }
+
     /// Makes a file that was uploaded durable.
     pub(crate) async fn sync(&self) -> Result<()> {
         self.backend().sync(&self.path).await.map_err(|cause| self.failure("sync", cause))

@@ -73,7 +73,8 @@ impl TableState {
     /// Returns whether nothing has been committed or altered since this state, without listing a folder.
     /// `false` can also mean that only a listing can tell.
     pub(crate) async fn is_latest(&self) -> Result<bool> {
-        let Some(snapshot) = &self.snapshot else { return Ok(false) };
+        let is_decided_by_files = self.table.catalog.version_management().is_none();
+        let Some(snapshot) = self.snapshot.as_ref().filter(|_| is_decided_by_files) else { return Ok(false) };
         let next_snapshot = self.table.snapshot_file(snapshot.id + 1)?;
         let next_schema = self.table.schema_file(self.schema.id + 1)?;
         let probe = async {

@@ -8,6 +8,7 @@ use super::compact::compact;
 use super::compaction::Trigger;
 use super::context::WriteContext;
 use super::maintenance::{self, Tags};
+use super::metastore_partitions;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::paimon::config::BucketMode;
 use crate::tasks::on_heap;
@@ -19,6 +20,7 @@ enum Duty {
     CreateTags,
     ExpireTags,
     ExpirePartitions,
+    ListPartitions,
     Callback,
     MarkPartitionsDone,
     ExpireConsumers,
@@ -27,11 +29,12 @@ enum Duty {
 
 /// This is Java's order. The callback sees all new snapshots and tags, and has let go of old snapshots before they
 /// expire.
-const DUTIES: [Duty; 8] = [
+const DUTIES: [Duty; 9] = [
     Duty::Compact,
     Duty::CreateTags,
     Duty::ExpireTags,
     Duty::ExpirePartitions,
+    Duty::ListPartitions,
     Duty::Callback,
     Duty::MarkPartitionsDone,
     Duty::ExpireConsumers,
@@ -60,7 +63,7 @@ impl Duties<'_> {
         // A failed duty must not keep the commit from being published.
         let mut outcome = Ok(());
         for duty in DUTIES {
-            if outcome.is_ok() || duty == Duty::Callback {
+            if outcome.is_ok() || matches!(duty, Duty::ListPartitions | Duty::Callback) {
                 let result = on_heap(|| self.run_one(duty, state)).await;
                 outcome = outcome.and(result.or_else(|cause| report_failure(duty, state, cause)));
             }
@@ -93,6 +96,11 @@ impl Duties<'_> {
             }
             Duty::ExpirePartitions if maintains && self.is_partition_check_due(state)? => {
                 maintenance::expire_partitions(state, context).await?;
+            }
+            Duty::ListPartitions => {
+                let written =
+                    self.rows.as_ref().map(|rows| rows.buckets.iter().map(|bucket| &bucket.partition).collect());
+                metastore_partitions::follow(self.before, state, written).await?;
             }
             Duty::Callback if context.callback.applies_to(&schema) => {
                 context.callback.after_commit(&state.table).await?
@@ -167,6 +175,13 @@ fn report_failure(duty: Duty, state: &TableState, cause: Error) -> Result<()> {
                 Committed,
                 source: cause,
                 "the data is committed, but the compaction of 'commit.force-compact' failed: {text}; do not repeat the statement, but run CALL sys.compact('{name}')"
+            ));
+        }
+        Duty::ListPartitions => {
+            return Err(error!(
+                Committed,
+                source: cause,
+                "the data is committed, but the metastore's partitions are out of date: {text}; do not repeat the statement, but run CALL sys.compact('{name}', compact_strategy => 'minor')"
             ));
         }
         Duty::MarkPartitionsDone => {

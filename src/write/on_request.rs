@@ -10,6 +10,7 @@ use super::compaction::{PartitionPredicate, Request, Trigger};
 use super::context::WriteContext;
 use super::duties::Duties;
 use super::maintenance::expire_partitions;
+use super::metastore_partitions::{check_partitions_can_be_listed, sync_partitions};
 use super::postpone::{place, postponed_files};
 use super::rescale::rescale;
 use super::support::check_writable;
@@ -23,6 +24,7 @@ use crate::view::TableState;
 async fn writable_state(table: &Table) -> Result<TableState> {
     let state = TableState::latest(table).await?;
     check_writable(&state.schema)?;
+    check_partitions_can_be_listed(table, &state.schema)?;
     Ok(state)
 }
 
@@ -96,5 +98,6 @@ pub(crate) async fn expire_partitions_on_request(table: &Table, context: &WriteC
     if context.callback.applies_to(&state.schema) {
         context.callback.after_commit(&table.overridden(&Default::default())).await?;
     }
+    on_heap(|| sync_partitions(table)).await?;
     Ok(dropped)
 }

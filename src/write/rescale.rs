@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 
 use super::changes::{Commit, CommitId, Replaced};
 use super::compact::{Compacted, compact};
-use super::compaction::{Request, Trigger, first_logged_level, upgrade_overwritten};
+use super::compaction::{Extent, Request, Trigger, first_logged_level, upgrade_overwritten};
 use super::conflicts::conflict;
 use super::context::{WriteContext, WriteMode};
 use super::data_files::FileFactory;
@@ -76,7 +76,7 @@ impl RescaleAction<'_> {
         let paths = state.paths()?;
         let chosen = unlogged.iter().map(|partition| paths.partition_values(partition)).collect::<Result<Vec<_>>>()?;
         let request = Request {
-            is_full: true,
+            extent: Extent::Full,
             order: None,
             partitions: Box::new(move |values| Ok(chosen.iter().any(|partition| partition == values))),
         };

@@ -8,12 +8,15 @@ use std::sync::Arc;
 
 use super::conflicts::conflict;
 use super::context::WriteContext;
+use super::metastore_partitions::partition_statistics;
 use super::schema_change::check_schema_change;
 use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::paimon::catalog::{NewSnapshot, RollbackTarget};
 use crate::paimon::schema::TableSchema;
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Schemas, Table};
 use crate::storage::{Location, if_found};
+use crate::tasks::on_heap;
 use crate::view::TableState;
 
 const MAX_VERIFY_ATTEMPTS: usize = 3;
@@ -81,8 +84,11 @@ impl SnapshotCommit<'_> {
         if oldest.is_none() {
             return Err(removed_as_orphans());
         }
-        let file = table.snapshot_file(snapshot.id)?;
-        match table.catalog.commit_snapshot(table, snapshot).await {
+        let is_server = table.catalog.version_management().is_some();
+        let committed = self.parent.with_snapshot(Some(Arc::new(snapshot.clone())));
+        let statistics = if is_server { on_heap(|| partition_statistics(&committed)).await? } else { Vec::new() };
+        let commit = NewSnapshot { snapshot, parent: self.parent.snapshot.as_deref(), statistics };
+        match table.catalog.commit_snapshot(table, &commit).await {
             Ok(true) => {}
             Ok(false) => return Ok(CommitOutcome::Lost),
             Err(error) if error.kind() == ErrorKind::InDoubt => return Err(in_doubt(error)),
@@ -97,16 +103,25 @@ impl SnapshotCommit<'_> {
         let (verification, schemas) = verification.map_err(in_doubt)?;
         match verification {
             Verification::Valid => {
-                if let Err(error) = write_hints(table, snapshot).await {
+                if !is_server && let Err(error) = write_hints(table, snapshot).await {
                     log::warn!("a snapshot hint is stale, which readers tolerate: {error}");
                 }
                 Ok(CommitOutcome::Won(schemas))
             }
-            Verification::Void => file.delete().await.map(|()| CommitOutcome::Lost).map_err(in_doubt),
+            Verification::Void => self.take_back().await.map(|()| CommitOutcome::Lost).map_err(in_doubt),
             Verification::Invalid(cause) => {
-                file.delete().await.map(|()| CommitOutcome::Undone(cause)).map_err(in_doubt)
+                self.take_back().await.map(|()| CommitOutcome::Undone(cause)).map_err(in_doubt)
             }
             Verification::Deleted(cause) => Ok(CommitOutcome::Undone(cause)),
+        }
+    }
+
+    async fn take_back(&self) -> Result<()> {
+        let table = &self.parent.table;
+        let id = self.snapshot.id;
+        match table.catalog.version_management() {
+            Some(versions) => versions.rollback(table, RollbackTarget::Snapshot(id - 1), id).await,
+            None => table.snapshot_file(id)?.delete().await,
         }
     }
 
@@ -129,9 +144,11 @@ impl SnapshotCommit<'_> {
                     TableAfterCommit { newest_schema: &schemas.latest, has_parent, has_files: oldest.is_some() };
                 return Ok((self.verify_in_same_table(found).await?, schemas));
             }
+            // The server has checked the table's id.
+            _ if table.catalog.version_management().is_some() => Verification::Valid,
             _ if table.has_snapshot(self.snapshot).await? => Verification::Void,
             // A rename takes the snapshot along.
-            _ if table.root.capabilities().atomic_rename => {
+            _ if table.root.capabilities().atomic_rename || table.identifier().is_ok() => {
                 bail!(InDoubt, "the table was dropped or renamed during the commit")
             }
             _ => Verification::Deleted(conflict("the table was dropped")),
@@ -143,11 +160,14 @@ impl SnapshotCommit<'_> {
         let TableAfterCommit { newest_schema, has_parent, has_files } = found;
         let snapshot = self.snapshot;
         let is_altered = *newest_schema != self.parent.schema;
+        // A server has checked the snapshot's place itself.
+        let is_server = self.parent.table.catalog.version_management().is_some();
         // The first snapshot has no parent to show that its id was not used before.
-        if has_parent && self.parent.snapshot.is_some() && has_files && !is_altered {
+        let follows_parent = is_server || (has_parent && self.parent.snapshot.is_some());
+        if follows_parent && has_files && !is_altered {
             return Ok(Verification::Valid);
         }
-        if let Some(verification) = self.verify_in_history().await? {
+        if !is_server && let Some(verification) = self.verify_in_history().await? {
             return Ok(verification);
         }
         // It is the newest snapshot, so nothing builds on it yet.

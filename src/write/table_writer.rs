@@ -14,6 +14,7 @@ use super::conflicts::latest_of_same_table;
 use super::context::WriteContext;
 use super::data_files::FileFactory;
 use super::duties::{Duties, RowCommit};
+use super::metastore_partitions::check_partitions_can_be_listed;
 use super::support::check_writable;
 use crate::error::{ErrorKind, Result};
 use crate::tasks::on_heap;
@@ -54,6 +55,7 @@ impl TableWriter {
             check_writable(&self.state.schema)?;
             let before = self.state.clone();
             let table = &before.table;
+            check_partitions_can_be_listed(table, &before.schema)?;
             table.root.check_conditional_put().await?;
             if let Some(id) = &change.commit_id
                 && table.snapshots().await?.all().await?.iter().any(|snapshot| id.is_done_by(snapshot))

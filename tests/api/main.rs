@@ -10,6 +10,7 @@ mod support;
 mod busy_store;
 mod cache;
 mod cancellation;
+mod catalogs;
 mod cleanup;
 mod concurrency;
 mod damage;

@@ -250,3 +250,21 @@ async fn idle_connections_cannot_use_up_the_file_descriptors() {
     server.wait().unwrap();
     assert_eq!(answer.unwrap().0, 200);
 }
+
+/// Java Iceberg up to 1.11 encodes names as a form would.
+#[tokio::test]
+async fn a_plus_stands_for_a_space_unless_a_name_has_one() {
+    let warehouse = Warehouse::with(&[]);
+    run(
+        &warehouse.session().await,
+        r#"CREATE DATABASE "a b"; CREATE TABLE "a b"."c d" AS SELECT 1 AS k;
+           CREATE TABLE "a b"."e f" AS SELECT 1 AS k; CREATE TABLE "a b"."e+f" AS SELECT 1 AS k"#,
+    )
+    .await;
+    let address = serve(&warehouse, ServeOptions::new()).await;
+    assert_eq!(get(address, "/v1/namespaces/a+b/tables").await.1["identifiers"].as_array().unwrap().len(), 3);
+    for (asked, found) in [("c+d", "/c d"), ("c%20d", "/c d"), ("e+f", "/e+f"), ("e%20f", "/e f")] {
+        let (_, table) = get(address, &format!("/v1/namespaces/a+b/tables/{asked}")).await;
+        assert!(table["metadata"]["location"].as_str().unwrap().ends_with(found), "{asked}: {table}");
+    }
+}

@@ -246,3 +246,35 @@ fn a_flag_before_a_command_is_told_its_place() {
     assert_eq!(output.status.code(), Some(2));
     assert_mentions(&String::from_utf8_lossy(&output.stderr), &["put 'serve' first"]);
 }
+
+#[test]
+fn compact_does_what_the_options_of_write_only_tables_ask() {
+    let shell = Shell::new();
+    let catalog =
+        ["--warehouse", "w", "--catalog-option", "metastore=jdbc", "--catalog-option", "uri=jdbc:sqlite:c.db"];
+    let run = |command: &[&str], flags: &[&str]| {
+        let output = shell.without_warehouse(&[command, &catalog, flags].concat()).output().unwrap();
+        (String::from_utf8(output.stdout).unwrap(), output.status.success())
+    };
+    let table = |name: &str, option: &str| {
+        let insert = format!("INSERT INTO {name} VALUES (1);");
+        format!(
+            "CREATE TABLE {name} (k INT PRIMARY KEY) WITH ('bucket' = '1', 'write-only' = 'true' {option}); {insert} {insert}"
+        )
+    };
+    let script = [
+        table("\"it's due\"", ", 'full-compaction.delta-commits' = '2'"),
+        table("quiet", ""),
+        "CREATE DATABASE d".into(),
+    ];
+    assert!(run(&[], &["-c", &script.concat()]).1);
+
+    let lines = "default.it's due\tcompacted\t2\t1\t\ndefault.quiet\tup-to-date\t0\t0\t\n";
+    assert_eq!(run(&["compact"], &[]), (lines.to_owned(), true));
+    assert_eq!(run(&["compact"], &["--database", "d"]), (String::new(), false));
+    let (lines, is_success) = run(&["compact"], &["--full", "--table", "missing", "--table", "quiet"]);
+    assert!(
+        !is_success && lines.starts_with("missing\tfailed") && lines.ends_with("quiet\tcompacted\t2\t1\t\n"),
+        "{lines}"
+    );
+}

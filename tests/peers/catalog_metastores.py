@@ -8,6 +8,7 @@ from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.glue import GlueCatalog
 from pyiceberg.catalog.hive import HiveCatalog
 
+from proxy import Proxy
 from servers import KEY, REGION, SECRET, free_port
 from stage import Stage, options, same, scenario, tuples
 
@@ -140,3 +141,14 @@ def hive_takes_geometry(stage: Stage) -> None:
         stage.java.ask(catalog={"type": "hive", "uri": store.uri}, table=f"{store.database}.t", columns=["k"]),
         [{"k": 1}],
     )
+
+
+@scenario
+def glue_archives_no_version_unless_asked(stage: Stage) -> None:
+    store = Metastore(stage, is_glue=True)
+    for name, more, skips in [("t", "", True), ("u", ", 'metadata.iceberg.glue.skip-archive' = 'false'", False)]:
+        with Proxy(stage.port("glue")) as proxy:
+            given = store.options.replace(store.uri, proxy.url) + more
+            store.run(f"CREATE TABLE {name} WITH ({given}) AS SELECT 1 AS k", f"INSERT INTO {name} VALUES (2)")
+        updates = [request for request in proxy.requests if request.headers["x-amz-target"].endswith("UpdateTable")]
+        same({request.json["SkipArchive"] for request in updates}, {skips})

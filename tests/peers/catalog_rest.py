@@ -318,3 +318,43 @@ def raises_a_timestamp_that_the_service_finds_too_old(stage: Stage) -> None:
         table.run("INSERT INTO t VALUES (1, 'a')")
         table.expect((1, "a"))
         same(len(refused), 1)
+
+
+@scenario
+def a_service_that_wants_metadata_inside_the_location(stage: Stage) -> None:
+    """As Polaris does."""
+
+    def strict(request: Request, forward: Forward) -> Reply:
+        if request.kind == "register" and "/iceberg/" in request.json["metadata-location"]:
+            return error(400, "Metadata location is not allowed outside of table location")
+        return forward(request)
+
+    with rest_table(stage, strict) as table:
+        table.create(more={"storage-location": "catalog-location"})
+        table.shell.refusal(
+            f"INSERT INTO {table.name} VALUES (1, 'a')", "'metadata.iceberg.storage-location' = 'table-location'"
+        )
+        assert "create" not in table.proxy.take_changes()
+        table.run("ALTER TABLE t SET ('metadata.iceberg.storage-location' = 'table-location')")
+        table.expect((1, "a"))
+
+
+@scenario
+def a_service_that_drops_only_with_a_purge(stage: Stage) -> None:
+    """As S3 Tables does."""
+
+    def strict(request: Request, forward: Forward) -> Reply | None:
+        assert "purgeRequested=true" not in request.path
+        return (
+            error(400, "DropTable needs a purge") if request.kind == "drop" else without_registration(request, forward)
+        )
+
+    with rest_table(stage, strict) as table:
+        table.create()
+        table.run("INSERT INTO t VALUES (1, 'a')", "INSERT INTO t VALUES (2, 'b')")
+        table.shell.refusal(
+            f"CALL sys.rollback_to('{table.name}', snapshot_id => 1); INSERT INTO {table.name} VALUES (3, 'c')",
+            "'metadata.iceberg.table'",
+        )
+        assert "drop" in table.proxy.take_changes()
+        assert (1, "a") in tuples(table.run("SELECT * FROM t"))

@@ -31,6 +31,6 @@ def each_option_is_in_one_class(stage: Stage) -> None:
     same([key for key in keys if len(classes_of(key)) != 1], [])
 
     # None of those without effect may be taken for a typing error.
-    inert = ", ".join(f"'{key}' = '1'" for key in keys if classes_of(key) == ["Without effect"] and key != "path")
+    inert = ", ".join(f"'{key}' = '1'" for key in keys if classes_of(key) == ["Without effect"])
     statements = [f"CREATE TABLE t (k INT) WITH ({inert})", "INSERT INTO t VALUES (1)", "SELECT k FROM t"]
     same(stage.shell().run(*statements)[-1], {"k": 1})

@@ -55,11 +55,11 @@ def accepts(port: int) -> bool:
 
 
 @contextmanager
-def peer(name: str, folder: Path) -> Iterator[int]:
+def peer(name: str, folder: Path, port: int | None = None, environment: dict[str, str] | None = None) -> Iterator[int]:
     """Yields the port of one of the servers that `run` knows."""
-    port, home = free_port(), folder / name
+    port, home = port or free_port(), folder / name
     home.mkdir()
-    with running([RUN, name, home, str(port)], port, folder / f"{name}.log"):
+    with running([RUN, name, home, str(port)], port, folder / f"{name}.log", environment):
         yield port
 
 

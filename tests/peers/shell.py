@@ -27,6 +27,9 @@ class Shell:
         warehouse = self.url or str(self.warehouse)
         return [str(self.binary), "--warehouse", warehouse, *self.flags, "-q", "--format", "nd-json", *arguments]
 
+    def subcommand(self, name: str, *arguments: str) -> list[str]:
+        return [str(self.binary), name, "--warehouse", self.url or str(self.warehouse), *self.flags, *arguments]
+
     def run(self, *statements: str) -> Rows:
         """Runs them in one process, and returns all the rows that they printed."""
         command = self.command("-f", "/dev/stdin")

@@ -56,6 +56,10 @@ class Stage:
         return self.programs[name]
 
     @cached_property
+    def catalogs(self) -> JavaProcess:
+        return self.stack.enter_context(JavaProcess("catalog-requests"))
+
+    @cached_property
     def java(self) -> JavaProcess:
         return self.stack.enter_context(JavaProcess("iceberg-hive-requests"))
 
@@ -67,6 +71,21 @@ SCENARIOS: dict[str, Scenario] = {}
 def scenario(function: Scenario) -> Scenario:
     SCENARIOS[f"{function.__module__.partition('_')[2]}.{function.__name__}"] = function
     return function
+
+
+def scenarios_for(*cases: tuple[str, ...]) -> Callable[[Callable[..., None]], None]:
+    """Makes a scenario of each case, whose words are the function's further arguments."""
+
+    def register(function: Callable[..., None]) -> None:
+        for case in cases:
+
+            def run(stage: Stage, case: tuple[str, ...] = case) -> None:
+                function(stage, *case)
+
+            run.__module__, run.__name__ = function.__module__, "_".join((function.__name__, *case))
+            scenario(run)
+
+    return register
 
 
 def run_scenarios(description: str | None, prefix: str, topics: tuple[str, ...]) -> None:

@@ -2,13 +2,16 @@ import java.io.*;
 import java.nio.file.Files;
 import java.util.*;
 import java.util.concurrent.*;
+import org.apache.paimon.catalog.CatalogContext;
 import org.apache.paimon.data.*;
 import org.apache.paimon.disk.IOManager;
+import org.apache.paimon.fs.FileIO;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.fs.local.LocalFileIO;
 import org.apache.paimon.iceberg.IcebergCommitCallback;
 import org.apache.paimon.io.*;
 import org.apache.paimon.manifest.ManifestCommittable;
+import org.apache.paimon.options.Options;
 import org.apache.paimon.predicate.PredicateBuilder;
 import org.apache.paimon.table.*;
 import org.apache.paimon.table.sink.*;
@@ -19,6 +22,7 @@ class Worker {
     /** The writer of "upsert". Once it is open, the process serves no other table. */
     static StreamTableWrite openWrite;
     static StreamTableCommit openCommit;
+    static FileIO hdfs;
 
     public static void main(String[] args) throws Exception {
         Thread.currentThread().setUncaughtExceptionHandler((thread, failure) -> {
@@ -29,10 +33,11 @@ class Worker {
         for (String line; (line = lines.readLine()) != null; ) {
             String[] words = line.split("\t");
             long started = System.nanoTime();
-            FileStoreTable table = openWrite != null ? null : FileStoreTableFactory.create(LocalFileIO.create(), new Path(words[1]));
+            FileStoreTable table = openWrite != null ? null : FileStoreTableFactory.create(fileIO(new Path(words[1])), new Path(words[1]));
             long count = switch (words[0]) {
                 case "fill" -> fill(table, Integer.parseInt(words[2]), Integer.parseInt(words[3]));
                 case "plan" -> plan(table, words.length > 2 ? Long.valueOf(words[2]) : null);
+                case "scan" -> scan(table);
                 case "publish" -> publish(table);
                 case "compact" -> compact(table);
                 case "upsert" -> upsert(table, Long.parseLong(words[2]), Long.parseLong(words[3]), Long.parseLong(words[4]), Long.parseLong(words[5]));
@@ -41,6 +46,26 @@ class Worker {
             System.out.println("{\"seconds\": " + (System.nanoTime() - started) / 1e9 + ", \"rows\": [[\"" + count + "\"]]}");
         }
         System.exit(0);
+    }
+
+    static FileIO fileIO(Path folder) throws IOException {
+        if (folder.toUri().getScheme() == null) return LocalFileIO.create();
+        if (hdfs == null) hdfs = FileIO.get(folder, CatalogContext.create(new Options()));
+        return hdfs;
+    }
+
+    /** Adds up two numbers and the length of a text in every row, a file to a thread. */
+    static long scan(FileStoreTable table) {
+        var builder = table.copy(Map.of("source.split.target-size", "1 b")).newReadBuilder();
+        return builder.newScan().plan().splits().parallelStream().mapToLong(split -> {
+            long[] sum = {0};
+            try {
+                builder.newRead().createReader(split).forEachRemaining(row -> sum[0] += row.getLong(0) + row.getLong(1) + row.getString(2).getSizeInBytes());
+            } catch (IOException failure) {
+                throw new UncheckedIOException(failure);
+            }
+            return sum[0];
+        }).sum();
     }
 
     /** Writes one file a partition, and commits it with links to it under other names, ten partitions a commit. */

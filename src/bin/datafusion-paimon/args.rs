@@ -98,6 +98,7 @@ pub enum Subcommand {
     Ingest(Box<crate::ingest::IngestArgs>),
     Sync(crate::sync::SyncArgs),
     Publish(crate::publish::PublishArgs),
+    Compact(crate::compact::CompactArgs),
     Serve(crate::serve::ServeArgs),
     #[cfg(feature = "cluster")]
     Scheduler(crate::cluster::SchedulerArgs),

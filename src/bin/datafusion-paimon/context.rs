@@ -38,7 +38,7 @@ pub async fn session(args: &Args, stores: Arc<InstrumentedObjectStoreRegistry>) 
     context.register_udtf("statistics_cache", Arc::new(StatisticsCacheFunc::new(Arc::clone(&caches))));
     context.register_udtf("list_files_cache", Arc::new(ListFilesCacheFunc::new(caches)));
 
-    if let Some(warehouse) = &args.warehouse {
+    if let Some(warehouse) = args.warehouse.as_deref().or(args.store.names_a_catalog().then_some("")) {
         let mut options = args.store.options()?;
         if let Some(bytes) = args.cache_size {
             options = options.with_cache_bytes(bytes);

@@ -4,6 +4,7 @@
 mod args;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod compact;
 mod context;
 mod display;
 mod geometry;
@@ -66,6 +67,7 @@ async fn run(args: Args) -> Result<ExitCode> {
         Some(Subcommand::Ingest(args)) => return ingest::run(args).await,
         Some(Subcommand::Sync(args)) => return sync::run(args).await,
         Some(Subcommand::Publish(args)) => return publish::run(args).await,
+        Some(Subcommand::Compact(args)) => return compact::run(args).await,
         Some(Subcommand::Serve(args)) => return serve::run(args).await,
         #[cfg(feature = "cluster")]
         Some(Subcommand::Scheduler(args)) => return cluster::run_scheduler(args).await,

@@ -49,7 +49,7 @@ pub async fn run(args: &PublishArgs) -> Result<ExitCode> {
             (0, _) => {
                 exec_err!(
                     "there is no table in {}; a warehouse holds <database>.db/<table> folders",
-                    args.warehouse.warehouse
+                    args.warehouse.name()
                 )
             }
             (_, 0) => Ok(ExitCode::SUCCESS),

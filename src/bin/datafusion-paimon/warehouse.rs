@@ -1,4 +1,4 @@
-//! Defines the flags that name a warehouse and configure its object store, and opens it for the subcommands.
+//! Defines the flags that name a warehouse and configure its catalog and store, and opens it for the subcommands.
 
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use datafusion_paimon::{OpenOptions, PaimonCatalog, PaimonSession};
 #[derive(Debug, clap::Args)]
 pub struct WarehouseArgs {
     /// The warehouse folder or URL
-    #[arg(short, long, value_name = "PATH_OR_URL")]
-    pub warehouse: String,
+    #[arg(short, long, value_name = "PATH_OR_URL", required_unless_present = "catalog_option")]
+    warehouse: Option<String>,
 
     #[command(flatten)]
     store: StoreArgs,
@@ -20,20 +20,29 @@ pub struct WarehouseArgs {
 
 impl WarehouseArgs {
     pub async fn open(&self) -> Result<PaimonCatalog> {
-        Ok(PaimonCatalog::open_with(&self.warehouse, self.store.options()?).await?)
+        Ok(PaimonCatalog::open_with(self.warehouse.as_deref().unwrap_or_default(), self.store.options()?).await?)
     }
 
-    /// Returns a session whose default catalog is the warehouse.
     pub async fn session(&self, memory_limit: Option<usize>) -> Result<PaimonSession> {
-        let mut runtime = RuntimeEnvBuilder::new();
-        if let Some(bytes) = memory_limit {
-            runtime = runtime.with_memory_limit(bytes, 1.0);
-        }
-        let config = SessionConfig::from_env()?.with_default_catalog_and_schema("paimon", "default");
-        let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
-        context.register_catalog("paimon", Arc::new(self.open().await?));
-        Ok(PaimonSession::new(context))
+        session_on(self.open().await?, memory_limit)
     }
+
+    /// Names it in a message.
+    pub fn name(&self) -> &str {
+        self.warehouse.as_deref().unwrap_or("the catalog")
+    }
+}
+
+/// Returns a session whose default catalog is this one.
+pub fn session_on(catalog: PaimonCatalog, memory_limit: Option<usize>) -> Result<PaimonSession> {
+    let mut runtime = RuntimeEnvBuilder::new();
+    if let Some(bytes) = memory_limit {
+        runtime = runtime.with_memory_limit(bytes, 1.0);
+    }
+    let config = SessionConfig::from_env()?.with_default_catalog_and_schema("paimon", "default");
+    let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
+    context.register_catalog("paimon", Arc::new(catalog));
+    Ok(PaimonSession::new(context))
 }
 
 #[derive(Debug, clap::Args)]
@@ -41,11 +50,23 @@ pub struct StoreArgs {
     /// An option of the warehouse's object store, such as s3.endpoint=URL. Can be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     store_option: Vec<String>,
+
+    /// An option of Flink's CREATE CATALOG, such as metastore=hive or uri=thrift://host:9083. Can be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    catalog_option: Vec<String>,
 }
 
 impl StoreArgs {
+    pub fn names_a_catalog(&self) -> bool {
+        !self.catalog_option.is_empty()
+    }
+
     pub fn options(&self) -> Result<OpenOptions> {
-        let pairs = parse_pairs("--store-option", &self.store_option)?;
+        let pairs = [
+            parse_pairs("--store-option", &self.store_option)?,
+            parse_pairs("--catalog-option", &self.catalog_option)?,
+        ]
+        .concat();
         Ok(pairs.into_iter().fold(OpenOptions::new(), |options, (key, value)| options.with_option(key, value)))
     }
 }

@@ -17,12 +17,14 @@ use super::settings::{External, PREFIX, Service, Settings};
 use crate::cache::Fingerprint;
 use crate::error::{Result, bail};
 use crate::iceberg::metadata::MetadataFolder;
+use crate::paimon::filesystem_catalog::split_table_path;
 use crate::paimon::options::Options;
 use crate::paimon::table::Table;
 use crate::services::{EntryName, Glue, Hive, RestClient, RetryBudget, read_hive_site};
 use crate::storage::Location;
 use crate::tasks::on_heap;
 
+const HIVE_URI: &str = "metadata.iceberg.uri";
 const HIVE_CLIENT: &str = "org.apache.hadoop.hive.metastore.HiveMetaStoreClient";
 const GLUE_CLIENT: &str = "com.amazonaws.glue.catalog.metastore.AWSCatalogMetastoreClient";
 
@@ -58,14 +60,15 @@ impl External {
             }
             Service::Rest => RestClient::check(&self.rest_options()),
             Service::Hive if self.is_glue()? || self.get("hive-conf-dir").is_some() => Ok(()),
-            Service::Hive => Hive::new(&self.options).map(drop),
+            Service::Hive => Hive::new(&self.options, HIVE_URI).map(drop),
         }
     }
 
     /// Returns the names that the table is published under: one, or in Hive and Glue one for each listed database.
-    fn entry_names(&self, root: &Location) -> Result<Vec<EntryName>> {
-        let parent = root.parent();
-        let own_database = parent.as_ref().and_then(|folder| folder.name().strip_suffix(".db"));
+    fn entry_names(&self, table: &Table) -> Result<Vec<EntryName>> {
+        let root = &table.root;
+        let own_name = table.identifier().ok().cloned().or_else(|| split_table_path(root).map(|(_, name)| name));
+        let own_database = own_name.as_ref().map(|name| name.database.as_str());
         let databases: Vec<_> = match (self.get("database"), self.service) {
             (Some(names), Service::Hive) => names.split(';').map(str::trim).filter(|name| !name.is_empty()).collect(),
             (name, _) => name.or(own_database).into_iter().collect(),
@@ -73,7 +76,7 @@ impl External {
         if databases.is_empty() {
             bail!(Invalid, "{root} is not in a <database>.db folder; name its database in '{PREFIX}database'");
         }
-        let table = self.get("table").unwrap_or(root.name());
+        let table = self.get("table").unwrap_or(own_name.as_ref().map_or(root.name(), |name| &name.table));
         // Hive and Glue keep names in lower case.
         let normalize = |name: &str| if self.service == Service::Hive { name.to_lowercase() } else { name.to_owned() };
         Ok(databases
@@ -89,7 +92,13 @@ impl External {
             Some(_) => root.resolve(folder)?,
             None => Location::open(folder, None, &BTreeMap::new()).await?,
         };
-        Ok(Options(read_hive_site(&folder).await?.into_iter().chain(self.options.0.clone()).collect()))
+        Ok(Options(
+            read_hive_site(&folder, "metadata.iceberg.hive-conf-dir")
+                .await?
+                .into_iter()
+                .chain(self.options.0.clone())
+                .collect(),
+        ))
     }
 
     /// Returns the client of the catalog. REST and Glue clients are cached for their connections and tokens.
@@ -103,7 +112,7 @@ impl External {
         if self.is_glue()? {
             Ok(Client::Glue(table.cache.get_or_load(Fingerprint::of(&options), Glue::new(&options)).await?))
         } else {
-            Ok(Client::Hive(Hive::new(&options)?))
+            Ok(Client::Hive(Hive::log_in(&options, HIVE_URI).await?))
         }
     }
 
@@ -113,7 +122,7 @@ impl External {
         let files = CatalogFiles { table, folder, settings };
         let mut changed = false;
         let mut in_use = Vec::new();
-        for name in self.entry_names(&table.root)? {
+        for name in self.entry_names(table)? {
             changed |= match &client {
                 Client::Rest(client) => on_heap(|| rest::sync(client, &name, &files)).await.inspect_err(|_| {
                     // The service may have restarted with another configuration.
@@ -131,7 +140,7 @@ impl External {
 
     /// Removes the table's entries, and leaves alone any that is another table's.
     pub(super) async fn withdraw(&self, table: &Table) -> Result<()> {
-        self.remove(table, self.entry_names(&table.root)?).await
+        self.remove(table, self.entry_names(table)?).await
     }
 
     /// Removes the entries that `next` no longer names. Fails if `next` is at another address, because the table's
@@ -150,7 +159,7 @@ impl External {
             next.service == self.service
                 && address_options.iter().all(|name| self.get(name).is_none_or(|value| next.get(name) == Some(value)))
         };
-        let mut former = self.entry_names(&table.root)?;
+        let mut former = self.entry_names(table)?;
         let Some(next) = next.filter(is_same_catalog) else {
             bail!(
                 Invalid,
@@ -158,7 +167,7 @@ impl External {
                 former.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")
             )
         };
-        let kept = next.entry_names(&table.root)?;
+        let kept = next.entry_names(table)?;
         former.retain(|name| !kept.contains(name));
         if former.is_empty() { Ok(()) } else { next.remove(table, former).await }
     }

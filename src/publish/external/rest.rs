@@ -217,6 +217,11 @@ impl TableSync<'_> {
         self.client.create_namespace(&self.name.database).await?;
         if self.may_register() {
             match self.register(ours, IfExists::Fail).await {
+                // Polaris does so. A table that it created in another place would not cover the data.
+                Err(error) if self.is_refusal_of_location(&error) => {
+                    let advice = "set 'metadata.iceberg.storage-location' = 'table-location', so that one folder has the data and the metadata";
+                    return Err(ServiceError::new(ServiceError::FATAL, format!("{}; {advice}", error.message)));
+                }
                 Err(error) if is_refusal(&error) => self.state.failed_registrations = MAX_FAILED_REGISTRATIONS,
                 other => return other,
             }
@@ -228,6 +233,13 @@ impl TableSync<'_> {
             }
             other => other,
         }
+    }
+
+    /// The protocol has no code for this, so the message has to tell.
+    fn is_refusal_of_location(&self, error: &ServiceError) -> bool {
+        matches!(error.status, Some(ServiceError::INVALID | 403))
+            && error.message.to_lowercase().contains("location")
+            && !self.files.table.root.contains(&self.files.folder.0)
     }
 
     /// Overwrites the entry, or else removes it, so that the next step makes it anew.

@@ -2,8 +2,7 @@
 //! trip.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, BufWriter};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io::{BufReader, BufWriter};
 
 use thrift::protocol::{
     TBinaryInputProtocol, TBinaryOutputProtocol, TFieldIdentifier, TInputProtocol, TListIdentifier, TMapIdentifier,
@@ -11,7 +10,7 @@ use thrift::protocol::{
 };
 use thrift::{ProtocolErrorKind, new_protocol_error};
 
-use crate::services::timeouts::{CONNECT_TIMEOUT, REQUEST_TIMEOUT};
+use super::transport::Stream;
 
 const MAX_DEPTH: usize = 32;
 /// Messages start with the protocol's version, as the metastore expects.
@@ -42,26 +41,56 @@ impl From<&str> for Value {
 }
 
 impl Value {
-    pub(super) fn record<const N: usize>(fields: [(i16, Self); N]) -> Self {
+    pub(crate) fn record<const N: usize>(fields: [(i16, Self); N]) -> Self {
         Self::Struct(fields.into())
     }
 
-    pub(super) fn text_map<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> Self {
+    pub(crate) fn text_map<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> Self {
         let pairs = pairs.into_iter().map(|(key, value)| (key.as_ref().into(), value.as_ref().into()));
         Self::Map(TType::String, TType::String, pairs.collect())
     }
 
-    pub(super) fn text(&self) -> Option<&str> {
+    pub(crate) fn text(&self) -> Option<&str> {
         if let Self::Bytes(bytes) = self { std::str::from_utf8(bytes).ok() } else { None }
     }
 
-    pub(super) fn fields(&self) -> Option<&Struct> {
+    pub(crate) fn fields(&self) -> Option<&Struct> {
         if let Self::Struct(fields) = self { Some(fields) } else { None }
     }
 
-    pub(super) fn text_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn text_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         let pairs = if let Self::Map(_, _, pairs) = self { &pairs[..] } else { &[] };
         pairs.iter().filter_map(|(key, value)| Some((key.text()?, value.text()?)))
+    }
+
+    pub(crate) fn records(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::List(TType::Struct, items.into_iter().collect())
+    }
+
+    pub(crate) fn text_list(items: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        Self::List(TType::String, items.into_iter().map(|item| item.as_ref().into()).collect())
+    }
+
+    /// Returns an empty map of texts.
+    pub(crate) fn no_texts() -> Self {
+        Self::text_map::<&str, &str>([])
+    }
+
+    pub(crate) fn field(&self, id: i16) -> Option<&Self> {
+        self.fields()?.get(&id)
+    }
+
+    pub(crate) fn items(&self) -> &[Self] {
+        if let Self::List(_, items) = self { items } else { &[] }
+    }
+
+    pub(crate) fn texts(&self) -> impl Iterator<Item = String> {
+        self.items().iter().filter_map(Self::text).map(str::to_owned)
+    }
+
+    /// Looks a key up in a map of texts.
+    pub(crate) fn text_at(&self, key: &str) -> Option<&str> {
+        self.text_pairs().find(|(known, _)| *known == key).map(|(_, value)| value)
     }
 
     fn kind(&self) -> TType {
@@ -165,39 +194,21 @@ fn read_struct(input: &mut dyn TInputProtocol, depth: usize) -> thrift::Result<S
     }
 }
 
-pub(super) struct Connection(TcpStream);
+pub(super) struct Connection(Box<dyn Stream>);
 
 impl Connection {
-    /// Connects to the first of the `host:port` addresses that answers. They share the time limit.
-    pub(super) fn open(addresses: &[String]) -> io::Result<Self> {
-        let mut failure = io::Error::other("its name has no address");
-        let mut resolved = Vec::new();
-        for address in addresses {
-            match address.to_socket_addrs() {
-                Ok(found) => resolved.extend(found),
-                Err(cause) => failure = cause,
-            }
-        }
-        for address in &resolved {
-            match TcpStream::connect_timeout(address, CONNECT_TIMEOUT / resolved.len() as u32) {
-                Ok(stream) => {
-                    stream.set_read_timeout(Some(REQUEST_TIMEOUT))?;
-                    stream.set_write_timeout(Some(REQUEST_TIMEOUT))?;
-                    return Ok(Self(stream));
-                }
-                Err(cause) => failure = cause,
-            }
-        }
-        Err(failure)
+    pub(super) fn new(stream: Box<dyn Stream>) -> Self {
+        Self(stream)
     }
 
     /// Calls a method. In the result, field 0 is the return value, and any other is a declared exception.
-    pub(super) fn call(&self, method: &str, arguments: &Value) -> thrift::Result<Struct> {
-        let mut out = TBinaryOutputProtocol::new(BufWriter::new(&self.0), STRICT);
+    pub(super) fn call(&mut self, method: &str, arguments: &Value) -> thrift::Result<Struct> {
+        let mut out = TBinaryOutputProtocol::new(BufWriter::new(&mut self.0), STRICT);
         out.write_message_begin(&TMessageIdentifier::new(method, TMessageType::Call, 0))?;
         arguments.write(&mut out)?;
         out.flush()?;
-        let mut input = TBinaryInputProtocol::new(BufReader::new(&self.0), STRICT);
+        drop(out);
+        let mut input = TBinaryInputProtocol::new(BufReader::new(&mut self.0), STRICT);
         match input.read_message_begin()?.message_type {
             TMessageType::Exception => Err(thrift::Error::read_application_error_from_in_protocol(&mut input)?.into()),
             _ => read_struct(&mut input, 0),

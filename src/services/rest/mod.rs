@@ -173,7 +173,14 @@ impl RestClient {
     pub(crate) async fn remove(&self, name: &EntryName) -> ServiceResult<()> {
         let mut url = self.table_url(name)?;
         set_query(&mut url, "purgeRequested", "false");
-        ServiceError::if_found(self.call(&format!("drop table {name}"), Method::DELETE, url, None).await).map(drop)
+        match ServiceError::if_found(self.call(&format!("drop table {name}"), Method::DELETE, url, None).await) {
+            // S3 Tables does so.
+            Err(error) if error.has_status(ServiceError::INVALID) => {
+                let advice = "if it drops a table only with a purge, which would delete Paimon's files, publish under another name with 'metadata.iceberg.table'";
+                Err(ServiceError { message: format!("{}; {advice}", error.message), ..error })
+            }
+            other => other.map(drop),
+        }
     }
 
     fn table_url(&self, name: &EntryName) -> Result<Url> {

@@ -16,6 +16,7 @@ use crate::catalog::{DEFAULT_DATABASE, PaimonCatalog, PaimonTable};
 use crate::error::{ErrorKind, bail};
 use crate::paimon::arrow_types::field_from_arrow;
 use crate::paimon::table::Table;
+use crate::paimon::table_location::Entry;
 use crate::publish;
 use crate::write::ddl::{self, check_name};
 
@@ -147,6 +148,7 @@ impl StatementContext<'_> {
             }
             warehouse.add_to_listing(&name.schema, &name.table);
             let Some(query) = query else { return self.empty_result() };
+            let handle = handle.relocated().await?;
             let table = PaimonTable::load(handle.clone()).await?;
             let inserted = self.insert_initial_rows(&table, *query).await;
             let is_uncommitted =
@@ -176,7 +178,7 @@ impl StatementContext<'_> {
                 );
             }
             let handle = warehouse.handle(&name.schema, &name.table).await?;
-            if handle.exists().await? || handle.is_being_dropped().await? {
+            if matches!(handle.entry, Entry::Listed(_)) || handle.exists().await? || handle.is_being_dropped().await? {
                 publish::drop_table(&handle).await?;
             } else if !if_exists {
                 return Err(warehouse.no_such_table(&name.schema, &name.table).await.into());

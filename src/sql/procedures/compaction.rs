@@ -54,13 +54,14 @@ pub(super) async fn compact_table(call: &Call<'_>) -> Result<Compacted> {
     if let Some(name) = unsupported {
         bail!(Unsupported, "argument {name} of sys.compact is not supported; leave it out");
     }
-    let is_full = match strategy.as_deref() {
-        None | Some("full") => true,
-        Some("minor") => false,
-        Some(other) => bail!(Invalid, "compact_strategy is '{other}', but must be 'full' or 'minor'"),
+    let extent = match strategy.as_deref() {
+        None | Some("full") => compaction::Extent::Full,
+        Some("minor") => compaction::Extent::Minor,
+        Some("auto") => compaction::Extent::Auto,
+        Some(other) => bail!(Invalid, "compact_strategy is '{other}', but must be 'full' or 'minor', or else 'auto'"),
     };
     let request = compaction::Request {
-        is_full,
+        extent,
         order: compaction::Order::parse(order.as_deref(), arguments.text("order_by").as_deref())?,
         partitions: statement.partition_filter(&table.schema, arguments.text("partitions"), arguments.text("where"))?,
     };

@@ -4,7 +4,7 @@ use super::procedure::{Call, Procedure, ProcedureOutput, counts};
 use crate::error::{Result, bail};
 use crate::paimon::types::Kind;
 use crate::view::{TableState, Version};
-use crate::write::maintenance;
+use crate::write::{maintenance, sync_partitions};
 
 pub(super) const PROCEDURES: &[Procedure] = &[
     Procedure {
@@ -43,6 +43,7 @@ async fn rollback_to_timestamp(call: &Call<'_>) -> Result<ProcedureOutput> {
 
 async fn roll_back(call: &Call<'_>, version: Version) -> Result<ProcedureOutput> {
     let done = maintenance::rollback_to(&call.table.handle, &version, &call.context).await?;
+    sync_partitions(&call.table.handle).await?;
     let mut output = counts(&[
         ("previous_snapshot_id", done.previous_snapshot_id),
         ("current_snapshot_id", done.current_snapshot_id),

@@ -17,6 +17,6 @@ pub(super) use changelog::first_logged_level;
 pub(super) use jobs::{rewrite, upgrade_overwritten};
 pub(super) use keyed::renumber;
 pub(super) use reconcile::reconcile;
-pub(crate) use schedule::{PartitionPredicate, Request};
+pub(crate) use schedule::{Extent, PartitionPredicate, Request};
 pub(super) use schedule::{Trigger, plan};
 pub(crate) use sort_compact::Order;

@@ -26,11 +26,20 @@ pub(crate) type PartitionPredicate = Box<dyn Fn(&[Datum]) -> Result<bool> + Send
 
 /// What `CALL sys.compact` asks for.
 pub(crate) struct Request {
-    /// Leaves one sorted run in each bucket. Otherwise only what the table's triggers pick is compacted.
-    pub is_full: bool,
+    pub extent: Extent,
     /// Rewrites every file of the partitions in this order.
     pub order: Option<Order>,
     pub partitions: PartitionPredicate,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    /// Leaves one sorted run in each bucket.
+    Full,
+    /// Takes only what the table's triggers pick.
+    Minor,
+    /// Is full when the table's options make that due, as in a dedicated compaction job.
+    Auto,
 }
 
 /// Why a compaction is considered.
@@ -58,7 +67,11 @@ pub(in crate::write) async fn plan(
         merge.hides_level_zero() || (is_automatic && config.write()?.changelog_producer == ChangelogProducer::Lookup);
     let occasion = if let Trigger::Request(_) = trigger { Occasion::Request } else { Occasion::Write };
     let is_full = match trigger {
-        Trigger::Request(request) => request.is_full,
+        Trigger::Request(Request { extent: Extent::Auto, .. }) => {
+            config.bucket_mode()? != BucketMode::Unaware
+                && is_full_compaction_due(state, &factory.context.clone().streaming()).await?
+        }
+        Trigger::Request(request) => request.extent == Extent::Full,
         Trigger::Write(_) if !is_automatic && !must_empty_level_zero => return Ok(Vec::new()),
         Trigger::Write(_) => is_automatic && is_full_compaction_due(state, &factory.context).await?,
     };

@@ -17,7 +17,7 @@ use crate::paimon::types::{Field, Kind, Type};
 use crate::view::TableState;
 use crate::write::retry::{Attempt, Retryable, retry};
 use crate::write::schema_change::{check_fixed_options, check_schema_change};
-use crate::write::{WriteContext, check_writable};
+use crate::write::{WriteContext, check_partitions_can_be_listed, check_writable};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Position {
@@ -69,20 +69,30 @@ impl Retryable for AlterAction<'_> {
             let Some(schema) = check_alterations(&state, self.alterations, self.context).await? else {
                 return Ok(Attempt::Done(Ok(())));
             };
-            if !create_schema(&state.table, &schema).await? {
+            if !create_schema(&state.table, &state.schema, &schema).await? {
                 return Ok(Attempt::Stale(error!(
                     Conflict,
                     "other statements kept altering the table; run this one again"
                 )));
             }
-            Ok(Attempt::Done(verify_or_undo(&state, &schema, self.context).await))
+            if let Err(error) = verify_or_undo(&state, &schema, self.context).await {
+                return Ok(Attempt::Done(Err(error)));
+            }
+            let updated = state.table.catalog.update_entry(&state.table, &state.schema, &schema).await;
+            Ok(Attempt::Done(updated.map_err(|cause| {
+                error!(
+                    Committed,
+                    source: cause,
+                    "the table is altered, but its entry in the catalog shows that only after the next ALTER TABLE: {cause}"
+                )
+            })))
         })
     }
 }
 
 /// Returns `false` if another statement has taken the schema's id.
-async fn create_schema(table: &Table, schema: &TableSchema) -> Result<bool> {
-    table.catalog.alter_table(table, schema).await.map_err(|error| match error.kind() {
+async fn create_schema(table: &Table, before: &TableSchema, schema: &TableSchema) -> Result<bool> {
+    table.catalog.alter_table(table, before, schema).await.map_err(|error| match error.kind() {
         ErrorKind::InDoubt => error.with_advice("the table may or may not be altered: look at its $schemas"),
         _ => error,
     })
@@ -118,7 +128,7 @@ async fn verify_or_undo(checked: &TableState, schema: &Arc<TableSchema>, context
                 time_millis: schema.time_millis,
                 ..(*checked.schema).clone()
             };
-            let is_undone = create_schema(table, &former).await?;
+            let is_undone = create_schema(table, schema, &former).await?;
             Err(if is_undone { refusal } else { in_doubt(refusal) })
         }
         Err(error) if error.kind() != ErrorKind::NotFound => Err(in_doubt(error)),
@@ -153,6 +163,9 @@ pub(crate) async fn check_alterations(
     validate(&state.table, &history, &new_options, context)?;
     if check_writable(&state.schema).is_ok() {
         check_writable(&schema)?;
+    }
+    if check_partitions_can_be_listed(&state.table, &state.schema).is_ok() {
+        check_partitions_can_be_listed(&state.table, &schema)?;
     }
     if check_readable(&state.schema).is_ok() {
         check_readable(&schema)?;

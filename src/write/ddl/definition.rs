@@ -118,26 +118,33 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
 /// Validates the definition, and returns the first schema that the table would have. Nothing is written.
 pub(crate) fn check_definition(
     table: &Table,
-    definition: Definition,
+    mut definition: Definition,
     context: &WriteContext,
 ) -> Result<Arc<TableSchema>> {
+    for (key, value) in &table.catalog.options().0 {
+        if let Some(key) = key.strip_prefix("table-default.") {
+            definition.options.entry(key.to_owned()).or_insert_with(|| value.clone());
+        }
+    }
     let mut schema = definition.into_schema()?;
     schema.hide_storage_from_java();
     let keys: Vec<_> = schema.options.0.keys().cloned().collect();
     let schema = Arc::new(schema);
     validate(table, std::slice::from_ref(&schema), &keys, context)?;
     check_writable(&schema)?;
+    crate::write::check_partitions_can_be_listed(table, &schema)?;
     Ok(schema)
 }
 
-/// Returns `false` if the table exists already.
+/// Returns `false` if the table exists already. Either way, the handle has to be [relocated](Table::relocated) afterwards.
 pub(crate) async fn create_table(table: &Table, definition: Definition, context: &WriteContext) -> Result<bool> {
     let schema = check_definition(table, definition, context)?;
     if table.exists().await? {
         return Ok(false);
     }
     check_not_being_dropped(table).await?;
-    if table.snapshots().await?.ids().len() > 0 && !table.exists().await? {
+    // Where a catalog lists tables, it looks at the folder itself.
+    if table.identifier().is_err() && table.snapshots().await?.ids().len() > 0 && !table.exists().await? {
         bail!(
             AlreadyExists,
             "{} holds snapshots of a table that has lost its schema; restore or remove that folder",

@@ -23,6 +23,9 @@ pub(crate) async fn create_branch(table: &Table, name: &str, tag_name: Option<&s
     if branch.exists().await? || branch.snapshots().await?.ids().len() > 0 {
         bail!(AlreadyExists, "branch '{name}' exists already; delete it first with CALL sys.delete_branch");
     }
+    if let Some(versions) = table.catalog.version_management() {
+        return versions.create_branch(table, name, tag_name).await;
+    }
     let mut last_schema = schemas.latest.id;
     let mut written = Vec::new();
     let mut is_source_intact = true;
@@ -68,6 +71,9 @@ pub(crate) async fn delete_branch(table: &Table, name: &str, context: &WriteCont
     let mut files = FileSet::of(&main, &[]).await?;
     files.add_branch_to_delete(&branch).await?;
     wait_for_deletions(&branch, |_| true).await?;
-    branch.remove_folder().await?;
+    match table.catalog.version_management() {
+        Some(versions) => versions.drop_branch(table, name).await?,
+        None => branch.remove_folder().await?,
+    }
     files.delete_unused(Purpose::Delete, context).await
 }

@@ -8,6 +8,7 @@ use super::drop_checks::wait_for_deletions;
 use super::file_set::FileSet;
 use super::liveness::Purpose;
 use crate::error::{Result, bail, error};
+use crate::paimon::catalog::{RollbackTarget, VersionManagement};
 use crate::paimon::deletion_marker::{Deletion, DeletionMarker};
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::{EARLIEST_HINT, LATEST_HINT, Table};
@@ -36,12 +37,33 @@ pub(crate) async fn rollback_to(table: &Table, version: &Version, context: &Writ
         }
         _ => {}
     }
+    if let Some(versions) = table.catalog.version_management() {
+        return ask_server(versions, table, version, &target).await;
+    }
     let marker = DeletionMarker::create(&table.branch_root, Deletion::RollbackTo(target.id)).await?;
     let outcome = delete_after_target(table, version, &target, &marker).await;
     marker.remove().await;
     let (rolled_back, files) = outcome?;
     files.delete_unused(Purpose::Delete, context).await?;
     Ok(rolled_back)
+}
+
+/// The files that only the dropped snapshots used stay for `sys.remove_orphan_files`.
+async fn ask_server(
+    versions: &dyn VersionManagement,
+    table: &Table,
+    version: &Version,
+    target: &Snapshot,
+) -> Result<RolledBack> {
+    let previous_snapshot_id = table.latest_snapshot().await?.map_or(target.id, |latest| latest.id);
+    let deleted_tags =
+        table.tags().await?.into_iter().filter(|(_, tag)| tag.id > target.id).map(|(name, _)| name).collect();
+    let instant = match version {
+        Version::Tag(tag) => RollbackTarget::Tag(tag),
+        _ => RollbackTarget::Snapshot(target.id),
+    };
+    versions.rollback(table, instant, previous_snapshot_id).await?;
+    Ok(RolledBack { previous_snapshot_id, current_snapshot_id: target.id, deleted_tags })
 }
 
 /// Deletes the snapshots and tags after the target. Returns the outcome, and the files that those referred to.

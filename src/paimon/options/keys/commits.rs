@@ -15,7 +15,7 @@ options! {
     // Earlier releases of Java had these two, and their readers would miss our commits.
     MANIFEST_FORMAT = unwritable("manifest.format", &["avro"]);
     LOG_SYSTEM = unwritable("log.system", &["none"]);
-    METASTORE_PARTITIONED_TABLE = unwritable("metastore.partitioned-table", &["false"]).only(PartitionedTables);
+    METASTORE_PARTITIONED_TABLE = honoured("metastore.partitioned-table").default("false").only(PartitionedTables);
     MARK_DONE_AT_END_OF_INPUT = honoured("partition.end-input-to-done").default("false").only(PartitionedTables);
     MARK_DONE_ACTION = honoured("partition.mark-done-action").default("success-file").only(PartitionedTables);
     MARK_DONE_IDLE_TIME = ignored("partition.idle-time-to-done").only(PartitionedTables);

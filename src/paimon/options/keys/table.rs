@@ -15,7 +15,7 @@ options! {
     // These two are this crate's own.
     FIRST_FIELD_ID = honoured("first-field-id").default("0").common().on_change(Fixed);
     DERIVED_FROM = honoured("fields.*.derived-from");
-    PATH = ignored("path").on_change(FixedWithData);
+    PATH = honoured("path").on_change(FixedWithData);
     TYPE = unreadable("type", &["table", "materialized-table"]).on_change(FixedWithData);
     DATA_EVOLUTION = unreadable("data-evolution.enabled", &["false"]).on_change(FixedWithData);
     CHAIN_TABLE = unreadable("chain-table.enabled", &["false"]);
