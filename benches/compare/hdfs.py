@@ -24,7 +24,8 @@ def hdfs(bench: Bench, _writer: str) -> None:
         ours.sql(
             *open_paimon(WAREHOUSE),
             "CREATE TABLE t WITH ('target-file-size' = '32 mb') AS"
-            f" SELECT value AS k, value * 7919 % 100003 AS amount, md5(CAST(value AS STRING)) AS note FROM range({rows})",
+            " SELECT value AS k, value * 7919 % 100003 AS amount, md5(CAST(value AS STRING)) AS note"
+            f" FROM range({rows})",
         )
         sides = {"java": partial(java.do, "scan", f"{WAREHOUSE}/default.db/t"), "ours": partial(ours.sql, QUERY)}
         times = bench.medians("a scan of HDFS", dict(sides))

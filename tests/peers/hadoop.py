@@ -14,6 +14,7 @@ from stage import Stage
 REALM = "EXAMPLE.TEST"
 USER = f"loader@{REALM}"
 TICKET_SECONDS = 20
+FAILOVER = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
 
 
 def write_site(file: Path, settings: dict[str, str]) -> None:
@@ -42,7 +43,7 @@ def start_hdfs(stage: Stage, conf: Path, core: dict[str, str], hdfs: dict[str, s
         "dfs.ha.namenodes.lake": "a,b",
         "dfs.namenode.rpc-address.lake.a": f"localhost:{port + 1}",
         "dfs.namenode.rpc-address.lake.b": f"localhost:{port + 2}",
-        "dfs.client.failover.proxy.provider.lake": "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider",
+        "dfs.client.failover.proxy.provider.lake": FAILOVER,
         "dfs.replication": "1",
     }
     write_site(conf / "core-site.xml", {"fs.defaultFS": "hdfs://lake"} | core)

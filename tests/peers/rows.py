@@ -30,7 +30,8 @@ def plain(value: pa.Scalar) -> Any:
         return plain(value.value)
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         seconds, nanos = divmod(value.value * NANOS_PER[kind.unit], 10**9)
-        # Python has no year 0, to which Java's ORC writer moves the first days of year 1. Calendars repeat every 400 years.
+        # Python has no year 0, to which Java's ORC writer moves the first days of year 1.
+        # Calendars repeat every 400 years.
         cycles = int(seconds < FIRST_SECOND)
         at = datetime(1970, 1, 1) + timedelta(days=cycles * DAYS_PER_CYCLE, seconds=seconds)
         day = f"{at.year - 400 * cycles:04}-{at:%m-%d}T" if pa.types.is_timestamp(kind) else ""

@@ -68,7 +68,7 @@ def s3_client(url: str, bucket: str) -> Any:
     s3 = boto3.client("s3", endpoint_url=url, aws_access_key_id=KEY, aws_secret_access_key=SECRET, region_name=REGION)
     for attempts_left in reversed(range(60)):
         try:
-            if not s3.list_buckets()["Buckets"]:
+            if all(known["Name"] != bucket for known in s3.list_buckets()["Buckets"]):
                 s3.create_bucket(Bucket=bucket)
             s3.put_object(Bucket=bucket, Key="ready", Body=b"yes" * 1000)
             break

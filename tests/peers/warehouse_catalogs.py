@@ -1,4 +1,4 @@
-"""Under each catalog and on each store, the shell and Java Paimon list, read, write, alter and rename each other's tables."""
+"""Under each catalog and on each store, the shell and Java Paimon use, alter and rename each other's tables."""
 
 import json
 import subprocess

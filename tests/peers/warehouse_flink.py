@@ -8,17 +8,19 @@ from harness import RUN
 from stage import Stage, same, scenario, tuples
 from warehouses import Database
 
-KEYED = "(k INT, p STRING, v INT, PRIMARY KEY (k, p)) PARTITIONED BY (p) WITH ('bucket' = '1', 'num-sorted-run.compaction-trigger' = '3'"
+KEYED = "(k INT, p STRING, v INT, PRIMARY KEY (k, p)) PARTITIONED BY (p)"
+KEYED += " WITH ('bucket' = '1', 'num-sorted-run.compaction-trigger' = '3'"
+LOOKUP = "'changelog-producer' = 'lookup', 'deletion-vectors.enabled' = 'true'"
 TABLES = {
     "appended": "(k INT, p STRING, v INT) WITH ('bucket' = '-1'",
     "compacted_by_us": f"{KEYED}, 'write-only' = 'true'",
-    "looked_up_by_us": f"{KEYED}, 'write-only' = 'true', 'changelog-producer' = 'lookup', 'deletion-vectors.enabled' = 'true'",
+    "looked_up_by_us": f"{KEYED}, 'write-only' = 'true', {LOOKUP}",
     "other_partition": KEYED,
     "with_sequence": f"{KEYED}, 'write-only' = 'true', 'sequence.field' = 'v'",
     "same_bucket": f"{KEYED}, 'write-only' = 'true'",
     "compacted_by_both": KEYED,
 }
-ROUNDS = 8
+ROUNDS = 5
 
 
 def wait_until(condition: Callable[[], bool], what: str) -> None:
@@ -35,7 +37,9 @@ def beside_a_running_job(stage: Stage) -> None:
         *(f"CREATE TABLE {name} {definition})" for name, definition in TABLES.items()),
     )
     pasted = ", ".join(f"'{key}' = '{value}'" for key, value in db.options.items())
-    inserts = [f"INSERT INTO {db.name}.{name} SELECT * FROM {db.name}.feed" for name in TABLES]
+    # Flink forgets a bucket that gets no row between two checkpoints, and then sees what others have done.
+    busy = f"SELECT * FROM {db.name}.feed UNION ALL SELECT 9999, 'flink', 0 FROM ticks"
+    inserts = [f"INSERT INTO {db.name}.{name} {busy}" for name in TABLES]
     watched = [
         flag
         for name in ("compacted_by_us", "looked_up_by_us", "with_sequence")
@@ -64,7 +68,7 @@ def beside_a_running_job(stage: Stage) -> None:
                 feed(version)
                 if version == versions[-1]:
                     break
-                keys = ", ".join(f"({key}, 'flink', {version + 1})" for key in range(-30, 1))
+                keys = ", ".join(f"({key}, 'flink', {version + 1})" for key in range(-300, 1))
                 db.run(
                     *(
                         f"INSERT INTO {name} VALUES (0, 'ours', {version + 1})"

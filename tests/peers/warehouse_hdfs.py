@@ -19,7 +19,8 @@ def every_statement_and_each_spelling(stage: Stage) -> None:
     db, cluster = Database.fresh(stage, "folder", "hdfs"), hadoop.plain(stage)
     db.create(
         "CREATE TABLE t (k INT, p STRING, v STRING, PRIMARY KEY (k, p)) PARTITIONED BY (p)"
-        " WITH ('bucket' = '1', 'deletion-vectors.enabled' = 'true', 'metadata.iceberg.storage' = 'hadoop-catalog', 'metadata.iceberg.format-version' = '3')",
+        " WITH ('bucket' = '1', 'deletion-vectors.enabled' = 'true',"
+        " 'metadata.iceberg.storage' = 'hadoop-catalog', 'metadata.iceberg.format-version' = '3')",
         "INSERT INTO t VALUES (1, 'a b', 'x'), (2, '50%/:', 'x')",
         "CALL sys.create_tag('t', 'first')",
         "UPDATE t SET v = 'y'",

@@ -65,7 +65,7 @@ def a_lost_lock_fails_the_commit_before_the_snapshot(stage: Stage) -> None:
     steal = (
         "CREATE FUNCTION steal() RETURNS trigger LANGUAGE plpgsql AS"
         f" $$ BEGIN DELETE FROM paimon_distributed_locks WHERE lock_id = 'jdbc.{db.name}.t'; RETURN NULL; END $$;"
-        "CREATE TRIGGER steal BEFORE UPDATE ON paimon_distributed_locks EXECUTE FUNCTION steal()"
+        "CREATE TRIGGER steal BEFORE UPDATE ON paimon_distributed_locks FOR EACH ROW EXECUTE FUNCTION steal()"
     )
     db.java("sql", sql=steal)
     try:

@@ -1,4 +1,4 @@
-"""Two Java writers and two of the shell's commit to one table at once. Some are killed, also while they hold the lock."""
+"""Two Java writers and two of the shell's commit to one table at once. Some are killed while they hold the lock."""
 
 import itertools
 import json
@@ -16,6 +16,7 @@ from warehouses import Database
 
 COMMITS = int(os.environ.get("RACE_COMMITS", "1000"))
 KILLS_A_SIDE = 2
+MAX_LEAD = 20
 PATIENT = {"commit.max-retries": "10000", "commit.min-retry-wait": "1 ms", "commit.max-retry-wait": "50 ms"}
 # Longer than a commit holds the lock, and shorter than any lock lives.
 STALL_SECONDS = 1.5
@@ -33,25 +34,35 @@ class Writer(threading.Thread):
     def run(self) -> None:
         db, pipe = self.race.db, subprocess.PIPE
         while not self.race.is_over():
-            keys = [next(self.race.keys) for _ in range(COMMITS)]
-            script = db.stage.folder / f"{self.name}.txt"
-            if self.side == "java":
-                request = {"action": "write", "catalog": db.options, "table": f"{db.name}.t"}
-                script.write_text("".join(json.dumps(request | {"rows": [[key]]}) + "\n" for key in keys))
-            else:
-                script.write_text("".join(f"INSERT INTO {db.name}.t VALUES ({key});\n" for key in keys))
-            command = [RUN, "catalog-requests"] if self.side == "java" else db.shell.command("-f", "/dev/stdin")
+            # The shell takes its statements all at once, so it gets few.
+            keys = [next(self.race.keys) for _ in range(COMMITS if self.side == "java" else MAX_LEAD)]
+            self.race.wait_while_ahead(self.side)
+            script = db.stage.folder / f"{self.name}.sql"
+            script.write_text("".join(f"INSERT INTO {db.name}.t VALUES ({key});\n" for key in keys))
+            command = [RUN, "catalog-requests"] if self.side == "java" else db.shell.command("-f", str(script))
             with (
-                script.open() as lines,
-                subprocess.Popen(command, stdin=lines, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as process,
+                suppress(BrokenPipeError),
+                subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as process,
             ):
                 self.process, self.commits = process, 0
-                for key, answer in zip(keys, process.stdout, strict=False):
-                    if answer.strip() in ('{"result":true}', '{"count":1}'):
-                        self.race.acknowledged[key] = self.side
-                        self.commits += 1
-                    if self.race.is_over():
-                        process.kill()
+                try:
+                    self.commit_each(keys, process)
+                finally:
+                    process.kill()
+
+    def commit_each(self, keys: list[int], process: subprocess.Popen) -> None:
+        race = self.race
+        for key in keys:
+            if self.side == "java":
+                race.wait_while_ahead("java")
+                request = {"action": "write", "catalog": race.db.options, "table": f"{race.db.name}.t", "rows": [[key]]}
+                print(json.dumps(request), file=process.stdin, flush=True)
+            answer = process.stdout.readline().strip()
+            if answer in ('{"result":true}', '{"count":1}'):
+                race.acknowledged[key] = self.side
+                self.commits += 1
+            if not answer or race.is_over():
+                return
 
 
 class Race:
@@ -60,6 +71,13 @@ class Race:
         self.acknowledged: dict[int, str] = {}
         self.kills: Counter[str] = Counter()
         self.deadline = time.monotonic() + 1800
+
+    def wait_while_ahead(self, side: str) -> None:
+        """Neither side may run the race alone, as the faster build would."""
+        while (
+            2 * list(self.acknowledged.values()).count(side) - len(self.acknowledged) > MAX_LEAD and not self.is_over()
+        ):
+            time.sleep(0.01)
 
     def is_complete(self) -> bool:
         return len(self.acknowledged) >= COMMITS and self.kills.total() == 2 * KILLS_A_SIDE
@@ -79,7 +97,12 @@ class Race:
 
     def try_to_kill(self, writer: Writer) -> None:
         process = writer.process
-        if process is None or writer.commits < 5 or self.kills[writer.side] == KILLS_A_SIDE:
+        if (
+            process is None
+            or writer.commits < 3
+            or process.poll() is not None
+            or self.kills[writer.side] == KILLS_A_SIDE
+        ):
             return
         process.send_signal(signal.SIGSTOP)
         if "lock.enabled" not in self.db.options or self.holds_lock():

@@ -1,4 +1,4 @@
-"""What is particular to the REST catalog: commits through the server, paging, expiring credentials and DLF's signatures."""
+"""The REST catalog: commits through the server, paging, expiring credentials and DLF's signatures."""
 
 import json
 import re
@@ -68,7 +68,8 @@ def a_commit_whose_answer_is_lost_lands_once(stage: Stage) -> None:
 def alterations_give_the_schema_of_a_plain_folder(stage: Stage) -> None:
     statements = [
         "CREATE TABLE t (k INT PRIMARY KEY, s INT, a INT NOT NULL, b STRING, r ROW<x INT, y INT>, l ARRAY<INT>)"
-        " WITH ('bucket' = '1', 'sequence.field' = 's', 'merge-engine' = 'aggregation', 'fields.a.aggregate-function' = 'sum')",
+        " WITH ('bucket' = '1', 'sequence.field' = 's',"
+        " 'merge-engine' = 'aggregation', 'fields.a.aggregate-function' = 'sum')",
         "INSERT INTO t VALUES (1, 1, 1, 'b', named_struct('x', 1, 'y', 2), [1])",
         *(
             f"ALTER TABLE t {change}"

@@ -69,11 +69,11 @@ def like_gcs(request: Request, forward: Forward) -> Reply:
 
 @contextmanager
 def shell_on(stage: Stage, store: str) -> Iterator[Shell]:
-    bucket = f"bucket-{stage.fresh_name()}"
+    bucket = f"bucket{stage.fresh_name()}"
     if store == "azure":
         yield on_azure(stage, stage.url("azurite"), bucket)
         return
-    s3_client(stage.url("glue"), "any").create_bucket(Bucket=bucket)
+    s3_client(stage.url("glue"), bucket)
     with Proxy(
         stage.port("glue"), like_gcs if store == "gcs" else with_own_condition("x-oss-forbid-overwrite", "true", 409)
     ) as mock:
@@ -109,7 +109,8 @@ def writes_maintains_and_races(stage: Stage, store: str) -> None:
             "CALL sys.rollback_to('d.t', snapshot_id => 4)",
             "CALL sys.expire_snapshots(`table` => 'd.t', retain_max => 1)",
             "CALL sys.remove_orphan_files('d.t')",
-            "CREATE TABLE d.big WITH ('file.compression' = 'none') AS SELECT repeat(md5(value::STRING), 1000) AS s FROM range(800)",
+            "CREATE TABLE d.big WITH ('file.compression' = 'none')"
+            " AS SELECT repeat(md5(value::STRING), 1000) AS s FROM range(800)",
             "CREATE TABLE d.raced (k INT) WITH ('commit.max-retries' = '30')",
         )
         same(tuples(shell.run("SELECT * FROM d.t")), [(1, "a b", 10), (2, "é+&", 2)])
@@ -161,8 +162,7 @@ def dropped_database_is_gone(shell: Shell, add_markers) -> None:
 def the_markers_of_s3a_go_with_their_database(stage: Stage) -> None:
     """Moto keeps markers as S3 does. SeaweedFS checks the signature of the request that deletes one."""
     for server in ("glue", "s3"):
-        s3, bucket = s3_client(stage.url(server), "lake"), f"marked-{server}"
-        s3.create_bucket(Bucket=bucket)
+        s3 = s3_client(stage.url(server), bucket := "marked")
         keys = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_ENDPOINT_URL": stage.url(server)}
         dropped_database_is_gone(
             stage.shell(f"s3a://{bucket}/w", **keys),

@@ -2,7 +2,10 @@ import java.io.IOException;
 import org.apache.flink.table.api.EnvironmentSettings;
 import org.apache.flink.table.api.TableEnvironment;
 
-/** Runs streaming inserts as one job that does not restart, until standard input closes. Arguments: CATALOG_OPTIONS INSERT... */
+/**
+ * Runs streaming inserts as one job that does not restart, until standard input closes. Arguments: CATALOG_OPTIONS INSERT...
+ * The table `ticks` gives five rows a second.
+ */
 class FlinkJob {
     public static void main(String[] args) {
         new Thread(FlinkJob::haltWhenInputCloses).start();
@@ -19,6 +22,7 @@ class FlinkJob {
                     .set("taskmanager.bind-host", "127.0.0.1");
             flink.executeSql("CREATE CATALOG paimon WITH ('type' = 'paimon', " + args[0] + ")");
             flink.useCatalog("paimon");
+            flink.executeSql("CREATE TEMPORARY TABLE ticks (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '5')");
             var inserts = flink.createStatementSet();
             for (int i = 1; i < args.length; i++) inserts.addInsertSql(args[i]);
             inserts.execute().getJobClient().orElseThrow().getJobExecutionResult().get();
