@@ -9,7 +9,7 @@ use super::messages::{PinnedTable, decode_error, malformed};
 use crate::cache::Cache;
 use crate::catalog::OpenOptions;
 use crate::error::{Result, bail};
-use crate::metastore::Metastore;
+use crate::metastore::CatalogKind;
 use crate::paimon::catalog::Catalog;
 use crate::paimon::options::Options;
 use crate::paimon::schema::TableSchema;
@@ -34,7 +34,7 @@ impl TableOpener {
 
     async fn locate(&self, pinned: &PinnedTable) -> Result<Location> {
         match &pinned.identifier[..] {
-            [database, table] if Metastore::of(&Options(self.stores.options().clone()))? == Metastore::Rest => {
+            [database, table] if CatalogKind::of(&Options(self.stores.options().clone()))? == CatalogKind::Rest => {
                 let catalog = self.catalog.get_or_try_init(|| self.options.open_catalog("")).await?;
                 let identifier = Identifier { database: database.clone(), table: table.clone() };
                 catalog.locate_table(&identifier).await?.root.resolve(&pinned.root)

@@ -5,18 +5,18 @@ use crate::paimon::options::Options;
 use crate::storage::is_store_option;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Metastore {
+pub(crate) enum CatalogKind {
     FileSystem,
     Hive,
     Jdbc,
     Rest,
 }
 
-const METASTORES: [(&str, Metastore); 4] = [
-    ("filesystem", Metastore::FileSystem),
-    ("hive", Metastore::Hive),
-    ("jdbc", Metastore::Jdbc),
-    ("rest", Metastore::Rest),
+const KINDS: [(&str, CatalogKind); 4] = [
+    ("filesystem", CatalogKind::FileSystem),
+    ("hive", CatalogKind::Hive),
+    ("jdbc", CatalogKind::Jdbc),
+    ("rest", CatalogKind::Rest),
 ];
 
 // A name that ends in a dot or a dash stands for all that start with it.
@@ -57,14 +57,14 @@ const OF_JDBC: &[&str] = &["uri", "jdbc.", "catalog-key", "lock-key-max-length"]
 const OF_REST: &[&str] =
     &["uri", "token", "token.provider", "prefix", "header.", "dlf.", "data-token.enabled", "rest.client."];
 
-impl Metastore {
+impl CatalogKind {
     pub(crate) fn of(options: &Options) -> Result<Self> {
         let is_mistyped = |key: &&String| *key != "metastore" && Suggestion::among(key, ["metastore"]).is_some();
         if let Some(key) = options.0.keys().find(is_mistyped) {
             bail!(Invalid, "there is no catalog option '{key}'; did you mean 'metastore'?");
         }
-        let metastore = options.choice_at("metastore", &METASTORES)?;
-        let is_own_lock = |name: &str| METASTORES[1..3].contains(&(name.trim().to_lowercase().as_str(), metastore));
+        let metastore = options.choice_at("metastore", &KINDS)?;
+        let is_own_lock = |name: &str| KINDS[1..3].contains(&(name.trim().to_lowercase().as_str(), metastore));
         if options.get("lock.type").is_some_and(|name| !is_own_lock(name)) {
             bail!(
                 Unsupported,
@@ -77,11 +77,11 @@ impl Metastore {
 
 /// Refuses an option that the catalog does not have.
 pub(crate) fn check_option_names(options: &Options) -> Result<()> {
-    let (own, advice) = match Metastore::of(options)? {
-        Metastore::FileSystem => (&[][..], " without a 'metastore'"),
-        Metastore::Hive => (OF_HIVE, " under 'metastore' = 'hive'"),
-        Metastore::Jdbc => (OF_JDBC, " under 'metastore' = 'jdbc'"),
-        Metastore::Rest => (OF_REST, " under 'metastore' = 'rest'"),
+    let (own, advice) = match CatalogKind::of(options)? {
+        CatalogKind::FileSystem => (&[][..], " without a 'metastore'"),
+        CatalogKind::Hive => (OF_HIVE, " under 'metastore' = 'hive'"),
+        CatalogKind::Jdbc => (OF_JDBC, " under 'metastore' = 'jdbc'"),
+        CatalogKind::Rest => (OF_REST, " under 'metastore' = 'rest'"),
     };
     let known = [COMMON, WITHOUT_EFFECT, own].concat();
     let fits = |key: &str, name: &str| key == name || (name.ends_with(['.', '-']) && key.starts_with(name));

@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use super::statement::{StatementContext, StatementResult};
 use crate::catalog::{DEFAULT_DATABASE, IcebergCatalog, OpenOptions, PaimonCatalog};
 use crate::error::bail;
-use crate::metastore::{Metastore, check_option_names};
+use crate::metastore::{CatalogKind, check_option_names};
 use crate::paimon::options::Options;
 
 pub(super) struct CreateCatalog {
@@ -39,7 +39,7 @@ impl StatementContext<'_> {
                 return self.empty_result();
             }
             check_option_names(&given)?;
-            let needs_warehouse = Metastore::of(&given)? == Metastore::FileSystem;
+            let needs_warehouse = CatalogKind::of(&given)? == CatalogKind::FileSystem;
             let warehouse = given.get("warehouse").or((!needs_warehouse).then_some(""));
             let (Some(kind), Some(warehouse)) = (given.get("type"), warehouse) else {
                 bail!(

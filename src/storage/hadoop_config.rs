@@ -53,9 +53,6 @@ pub(crate) fn parse_site(file: impl std::fmt::Display, bytes: &[u8]) -> Result<B
 }
 
 pub(crate) struct HadoopConfig {
-    /// Where the site files are, if anywhere.
-    #[cfg_attr(not(feature = "hdfs"), expect(dead_code))]
-    pub folder: Option<PathBuf>,
     pub settings: BTreeMap<String, String>,
 }
 
@@ -89,7 +86,7 @@ impl HadoopConfig {
             let is_hadoops = |name: &&str| ["hadoop.", "dfs.", "fs."].iter().any(|prefix| name.starts_with(prefix));
             settings.extend(names.filter(is_hadoops).map(|name| (name.to_owned(), value.trim().to_owned())));
         }
-        Ok(Self { folder, settings })
+        Ok(Self { settings })
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {

@@ -56,10 +56,9 @@ impl HdfsBackend {
             !authority.contains(':') && config.get(&format!("dfs.ha.namenodes.{authority}")).is_none()
         });
         let url = if needs_port { format!("{prefix}:{DEFAULT_PORT}") } else { prefix.to_owned() };
-        let mut builder = ClientBuilder::new().with_url(url).with_config(config.settings.clone());
-        if let Some(folder) = &config.folder {
-            builder = builder.with_config_dir(folder.to_string_lossy());
-        }
+        // The client would read the site files again, with a stricter parser.
+        let builder =
+            ClientBuilder::new().with_url(url).with_config(config.settings.clone()).with_config_dir("/dev/null");
         let connect = async {
             let client = builder.build()?;
             within(CONNECT_TIMEOUT, client.get_file_info("/")).await.map(|_| client)

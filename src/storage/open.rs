@@ -22,6 +22,7 @@ const HDFS: &str = "hdfs://";
 
 impl Location {
     /// Opens a local path or a URL. Without a client, the URL's scheme and the options choose one.
+    #[cfg_attr(not(feature = "catalogs"), allow(dead_code))]
     pub(crate) async fn open(
         text: &str,
         client: Option<Arc<dyn ObjectStore>>,

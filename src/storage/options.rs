@@ -26,11 +26,13 @@ pub(crate) struct StoreAccess {
     pub client_url: Option<String>,
     pub options: BTreeMap<String, String>,
     /// Options over the others.
+    #[cfg_attr(not(feature = "cloud"), expect(dead_code))]
     pub renewed: Option<Arc<dyn RenewedOptions>>,
 }
 
 /// Credentials that expire, as store options.
 #[async_trait]
 pub(crate) trait RenewedOptions: Debug + Send + Sync {
+    #[cfg_attr(not(feature = "cloud"), expect(dead_code))]
     async fn current(&self) -> Result<Arc<BTreeMap<String, String>>>;
 }

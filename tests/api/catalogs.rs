@@ -57,7 +57,7 @@ async fn a_rename_copies_the_table_with_its_tags_and_branches() {
     let count = lake.files_of("t").await;
     let unlocked = lake.session(&[("lock.enabled", "false")]).await;
     let refusal = try_rows(&unlocked, "ALTER TABLE t RENAME TO u").await.unwrap_err();
-    assert_error(&refusal.into(), ErrorKind::Unsupported, &["'lock.enabled'"]);
+    assert_error(&refusal, ErrorKind::Unsupported, &["'lock.enabled'"]);
 
     run(&session, "ALTER TABLE t RENAME TO u").await;
     assert_eq!((lake.files_of("t").await, lake.files_of("u").await), (0, count));

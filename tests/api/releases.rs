@@ -93,3 +93,17 @@ async fn earlier_ones() {
         check(copy.path()).await;
     }
 }
+
+/// That release took `force-lookup` and looked nothing up, so its level 1 holds 6 of the key's 16.
+#[tokio::test]
+async fn sums_that_the_first_release_compacted_without_a_lookup() {
+    let copy = tempfile::tempdir().unwrap();
+    folders::copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/releases/0.1.0"), copy.path());
+    let session = &open(copy.path()).await;
+    let query = "SELECT max(total), sum(total) FROM sums";
+    assert_eq!(rows(session, query).await, ["16 3006"]);
+    for statement in ["INSERT INTO sums VALUES (1, 100, NULL)", "CALL sys.compact('sums')"] {
+        run(session, statement).await;
+        assert_eq!(rows(session, query).await, ["116 3106"]);
+    }
+}

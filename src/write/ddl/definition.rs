@@ -12,6 +12,7 @@ use crate::paimon::table::Table;
 use crate::paimon::types::{Field, Kind};
 use crate::write::context::WriteContext;
 use crate::write::maintenance::check_not_being_dropped;
+use crate::write::metastore_partitions::check_partitions_can_be_listed;
 use crate::write::support::check_writable;
 
 /// A table as a statement describes it. Its fields have no ids yet.
@@ -132,7 +133,7 @@ pub(crate) fn check_definition(
     let schema = Arc::new(schema);
     validate(table, std::slice::from_ref(&schema), &keys, context)?;
     check_writable(&schema)?;
-    crate::write::check_partitions_can_be_listed(table, &schema)?;
+    check_partitions_can_be_listed(table, &schema)?;
     Ok(schema)
 }
 
