@@ -142,6 +142,7 @@ NESTED: dict[str, Type] = {
 }
 SHAPES: dict[str, Type] = {"shape": "GEOMETRY(OGC:CRS84)", "projected": "GEOMETRY(EPSG:3857)"}
 PLACES: dict[str, Type] = {"place": "GEOGRAPHY(OGC:CRS84, spherical)", "route": "GEOGRAPHY(EPSG:4326, karney)"}
+WITH_FRACTIONS = ("ts3", "ts6", "ts9", "ltz3", "ltz6", "ltz9", "record")
 ATOMS = NUMBERS | TEXTS | TIMES | OTHER_TIMES
 BAG: dict[str, Type] = {"bag": {"type": "MULTISET", "element": "STRING"}}
 EVERY_TYPE = ATOMS | NESTED | BAG | {"doc": "VARIANT"} | SHAPES | PLACES
@@ -202,7 +203,8 @@ KINDS = [
     keyed_by("key_hive", without(NUMBERS, "d9", "d18", "d38") | TEXTS | {"dated": "DATE"}, HIVE),
     Kind("types_append", {}, EVERY_TYPE, is_variation=True),
     Kind("types_keyed", {"bucket": "1"}, EVERY_TYPE, ("n",), is_variation=True),
-    Kind("types_orc", ORC, ATOMS | NESTED | BAG, is_variation=True),
+    # The rows have times in the last second of 1969, which Java's ORC writer changes. option_formats.py has timestamps.
+    Kind("types_orc", ORC, without(ATOMS | NESTED | BAG, *WITH_FRACTIONS), is_variation=True),
     Kind("types_avro", AVRO | FIXED, without(ATOMS, "ts9", "ltz9") | NESTED | BAG, ("n",), is_variation=True),
     Kind("types_published", V2, NUMBERS | TEXTS | TIMES | NESTED, is_variation=True),
     Kind("types_published_v3", V3 | VECTORS_64, SHAPES | {"doc": "VARIANT"}, is_variation=True),

@@ -54,7 +54,13 @@ def compare_with_twin(witnesses: Witnesses, model: Model, rows: Rows) -> None:
     if kind.has_dynamic_buckets:
         record("bucket sizes", overfull(our_files, int(options["dynamic-bucket.target-row-num"])))
     elif record("buckets", difference(placed(our_files), placed(javas_files), model.schema)):
-        record("manifest entries", contrast(entries(our_files), entries(javas_files)))
+        own, javas = entries(our_files), entries(javas_files)
+        if our_files[0]["path"].endswith(".avro"):
+            # Only in Avro does Java count the NULLs of nested columns.
+            nested = tuple(f"min, max and nulls of value {c.name} in" for c in model.schema.columns if c.children)
+            left_out = ("statistics columns", *nested)
+            own, javas = ({k: v for k, v in facts.items() if not k.startswith(left_out)} for facts in (own, javas))
+        record("manifest entries", contrast(own, javas))
 
 
 def contrast(ours: dict[str, Any], javas: dict[str, Any]) -> str | None:
