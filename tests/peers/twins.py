@@ -55,10 +55,10 @@ def compare_with_twin(witnesses: Witnesses, model: Model, rows: Rows) -> None:
         record("bucket sizes", overfull(our_files, int(options["dynamic-bucket.target-row-num"])))
     elif record("buckets", difference(placed(our_files), placed(javas_files), model.schema)):
         own, javas = entries(our_files), entries(javas_files)
-        if our_files[0]["path"].endswith(".avro"):
-            # Only in Avro does Java count the NULLs of nested columns.
-            nested = tuple(f"min, max and nulls of value {c.name} in" for c in model.schema.columns if c.children)
-            left_out = ("statistics columns", *nested)
+        if not our_files[0]["path"].endswith(".parquet"):
+            # Here Java counts the NULLs of nested columns, and its bounds in ORC pass over NaN.
+            columns = (c for c in model.schema.columns if c.children or c.contains("FLOAT", "DOUBLE"))
+            left_out = ("statistics columns", *(f"min, max and nulls of value {c.name} in" for c in columns))
             own, javas = ({k: v for k, v in facts.items() if not k.startswith(left_out)} for facts in (own, javas))
         record("manifest entries", contrast(own, javas))
 
