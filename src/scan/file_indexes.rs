@@ -12,8 +12,10 @@ use super::prune::matching_files;
 use crate::cache::Cache;
 use crate::error::Result;
 use crate::files::Naming;
+use crate::paimon::data_format::DataFormat;
 use crate::paimon::file_index::FileIndex;
 use crate::paimon::schema::TableSchema;
+use crate::paimon::types::Kind;
 use crate::tasks::{REQUESTS_IN_FLIGHT, in_parallel};
 use crate::view::{View, ViewFile};
 
@@ -33,8 +35,14 @@ impl Filters {
         for index in self.files_worth_asking(view)? {
             let file = view.files[index].clone();
             let Naming::Schema(written) = &file.data.naming else { continue };
-            let translate = || Translator { current: schema, written }.all_of(filters).map(Arc::new);
-            let Some(condition) = conditions.entry(written.id).or_insert_with(translate).clone() else { continue };
+            let format = file.data.format;
+            let translate = || {
+                let mut filters = filters.to_vec();
+                filters.retain(|filter| format != DataFormat::Orc || !tests_what_orc_alters(filter, schema, written));
+                Translator { current: schema, written }.all_of(&filters).map(Arc::new)
+            };
+            let key = (written.id, format == DataFormat::Orc);
+            let Some(condition) = conditions.entry(key).or_insert_with(translate).clone() else { continue };
             let cache = view.cache();
             tests.push(async move { Ok(is_ruled_out(&file, &condition, &cache).await?.then_some(index)) });
         }
@@ -50,6 +58,14 @@ impl Filters {
         let files = buckets.flat_map(|(bucket, _)| if merges { bucket.plain_files() } else { bucket.files.clone() });
         Ok(files.filter(|file| by_bounds[*file] && has_indexes(&view.files[*file])).collect())
     }
+}
+
+/// Java indexes the values that it is given, and its ORC writer then changes some timestamps and `CHAR`s.
+fn tests_what_orc_alters(filter: &Expr, current: &TableSchema, written: &TableSchema) -> bool {
+    let is_altered = |kind: &Kind| matches!(kind, Kind::Timestamp(_) | Kind::TimestampLtz(_) | Kind::Char(_));
+    let ids: Vec<_> =
+        filter.column_refs().iter().filter_map(|column| Some(current.field(&column.name).ok()?.id)).collect();
+    written.fields.iter().any(|field| ids.contains(&field.id) && field.find(&is_altered).is_some())
 }
 
 fn has_indexes(file: &ViewFile) -> bool {

@@ -62,3 +62,12 @@ def bloom_filters(stage: Stage) -> None:
 def bitmaps(stage: Stage) -> None:
     for options in ({}, {"file-index.bitmap.c2.version": "1", "file-index.bitmap.c6.index-block-size": "64 b"}):
         check_indexes(stage, {"file-index.bitmap.columns": INDEXED} | options)
+
+
+@scenario
+def a_timestamp_that_orc_has_changed_is_still_found(stage: Stage) -> None:
+    table = Table(stage, stage.shell(), "t", {"k": "INT", "at": "TIMESTAMP(3)"})
+    table.create({"file.format": "orc", "file-index.bitmap.columns": "at"})
+    table.java("write", rows=table.rows((1, "1969-12-31T23:59:59.999000000")))
+    same(table.javas_rows(), table.rows((1, "1970-01-01T00:00:00.999000000")))
+    same(table.shell.run("SELECT k FROM db.t WHERE \"at\" = TIMESTAMP '1970-01-01 00:00:00.999'"), [{"k": 1}])
