@@ -17,6 +17,21 @@ from shell import Shell
 from stage import Stage, options, same, scenario, tuples
 
 BUCKET = "lake"
+PUBLISHED = options({"storage": "hadoop-catalog", "format-version": "3", "visibility": "latest"})
+# What every store has to take.
+LIFE_OF_A_TABLE = (
+    "CREATE DATABASE d",
+    f"CREATE TABLE d.t (k INT, p STRING, v INT, PRIMARY KEY (k, p)) PARTITIONED BY (p) WITH ({PUBLISHED})",
+    "INSERT INTO d.t VALUES (1, 'a b', 1), (2, 'é+&', 2), (3, 'c', 3)",
+    "CALL sys.create_tag('d.t', 'first')",
+    "UPDATE d.t SET v = 10 WHERE k = 1",
+    "CALL sys.compact('d.t')",
+    "DELETE FROM d.t WHERE k = 3",
+    "INSERT INTO d.t VALUES (4, 'd', 4)",
+    "CALL sys.rollback_to('d.t', snapshot_id => 4)",
+    "CALL sys.expire_snapshots(`table` => 'd.t', retain_max => 1)",
+    "CALL sys.remove_orphan_files('d.t')",
+)
 
 
 def client(stage: Stage) -> Any:
@@ -72,22 +87,9 @@ def reads_what_java_wrote(stage: Stage) -> None:
 def writes_maintains_and_publishes(stage: Stage) -> None:
     for scheme in ("s3", "s3a"):
         folder = stage.fresh_name()
-        shell, published = (
-            shell_on(stage, folder, scheme=scheme),
-            options({"storage": "hadoop-catalog", "format-version": "3", "visibility": "latest"}),
-        )
+        shell = shell_on(stage, folder, scheme=scheme)
         shell.run(
-            "CREATE DATABASE d",
-            f"CREATE TABLE d.t (k INT, p STRING, v INT, PRIMARY KEY (k, p)) PARTITIONED BY (p) WITH ({published})",
-            "INSERT INTO d.t VALUES (1, 'a b', 1), (2, 'é+&', 2), (3, 'c', 3)",
-            "CALL sys.create_tag('d.t', 'first')",
-            "UPDATE d.t SET v = 10 WHERE k = 1",
-            "CALL sys.compact('d.t')",
-            "DELETE FROM d.t WHERE k = 3",
-            "INSERT INTO d.t VALUES (4, 'd', 4)",
-            "CALL sys.rollback_to('d.t', snapshot_id => 4)",
-            "CALL sys.expire_snapshots(`table` => 'd.t', retain_max => 1)",
-            "CALL sys.remove_orphan_files('d.t')",
+            *LIFE_OF_A_TABLE,
             "CALL sys.create_branch('d.t', 'b', 'first')",
         )
         rows = [(1, "a b", 10), (2, "é+&", 2)]

@@ -11,12 +11,13 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from pyarrow import fs
 
 from cases import read_cases
+from catalog_s3 import LIFE_OF_A_TABLE
 from harness import SAMPLE_TABLES
 from proxy import Forward, Proxy, Reply, Request, Rule
 from rows import copied_rows, difference
 from servers import KEY, SECRET, s3_client
 from shell import Shell
-from stage import Stage, options, same, scenario, scenarios_for, tuples
+from stage import Stage, same, scenario, scenarios_for, tuples
 
 # As `run azurite` has them.
 ACCOUNT, ACCOUNT_KEY = "dummy", "ZHVtbXkta2V5"
@@ -95,20 +96,9 @@ def shell_on(stage: Stage, store: str) -> Iterator[Shell]:
 
 @scenarios_for(("azure",), ("oss",), ("gcs",))
 def writes_maintains_and_races(stage: Stage, store: str) -> None:
-    published = options({"storage": "hadoop-catalog", "format-version": "3", "visibility": "latest"})
     with shell_on(stage, store) as shell:
         shell.run(
-            "CREATE DATABASE d",
-            f"CREATE TABLE d.t (k INT, p STRING, v INT, PRIMARY KEY (k, p)) PARTITIONED BY (p) WITH ({published})",
-            "INSERT INTO d.t VALUES (1, 'a b', 1), (2, 'é+&', 2), (3, 'c', 3)",
-            "CALL sys.create_tag('d.t', 'first')",
-            "UPDATE d.t SET v = 10 WHERE k = 1",
-            "CALL sys.compact('d.t')",
-            "DELETE FROM d.t WHERE k = 3",
-            "INSERT INTO d.t VALUES (4, 'd', 4)",
-            "CALL sys.rollback_to('d.t', snapshot_id => 4)",
-            "CALL sys.expire_snapshots(`table` => 'd.t', retain_max => 1)",
-            "CALL sys.remove_orphan_files('d.t')",
+            *LIFE_OF_A_TABLE,
             "CREATE TABLE d.big WITH ('file.compression' = 'none')"
             " AS SELECT repeat(md5(value::STRING), 1000) AS s FROM range(800)",
             "CREATE TABLE d.raced (k INT) WITH ('commit.max-retries' = '30')",
