@@ -100,7 +100,7 @@ impl KeyLookup {
                     .collect(),
                 number: bucket.number,
                 total_buckets: bucket.total_buckets,
-                files: view.files[bucket.files.clone()].iter().map(|file| view.sorted(file)).collect::<Result<_>>()?,
+                files: view.sorted_files(bucket)?,
             });
         }
         buckets.sort_by(|left, right| compare_rows(&left.partition, &right.partition));

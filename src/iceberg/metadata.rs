@@ -226,6 +226,12 @@ impl MetadataFolder {
         self.0.child("version-hint.text")
     }
 
+    /// Returns the version that the hint names, which may be stale.
+    pub(crate) async fn hinted_version(&self) -> Result<Option<i64>> {
+        let hint = self.hint_file()?.read_if_exists().await?;
+        Ok(hint.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse().ok()))
+    }
+
     /// Lists the metadata files by rising version.
     pub(crate) async fn versions(&self) -> Result<Vec<(i64, ListedFile)>> {
         Ok(self.0.list_starting_with("v").await?.numbered("v", ".metadata.json"))

@@ -41,8 +41,7 @@ async fn adopt_from(
 ) -> Result<()> {
     let cache = &state.table.cache;
     // A stale hint gives an older snapshot, which is only less useful.
-    let hint = folder.hint_file()?.read_if_exists().await?;
-    let Some(version) = hint.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse().ok()) else { return Ok(()) };
+    let Some(version) = folder.hinted_version().await? else { return Ok(()) };
     let file = folder.version_file(version)?;
     let metadata = TableMetadata::parse_once(&file, &file.read().await?, cache)?;
     let settings = Settings::of_metadata(&state.schemas.latest, &metadata)?;

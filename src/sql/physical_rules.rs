@@ -8,15 +8,22 @@ use crate::scan::PerBucketRule;
 
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
+/// Returns our rules that run before DataFusion's, and those that run after them.
+fn own_rules() -> [Vec<Rule>; 2] {
+    let after: Vec<Rule> = vec![
+        #[cfg(feature = "spatial")]
+        Arc::new(crate::geo::SpatialJoinRule),
+    ];
+    [vec![Arc::new(PerBucketRule)], after]
+}
+
 /// Returns the rules with ours around them.
 pub(super) fn with_own_rules(rules: &[Rule]) -> Vec<Rule> {
-    let mut rules = without_own_rules(rules);
-    rules.insert(0, Arc::new(PerBucketRule));
-    #[cfg(feature = "spatial")]
-    rules.push(Arc::new(crate::geo::SpatialJoinRule));
-    rules
+    let [before, after] = own_rules();
+    [before, without_own_rules(rules), after].concat()
 }
 
 pub(crate) fn without_own_rules(rules: &[Rule]) -> Vec<Rule> {
-    rules.iter().filter(|rule| !rule.name().starts_with("paimon_")).cloned().collect()
+    let own = own_rules().concat();
+    rules.iter().filter(|rule| own.iter().all(|own| own.name() != rule.name())).cloned().collect()
 }

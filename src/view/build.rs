@@ -336,6 +336,11 @@ fn add_sections(view: &mut View, files: Vec<ViewFile>, config: &MergeConfig) -> 
 }
 
 impl View {
+    /// The files of a keyed table's bucket, with their key ranges.
+    pub(crate) fn sorted_files(&self, bucket: &Bucket) -> Result<Vec<Arc<SortedFile>>> {
+        self.files[bucket.files.clone()].iter().map(|file| self.sorted(file)).collect()
+    }
+
     /// A file of a keyed table, with its key range.
     pub(crate) fn sorted(&self, file: &ViewFile) -> Result<Arc<SortedFile>> {
         let (Origin::Paimon(entry), Naming::Schema(written), Some(rules)) =

@@ -114,8 +114,8 @@ impl SortedScan {
     /// Returns the hash and the number of buckets, if those and a row's partition tell the one bucket that can have it.
     pub(super) fn bucketing(&self) -> Option<(&BucketHasher, i32)> {
         let total = self.buckets().next()?.total_buckets;
-        let mut places: Vec<_> = self.units().into_iter().map(|unit| unit.place).collect();
-        places.sort_by(|left, right| compare_rows(left, right));
+        let mut places: Vec<_> = self.buckets().map(|bucket| (&bucket.partition, bucket.number)).collect();
+        places.sort_by(|left, right| compare_rows(left.0, right.0).then(left.1.cmp(&right.1)));
         let is_regular = total > 0
             && self.buckets().all(|bucket| bucket.total_buckets == total)
             && self.view().partition_fields.iter().all(has_one_order)
@@ -212,8 +212,8 @@ struct BucketRows {
 impl BucketRows {
     fn sections(&self) -> crate::Result<Vec<Section>> {
         let view = &self.state.view;
-        let files = self.bucket.map_or(&[][..], |bucket| &view.files[view.buckets[bucket].files.clone()]);
-        Ok(Section::split(files.iter().map(|file| view.sorted(file)).collect::<crate::Result<_>>()?))
+        let files = self.bucket.map(|bucket| view.sorted_files(&view.buckets[bucket])).transpose()?;
+        Ok(Section::split(files.unwrap_or_default()))
     }
 }
 

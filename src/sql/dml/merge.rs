@@ -52,9 +52,8 @@ impl StatementContext<'_> {
         source_rows.with = with;
         let probe = clone_query(&source_rows);
         let with = source_rows.with.take();
-        let source_side = Side { alias: source_alias.clone(), columns: self.result_names(probe).await? };
-        let table_side =
-            Side { alias: alias.clone(), columns: schema.fields.iter().map(|field| field.name.clone()).collect() };
+        let source_side = Side::new(source_alias.clone(), self.result_names(probe).await?);
+        let table_side = Side::new(alias.clone(), schema.fields.iter().map(|field| field.name.clone()).collect());
         for clause in &mut merge.clauses {
             self.qualify_columns(clause, &table_side, &source_side);
             clause.predicate.iter_mut().try_for_each(|condition| self.count_for_membership(condition))?;

@@ -1,6 +1,8 @@
 //! Prepares the expressions of `MERGE`'s clauses for the join that `merge` plans: it says which side an unqualified
 //! column is from, and moves subqueries to where DataFusion can plan them.
 
+use std::collections::HashSet;
+
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, MergeAction, MergeClause, MergeClauseKind, MergeInsertKind, SelectItem,
 };
@@ -13,12 +15,16 @@ use crate::sql::statement::StatementContext;
 pub(super) struct Side {
     pub alias: Ident,
     pub columns: Vec<String>,
+    lowercase_columns: HashSet<String>,
 }
 
 impl Side {
+    pub(super) fn new(alias: Ident, columns: Vec<String>) -> Self {
+        Self { alias, lowercase_columns: columns.iter().map(|column| column.to_lowercase()).collect(), columns }
+    }
+
     pub(super) fn has(&self, name: &str) -> bool {
-        let name = name.to_lowercase();
-        self.columns.iter().any(|column| column.to_lowercase() == name)
+        self.lowercase_columns.contains(&name.to_lowercase())
     }
 }
 
