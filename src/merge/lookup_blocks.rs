@@ -13,6 +13,8 @@ use zstd::bulk::{Compressor, Decompressor};
 
 use crate::error::{Error, Result, bail, error};
 
+/// The size that a block should have. Each search decodes a whole one, and a disk reads no less than a page.
+pub(super) const BLOCK_BYTES: usize = 4096;
 /// This many bytes on disk count as one in the cache, whose size thereby bounds the disk space too.
 const DISK_BYTES_PER_CACHE_BYTE: usize = 32;
 
@@ -25,22 +27,20 @@ pub(super) enum Medium<'a> {
     CompressedMemory,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Codec {
-    None,
-    /// Several times quicker than zstd, for an index that a query waits on.
-    Snappy,
-    Zstd,
-}
-
 enum Storage {
     Memory(Vec<u8>),
     Disk { file: Mutex<File>, max_bytes: u64, _owner: Arc<dyn SpillFile> },
 }
 
+pub(super) struct Block {
+    pub bytes: Vec<u8>,
+    /// How many records it has, if they are all of one length. Otherwise one.
+    pub equal_records: u16,
+}
+
 pub(super) struct Blocks {
     storage: Storage,
-    codec: Codec,
+    is_compressed: bool,
     /// Where each block starts, and then where the last one ends.
     offsets: Vec<u64>,
 }
@@ -65,20 +65,7 @@ impl Blocks {
                 Storage::Disk { file, max_bytes: disks.max_temp_directory_size(), _owner: owner }
             }
         };
-        let codec = match medium {
-            Medium::Disk(_) => Codec::None,
-            Medium::CompressedDisk(_) => Codec::Zstd,
-            Medium::CompressedMemory => Codec::Snappy,
-        };
-        Ok(Some(Self { storage, codec, offsets: vec![0] }))
-    }
-
-    /// Returns the size that a block should have. Each search decodes a whole one, and a disk reads no less than a page.
-    pub(super) fn block_bytes(&self) -> usize {
-        match self.storage {
-            Storage::Memory(_) => 1024,
-            Storage::Disk { .. } => 4096,
-        }
+        Ok(Some(Self { storage, is_compressed: !matches!(medium, Medium::Disk(_)), offsets: vec![0] }))
     }
 
     /// Returns what they count for in the cache.
@@ -94,16 +81,14 @@ impl Blocks {
         self.offsets.last().copied().unwrap_or_default()
     }
 
-    pub(super) fn append(&mut self, blocks: &[Vec<u8>]) -> Result<()> {
+    pub(super) fn append(&mut self, blocks: &[Block]) -> Result<()> {
         let start = self.end();
-        let mut zstd = (self.codec == Codec::Zstd).then(|| Compressor::new(1)).transpose().map_err(failure)?;
-        let mut snappy = snap::raw::Encoder::new();
+        let mut zstd = self.is_compressed.then(|| Compressor::new(1)).transpose().map_err(failure)?;
         let mut stored = Vec::new();
         for block in blocks {
             match &mut zstd {
-                Some(zstd) => stored.extend(zstd.compress(block).map_err(failure)?),
-                None if self.codec == Codec::Snappy => stored.extend(snappy.compress_vec(block).map_err(failure)?),
-                None => stored.extend(block),
+                Some(zstd) => stored.extend(compress(block, zstd).map_err(failure)?),
+                None => stored.extend(&block.bytes),
             }
             self.offsets.push(start + stored.len() as u64);
         }
@@ -135,17 +120,38 @@ impl Blocks {
                 Cow::Owned(stored)
             }
         };
-        match self.codec {
-            Codec::None => Ok(stored.into_owned()),
-            Codec::Snappy => snap::raw::Decoder::new().decompress_vec(&stored).map_err(failure),
-            Codec::Zstd => decompress_zstd(&stored).map_err(failure),
-        }
+        if self.is_compressed { decompress(&stored).map_err(failure) } else { Ok(stored.into_owned()) }
     }
 }
 
-/// Setting up a decoder costs more than decoding a block, so each thread keeps one.
-fn decompress_zstd(stored: &[u8]) -> io::Result<Vec<u8>> {
+/// Returns the first byte of each of `rows` equal parts, then the second byte of each, and so on.
+fn transpose(bytes: &[u8], rows: usize) -> Vec<u8> {
+    let width = bytes.len() / rows;
+    let mut transposed = vec![0; bytes.len()];
+    for (column, target) in transposed.chunks_exact_mut(rows).enumerate() {
+        target.iter_mut().zip(bytes.chunks_exact(width)).for_each(|(byte, row)| *byte = row[column]);
+    }
+    transposed
+}
+
+/// The bytes at one place in the records are alike, so they compress better side by side.
+fn compress(block: &Block, zstd: &mut Compressor) -> io::Result<Vec<u8>> {
+    let frame = match block.equal_records {
+        1 => zstd.compress(&block.bytes)?,
+        records => zstd.compress(&transpose(&block.bytes, records.into()))?,
+    };
+    Ok([&block.equal_records.to_le_bytes()[..], &frame].concat())
+}
+
+fn decompress(stored: &[u8]) -> io::Result<Vec<u8>> {
+    // Setting up a decoder costs more than decoding a block, so each thread keeps one.
     thread_local!(static DECODER: RefCell<Decompressor<'static>> = RefCell::default());
-    let length = zstd::zstd_safe::get_frame_content_size(stored).ok().flatten().ok_or(io::ErrorKind::InvalidData)?;
-    DECODER.with_borrow_mut(|decoder| decoder.decompress(stored, length as usize))
+    let (records, frame) = stored.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
+    let length = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().ok_or(io::ErrorKind::InvalidData)?;
+    let bytes = DECODER.with_borrow_mut(|decoder| decoder.decompress(frame, length as usize))?;
+    match usize::from(u16::from_le_bytes(*records)) {
+        1 => Ok(bytes),
+        records if bytes.is_empty() || !bytes.len().is_multiple_of(records) => Err(io::ErrorKind::InvalidData.into()),
+        records => Ok(transpose(&bytes, bytes.len() / records)),
+    }
 }

@@ -12,7 +12,7 @@ use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
-use super::lookup_blocks::{Blocks, Medium};
+use super::lookup_blocks::{BLOCK_BYTES, Block, Blocks, Medium};
 use super::merger::Merge;
 use crate::cache::Weigh;
 use crate::error::{Result, bail, error};
@@ -109,19 +109,21 @@ impl LookupFile {
     fn append(&mut self, batch: &RecordBatch, keys: &Rows) -> Result<()> {
         let rows = self.row_converter.convert_columns(batch.columns())?;
         let mut rows = rows.iter().zip(keys).peekable();
-        let (mut blocks, block_bytes) = (Vec::new(), self.blocks.block_bytes());
+        let mut blocks = Vec::new();
         while let Some((_, first_key)) = rows.peek() {
             self.first_keys.push(*first_key);
             self.first_positions.push(self.rows);
-            let mut block = Vec::with_capacity(2 * block_bytes);
-            while let Some((row, _)) = rows.next_if(|_| block.len() < block_bytes) {
+            let mut block = Vec::with_capacity(2 * BLOCK_BYTES);
+            while let Some((row, _)) = rows.next_if(|_| block.len() < BLOCK_BYTES) {
                 let length =
                     u32::try_from(row.data().len()).map_err(|_| error!(Unsupported, "a row is above 4 GiB"))?;
                 block.extend(length.to_le_bytes());
                 block.extend(row.data());
                 self.rows += 1;
             }
-            blocks.push(block);
+            let lengths: Vec<_> = records(&block).map(<[u8]>::len).collect();
+            let are_equal = lengths.iter().all(|length| *length == lengths[0]);
+            blocks.push(Block { bytes: block, equal_records: if are_equal { lengths.len() as u16 } else { 1 } });
         }
         self.blocks.append(&blocks)
     }
