@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, new_null_array};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, new_null_array,
+};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
@@ -40,4 +42,18 @@ pub(super) fn to_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<Recor
     });
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<Result<_>>()?, &options)?)
+}
+
+/// Copies out string views that keep much larger buffers alive.
+pub(crate) fn compact_string_views(batch: &RecordBatch) -> Result<RecordBatch> {
+    let column = |column: &ArrayRef| match column.as_string_view_opt() {
+        Some(text)
+            if text.data_buffers().iter().map(|buffer| buffer.capacity()).sum::<usize>()
+                > 2 * text.total_buffer_bytes_used() =>
+        {
+            Arc::new(text.gc()) as ArrayRef
+        }
+        _ => Arc::clone(column),
+    };
+    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(column).collect())?)
 }

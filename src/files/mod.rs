@@ -17,7 +17,7 @@ mod read;
 mod thrift;
 mod write;
 
-pub(crate) use batches::BatchStream;
+pub(crate) use batches::{BatchStream, compact_string_views};
 pub(crate) use column_mapping::{MappedField, Naming};
 pub(crate) use compare::have_same_rows;
 pub(crate) use convert::{convert, relabel, strict_cast};

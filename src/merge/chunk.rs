@@ -92,6 +92,16 @@ pub(super) struct Record {
     pub row: u32,
 }
 
+impl Record {
+    fn new(prefix: u128, input: u32, row: usize) -> Self {
+        Self { prefix: [(prefix >> 64) as u64, prefix as u64], input, row: row as u32 }
+    }
+
+    fn prefix(&self) -> u128 {
+        u128::from(self.prefix[0]) << 64 | u128::from(self.prefix[1])
+    }
+}
+
 /// Which records a chunk has to hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum ChunkScope {
@@ -117,9 +127,7 @@ impl Chunk {
     pub(super) fn new(parts: Vec<(Arc<InputBatch>, Range<usize>)>, scope: ChunkScope) -> Self {
         let (inputs, rows): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
         let (records, ends) = if inputs.iter().all(|input| input.keys.full_keys.is_none()) {
-            sort_records(&inputs, &rows, scope, |record| {
-                u128::from(record.prefix[0]) << 64 | u128::from(record.prefix[1])
-            })
+            sort_records(&inputs, &rows, scope, Record::prefix)
         } else {
             sort_records(&inputs, &rows, scope, |record| inputs[record.input as usize].keys.get(record.row as usize))
         };
@@ -216,11 +224,7 @@ fn sort_records<K: Ord>(
     key: impl Fn(&Record) -> K,
 ) -> (Vec<Record>, Vec<u32>) {
     let records_of = |input: usize| {
-        let record = move |(prefix, row): (&u128, usize)| Record {
-            prefix: [(prefix >> 64) as u64, *prefix as u64],
-            input: input as u32,
-            row: row as u32,
-        };
+        let record = move |(prefix, row): (&u128, usize)| Record::new(*prefix, input as u32, row);
         inputs[input].keys.prefixes[rows[input].clone()].iter().zip(rows[input].clone()).map(record)
     };
     // The oldest run usually has most of the rows. It is walked through once instead of being sorted.
@@ -236,28 +240,25 @@ fn sort_records<K: Ord>(
     // The standard stable sort finds sorted runs and merges them, so this is a k-way merge.
     others.sort_by_key(&key);
 
-    let mut largest_records = largest.map(records_of);
-    let mut next = || largest_records.as_mut()?.next();
+    let mut walk =
+        largest.map(|input| Walk { keys: &inputs[input].keys, input: input as u32, rows: rows[input].clone() });
     let has_user_sequence = inputs.iter().any(|input| input.user_sequence.is_some());
     let keeps_unique_keys = scope != ChunkScope::SkipUniqueKeys;
     let capacity = if keeps_unique_keys { rows.iter().map(Range::len).sum() } else { 2 * others.len() };
     let mut records = Vec::with_capacity(capacity);
     let mut ends = Vec::with_capacity(capacity);
-    let mut next_of_largest = next();
     for group in others.chunk_by(|left, right| key(left) == key(right)) {
-        let group_key = key(&group[0]);
-        while let Some(unique) = next_of_largest.filter(|record| key(record) < group_key) {
+        let mut same_key = None;
+        if let Some(walk) = &mut walk {
+            let unique = walk.rows_below(&group[0], &key);
             if keeps_unique_keys {
-                records.push(unique);
-                ends.push(records.len() as u32);
+                ends.extend((1..=unique.len()).map(|count| (records.len() + count) as u32));
+                records.extend(unique.map(|row| walk.record(row)));
             }
-            next_of_largest = next();
+            same_key = walk.next_if(|record| key(record) == key(&group[0]));
         }
         let start = records.len();
-        if let Some(same_key) = next_of_largest.filter(|record| key(record) == group_key) {
-            records.push(same_key);
-            next_of_largest = next();
-        }
+        records.extend(same_key);
         group.iter().for_each(|record| records.push(*record));
         let sequence_number = |record: &Record| inputs[record.input as usize].sequence_numbers[record.row as usize];
         // The oldest record comes first, so most keys are in order already.
@@ -273,10 +274,44 @@ fn sort_records<K: Ord>(
         }
         ends.push(records.len() as u32);
     }
-    while keeps_unique_keys && let Some(unique) = next_of_largest {
-        records.push(unique);
-        ends.push(records.len() as u32);
-        next_of_largest = next();
+    if keeps_unique_keys && let Some(walk) = walk {
+        ends.extend((1..=walk.rows.len()).map(|count| (records.len() + count) as u32));
+        records.extend(walk.rows.clone().map(|row| walk.record(row)));
     }
     (records, ends)
+}
+
+/// The rows that are left of an input whose keys strictly ascend.
+struct Walk<'a> {
+    keys: &'a Keys,
+    input: u32,
+    rows: Range<usize>,
+}
+
+impl Walk<'_> {
+    fn record(&self, row: usize) -> Record {
+        Record::new(self.keys.prefixes[row], self.input, row)
+    }
+
+    fn next_if(&mut self, test: impl Fn(&Record) -> bool) -> Option<Record> {
+        let record = self.rows.clone().next().map(|row| self.record(row)).filter(test)?;
+        self.rows.start += 1;
+        Some(record)
+    }
+
+    /// Passes over the rows whose keys are below the record's, and returns them.
+    fn rows_below<K: Ord>(&mut self, bound: &Record, key: impl Fn(&Record) -> K) -> Range<usize> {
+        const STEP: usize = 8;
+        let start = self.rows.start;
+        // Counting several prefixes at a time spares a branch for each, which the processor cannot predict.
+        while let Some(prefixes) = self.keys.prefixes[self.rows.clone()].first_chunk::<STEP>() {
+            let below = prefixes.iter().filter(|prefix| **prefix < bound.prefix()).count();
+            self.rows.start += below;
+            if below < STEP {
+                break;
+            }
+        }
+        while self.next_if(|record| key(record) < key(bound)).is_some() {}
+        start..self.rows.start
+    }
 }

@@ -85,7 +85,7 @@ impl KeyEncoder {
     pub(super) fn encode(&self, batch: &RecordBatch) -> Result<Keys> {
         let columns = columns_named(batch, self.fields.iter().map(|field| &field.name))?;
         let Some(converter) = &self.converter else {
-            let mut prefixes = vec![0; batch.num_rows()];
+            let mut prefixes = Vec::new();
             for (column, field) in columns.iter().zip(&self.fields) {
                 match field.kind() {
                     Kind::TinyInt => append_to_prefixes::<Int8Type>(column, &mut prefixes),
@@ -111,10 +111,15 @@ impl KeyEncoder {
 }
 
 /// Appends an integer column to the low bits of each prefix, shifted so that negative values sort first.
-fn append_to_prefixes<T: ArrowPrimitiveType<Native: Into<i128>>>(column: &ArrayRef, prefixes: &mut [u128]) {
+fn append_to_prefixes<T: ArrowPrimitiveType<Native: Into<i64>>>(column: &ArrayRef, prefixes: &mut Vec<u128>) {
     let bits = 8 * size_of::<T::Native>();
-    for (prefix, value) in prefixes.iter_mut().zip(column.as_primitive::<T>().values()) {
-        *prefix = *prefix << bits | ((*value).into() + (1 << (bits - 1))) as u128;
+    let shifted = |value: &T::Native| u128::from(((*value).into() as u64).wrapping_add(1 << (bits - 1)));
+    let values = column.as_primitive::<T>().values().iter().map(shifted);
+    if prefixes.is_empty() {
+        return prefixes.extend(values);
+    }
+    for (prefix, value) in prefixes.iter_mut().zip(values) {
+        *prefix = *prefix << bits | value;
     }
 }
 

@@ -1,5 +1,5 @@
 //! Finds the stored records of the keys that new files have, for `resolve` and for writers. It prunes a file's pages
-//! by those keys or, where searches keep coming back to the file, asks its `lookup_file`.
+//! by those keys, unless a query has left a `key_index` of the file or repeated searches have earned it a `lookup_file`.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,6 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
 
 use super::key_filter::MAX_LISTED_KEYS;
+use super::keys::KeyEncoder;
 use super::lookup_blocks::Medium;
 use super::lookup_file::{LookupColumns, LookupFile};
 use super::merger::{Merge, RowsByFile};
@@ -55,12 +56,9 @@ impl Merge {
         let cache = &self.context.cache;
         let selected_files = chosen(section, selected);
         let ranges = &self.key_ranges_of(selected_files.clone()).await?;
-        let has_lookup_file = section.files.iter().any(|file| self.lookup_file(&file.data).is_some());
-        let keys = &if has_lookup_file && has_few_keys(&selected_files) {
-            Some(self.keys_of(&selected_files).await?)
-        } else {
-            None
-        };
+        let is_indexed = |file: &DataFile| self.lookup_file(file).is_some() || self.key_index(file).is_some();
+        let lists_keys = has_few_keys(&selected_files) && section.files.iter().any(|file| is_indexed(&file.data));
+        let keys = &if lists_keys { Some(self.keys_of(&selected_files).await?) } else { None };
         let rows = section.files.iter().zip(selected).map(|(file, selected)| async move {
             if *selected {
                 file.data.kept_rows(cache).await
@@ -68,6 +66,9 @@ impl Merge {
                 Ok(RoaringBitmap::new())
             } else if let Some((lookup, keys)) = self.lookup_file(&file.data).zip(keys.clone()) {
                 Ok(lookup.positions_of(keys).await? - &*file.data.stored_deletes(cache).await?)
+            } else if let Some((index, keys)) = self.key_index(&file.data).zip(keys.as_ref()) {
+                Ok(index.rows_near(&KeyEncoder::new(&self.rules.key)?, keys)?
+                    - &*file.data.stored_deletes(cache).await?)
             } else {
                 self.prune_pages(&file.data, ranges).await
             }
@@ -91,6 +92,9 @@ impl Merge {
         schema: SchemaRef,
         rows: RoaringBitmap,
     ) -> Result<BatchStream> {
+        if let Some(index) = self.key_index(file).filter(|index| index.has_columns_of(&schema)) {
+            return Ok(index.read(rows, schema, self.context.batch_rows));
+        }
         match self.lookup_file(file) {
             Some(lookup)
                 if rows.len() <= u64::from(MAX_LISTED_KEYS.min(file.rows / 4)) && lookup.has_columns_of(&schema) =>
@@ -135,33 +139,17 @@ impl Merge {
         columns: LookupColumns,
         disks: &Arc<DiskManager>,
     ) -> Result<()> {
-        let mut large = chosen(section, stays);
-        large.retain(|file| file.data.rows >= MIN_ROWS_ON_DISK);
-        self.note_lookups(chosen(section, is_new), large, columns, Medium::Disk(disks)).await
-    }
-
-    /// Notes that a query is about to look the keys of the new files up in the others. It keeps their keys in memory.
-    pub(super) async fn prepare_key_indexes(&self, section: &Section, is_new: &[bool]) -> Result<()> {
-        let stays: Vec<_> = is_new.iter().map(|is_new| !is_new).collect();
-        let (new_files, others) = (chosen(section, is_new), chosen(section, &stays));
-        self.note_lookups(new_files, others, LookupColumns::KeyAndOrder, Medium::CompressedMemory).await
-    }
-
-    async fn note_lookups(
-        &self,
-        new_files: Vec<&SortedFile>,
-        mut candidates: Vec<&SortedFile>,
-        columns: LookupColumns,
-        medium: Medium<'_>,
-    ) -> Result<()> {
-        candidates.retain(|file| self.lookup_file_with(&file.data, columns).is_none());
+        let new_files = chosen(section, is_new);
+        let mut candidates = chosen(section, stays);
+        candidates
+            .retain(|file| file.data.rows >= MIN_ROWS_ON_DISK && self.lookup_file_with(&file.data, columns).is_none());
         if candidates.is_empty() || !has_few_keys(&new_files) {
             return Ok(());
         }
         let ranges = self.key_ranges_of(new_files).await?;
         for file in candidates.into_iter().filter(|file| ranges.intersects(&file.min_key[0], &file.max_key[0])) {
             let rows = self.prune_pages(&file.data, &ranges).await?.len();
-            self.note_decoded(&file.data, rows, columns, medium).await?;
+            self.note_decoded(&file.data, rows, columns, Medium::Disk(disks)).await?;
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ mod combine;
 mod constant_columns;
 mod difference;
 mod key_filter;
+mod key_index;
 mod keys;
 mod lookup;
 mod lookup_blocks;

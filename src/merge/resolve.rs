@@ -14,6 +14,7 @@ use roaring::RoaringBitmap;
 
 use super::chunk::ChunkScope;
 use super::constant_columns::ConstantColumns;
+use super::key_index::KeyIndexBuilder;
 use super::lookup::{MIN_ROWS_ON_DISK, chosen, has_few_keys};
 use super::merger::{Merge, RowsByFile};
 use super::section::{Section, SortedFile};
@@ -65,17 +66,6 @@ impl Merge {
             Some(resolution) => Ok(resolution),
             None => self.resolve_from(section, self.known_bitmaps(section).await?).await,
         }
-    }
-
-    /// Works like [`Self::resolve`]. Where small commits keep touching most of a file, it also puts an index of that
-    /// file's keys into the cache, in which the next commit's keys are looked up.
-    pub(crate) async fn resolve_with_key_indexes(&self, section: &Section) -> Result<Arc<Resolution>> {
-        if let Some(resolution) = self.cached(section) {
-            return Ok(resolution);
-        }
-        let known = self.known_bitmaps(section).await?;
-        self.prepare_key_indexes(section, &known.iter().map(Option::is_none).collect::<Vec<_>>()).await?;
-        self.resolve_from(section, known).await
     }
 
     /// Returns the size of the section's files that no cached resolution covers.
@@ -196,14 +186,16 @@ impl Merge {
     async fn try_find_superseded(
         &self,
         section: &Section,
-        rows: RowsByFile,
+        mut rows: RowsByFile,
         constants: &[ConstantColumns],
     ) -> Result<Option<Vec<RoaringBitmap>>> {
         let mut hidden = vec![RoaringBitmap::new(); section.files.len()];
         let mut superseded_positions = vec![Vec::new(); section.files.len()];
-        let mut chunks =
-            self.chunks(section, rows, &self.rules.input_schema(|_| false), constants, ChunkScope::SkipUniqueKeys)?;
+        let schema = self.rules.input_schema(|_| false);
+        let mut indexes = KeyIndexBuilder::new(self, section, &mut rows, &schema, constants);
+        let mut chunks = self.chunks(section, rows, &schema, constants, ChunkScope::SkipUniqueKeys)?;
         while let Some(chunk) = chunks.try_next().await? {
+            indexes.add(&chunk)?;
             for group in chunk.groups() {
                 if !constants.is_empty() && chunk.has_tie(group) {
                     return Ok(None);
@@ -229,6 +221,7 @@ impl Merge {
                 positions.clear();
             }
         }
+        indexes.finish(self, section)?;
         Ok(Some(hidden))
     }
 }

@@ -99,14 +99,14 @@ impl TaskOpener {
 
     /// Streams the visible rows of the view's file number `index`, within the byte range of `file`.
     async fn open_file(self, mut file: PartitionedFile, index: usize, hidden: HiddenRows) -> Result<Batches> {
-        let ScanState { view, context, .. } = &*self.shared;
+        let ScanState { view, context, unresolved, .. } = &*self.shared;
         let data = &view.files[index].data;
         let hidden = async {
             match hidden {
                 HiddenRows::Stored => data.stored_deletes(&context.cache).await,
                 HiddenRows::Known(bitmap) => Ok(bitmap),
                 HiddenRows::Unresolved(task, index_in_section) => {
-                    Ok(Arc::clone(&task.hidden().await?[index_in_section]))
+                    Ok(Arc::clone(&task.hidden(unresolved).await?[index_in_section]))
                 }
             }
         };

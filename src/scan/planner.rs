@@ -81,8 +81,17 @@ pub(crate) fn configure(
     let mut groups =
         FileGroup::new(task_groups::group_tasks(tasks.list, &view)).split_files(session.config().target_partitions());
     let context = view.read_context(pool);
-    let shared =
-        ScanState { view, context, summary, windows, with_addresses, is_all_parquet, request, read: tasks.read };
+    let shared = ScanState {
+        view,
+        context,
+        summary,
+        windows,
+        with_addresses,
+        is_all_parquet,
+        request,
+        read: tasks.read,
+        unresolved: tasks.unresolved,
+    };
     let mut source = ViewSource::new(parquet, shared);
     if filters_after_decoding {
         source = source.with_post_decode_filter();

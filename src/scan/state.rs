@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::request::Request;
 use super::spatial::QueryWindows;
-use super::tasks::Summary;
+use super::tasks::{Summary, Unresolved};
 use crate::files::ReadContext;
 use crate::view::View;
 
@@ -23,6 +23,7 @@ pub(super) struct ScanState {
     pub request: Request,
     /// The view's index of each file that is read, and how many of its rows are hidden, if known.
     pub read: Vec<(usize, Option<u64>)>,
+    pub unresolved: Unresolved,
 }
 
 impl ScanState {

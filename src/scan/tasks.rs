@@ -2,6 +2,7 @@
 //! It also decides where each file's hidden rows come from. `planner` calls it, and `open` runs the tasks.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use datafusion::execution::memory_pool::MemoryPool;
 use roaring::RoaringBitmap;
@@ -11,10 +12,9 @@ use super::filters::Filters;
 use super::post_decode::evaluate_filter;
 use super::prune::{KeyPredicate, matching_files};
 use crate::error::Result;
-use crate::merge::{Merge, Section, SortedFile};
-use crate::paimon::datum::Datum;
+use crate::merge::{Merge, Section};
 use crate::tasks::{REQUESTS_IN_FLIGHT, in_parallel};
-use crate::view::{Bucket, Overlap, View};
+use crate::view::{Overlap, View};
 
 /// Up to this many rows, keys are tested before anything else is read.
 const MAX_KEY_FILTERED_ROWS: u64 = 1 << 18;
@@ -63,8 +63,10 @@ pub(super) struct OverlapTask {
     pub section: Arc<Section>,
     /// The key predicate, and which files it can match.
     key_filter: Option<(Arc<KeyPredicate>, Vec<bool>)>,
-    /// Whether the cache has room for an index of the keys of all files that the scan resolves.
-    may_index_keys: bool,
+    /// The rows of all overlapping files that the scan reads.
+    overlapping_rows: u64,
+    /// Whether a partition has begun to find the hidden rows.
+    is_begun: AtomicBool,
     hidden: OnceCell<Vec<Arc<RoaringBitmap>>>,
 }
 
@@ -114,8 +116,23 @@ impl OverlapTask {
         Ok(CandidateRows { by_file: in_parallel(REQUESTS_IN_FLIGHT, exact).await?, are_few: true })
     }
 
-    /// Returns the hidden rows of each file of the section. Only the first call computes them.
-    pub(super) async fn hidden(&self) -> Result<&[Arc<RoaringBitmap>]> {
+    /// Returns the hidden rows of each file of the section. Only the first call computes them. Another one does not wait
+    /// idly for that, and resolves some of the scan's other sections meanwhile.
+    pub(super) async fn hidden(&self, others: &Unresolved) -> Result<&[Arc<RoaringBitmap>]> {
+        while !self.begin() && !self.hidden.initialized() {
+            let Some(other) = others.begin_next() else { break };
+            // If that fails, whoever reads the section tries again and reports it.
+            let _ = other.resolve_once().await;
+        }
+        self.resolve_once().await
+    }
+
+    /// Returns whether this is the first call.
+    fn begin(&self) -> bool {
+        !self.is_begun.swap(true, Ordering::Relaxed)
+    }
+
+    async fn resolve_once(&self) -> Result<&[Arc<RoaringBitmap>]> {
         Ok(self.hidden.get_or_try_init(|| self.resolve()).await?)
     }
 
@@ -135,11 +152,23 @@ impl OverlapTask {
                 .map(|((file, read), superseded)| Arc::new((file.data.all_rows() - read) | superseded))
                 .collect());
         }
-        let resolution = match self.may_index_keys {
-            true => self.merge.resolve_with_key_indexes(&self.section).await?,
-            false => self.merge.resolve(&self.section).await?,
-        };
+        let resolution = self.merge.clone().with_key_indexes(self.overlapping_rows).resolve(&self.section).await?;
         Ok(resolution.hidden.clone())
+    }
+}
+
+/// The sections of a scan whose hidden rows were not known when it was planned.
+#[derive(Debug, Default)]
+pub(super) struct Unresolved {
+    sections: Vec<Arc<OverlapTask>>,
+    next: AtomicUsize,
+}
+
+impl Unresolved {
+    /// Returns a section that no partition has begun.
+    fn begin_next(&self) -> Option<&OverlapTask> {
+        let mut rest = std::iter::from_fn(|| self.sections.get(self.next.fetch_add(1, Ordering::Relaxed)));
+        rest.find(|section| section.begin()).map(|section| &**section)
     }
 }
 
@@ -159,15 +188,7 @@ pub(super) struct Tasks {
     pub summary: Summary,
     /// The view's index of each file that is read, and how many of its rows are hidden, if known.
     pub read: Vec<(usize, Option<u64>)>,
-}
-
-/// Indexes that do not fit together would evict each other, and be built again and again.
-fn has_room_for_key_indexes(merge: &Merge, buckets: &[&Bucket]) -> bool {
-    // A compressed record has about twelve bytes, and what its key has of text.
-    let text_bytes = |file: &SortedFile| file.max_key.iter().filter_map(Datum::bytes).map(<[u8]>::len).sum::<usize>();
-    let files = buckets.iter().flat_map(|bucket| &bucket.overlaps).flat_map(|overlap| &overlap.section.files);
-    let bytes: u64 = files.map(|file| u64::from(file.data.rows) * (12 + text_bytes(file) as u64)).sum();
-    bytes <= merge.context.cache.capacity() / 2
+    pub unresolved: Unresolved,
 }
 
 impl Tasks {
@@ -184,7 +205,8 @@ impl Tasks {
             (Arc::new(KeyPredicate { predicate: Arc::clone(predicate), column }), matching_files(view, Some(predicate)))
         });
         let buckets = filters.buckets_to_read(view)?;
-        let may_index_keys = merge.as_ref().is_some_and(|merge| has_room_for_key_indexes(merge, &buckets));
+        let overlapping = buckets.iter().flat_map(|bucket| &bucket.overlaps).flat_map(|overlap| &overlap.section.files);
+        let overlapping_rows = overlapping.map(|file| u64::from(file.data.rows)).sum();
         for bucket in buckets {
             for file in bucket.plain_files().filter(|file| by_value[*file]) {
                 tasks.add_file(view, file, HiddenRows::Stored);
@@ -198,7 +220,8 @@ impl Tasks {
                     merge: merge.clone(),
                     section: Arc::clone(&overlap.section),
                     key_filter,
-                    may_index_keys,
+                    overlapping_rows,
+                    is_begun: AtomicBool::new(false),
                     hidden: OnceCell::new(),
                 };
                 if merge.rules.engine.picks_a_stored_row() {
@@ -219,6 +242,7 @@ impl Tasks {
         }
         let cached = if task.key_filter.is_none() { task.merge.cached(&task.section) } else { None };
         let task = Arc::new(task);
+        self.unresolved.sections.extend(cached.is_none().then(|| Arc::clone(&task)));
         for (index, file) in overlap.files.clone().enumerate().filter(|(_, file)| by_value[*file]) {
             let hidden = match &cached {
                 Some(resolution) => HiddenRows::Known(Arc::clone(&resolution.hidden[index])),

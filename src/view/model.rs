@@ -114,7 +114,7 @@ impl View {
 
     /// Returns `None` for an append table.
     pub(crate) fn merge(&self, pool: &Arc<dyn MemoryPool>) -> Option<Merge> {
-        self.rules.clone().map(|rules| Merge { rules, context: self.read_context(pool) })
+        self.rules.clone().map(|rules| Merge::new(rules, self.read_context(pool)))
     }
 
     /// One column's bounds in every file.

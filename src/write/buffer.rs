@@ -6,6 +6,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::interleave_record_batch;
 
 use crate::error::Result;
+use crate::files::compact_string_views;
 
 const GATHER_ROWS: usize = 32_768;
 
@@ -77,20 +78,6 @@ impl BucketRows {
             Ok(interleave_record_batch(&sources, &indices)?)
         }))
     }
-}
-
-/// Copies out string views that keep much larger buffers alive.
-pub(super) fn compact_string_views(batch: &RecordBatch) -> Result<RecordBatch> {
-    let column = |column: &ArrayRef| match column.as_string_view_opt() {
-        Some(text)
-            if text.data_buffers().iter().map(|buffer| buffer.capacity()).sum::<usize>()
-                > 2 * text.total_buffer_bytes_used() =>
-        {
-            Arc::new(text.gc()) as ArrayRef
-        }
-        _ => Arc::clone(column),
-    };
-    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(column).collect())?)
 }
 
 /// Returns the column's size. A slice counts for its own rows, not for the whole array behind it.

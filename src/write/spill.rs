@@ -10,9 +10,9 @@ use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::execution::SpillFile;
 use parking_lot::Mutex;
 
-use super::buffer::compact_string_views;
 use super::context::WriteContext;
 use crate::error::{Error, Result, error};
+use crate::files::compact_string_views;
 use crate::tasks::blocking;
 
 /// A temporary file in DataFusion's spill folder, which deletes itself.

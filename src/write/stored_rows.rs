@@ -75,7 +75,7 @@ pub(super) async fn check_rows_unchanged(
         let id = snapshot.id;
         let view = TableState { schema: old, ..state.with_snapshot(Some(snapshot)) }.view(Levels::All).await?;
         let Some(old) = view.merge(context.pool()) else { continue };
-        let new = Merge { rules: MergeRules::new(&new)?, ..old.clone() };
+        let new = Merge::new(MergeRules::new(&new)?, old.context.clone());
         for overlap in view.buckets.iter().flat_map(|bucket| &bucket.overlaps) {
             let section = &overlap.section;
             let files: Vec<_> = section.files.iter().map(|file| (&file.data.location, &file.data.vector)).collect();

@@ -1,6 +1,7 @@
 //! Where a query learns a keyed table's superseded rows without merging it: from a publication, or an index of keys.
 
 use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion_paimon::PaimonSession;
@@ -98,21 +99,53 @@ async fn a_damaged_publication_is_passed_over() {
     }
 }
 
+/// Makes a table with one large file, and returns that. Its keys are `key` of 0 to 49,999.
+async fn large_file(warehouse: &Warehouse, key_type: &str, key: &str, options: &str) -> PathBuf {
+    let script = format!(
+        "CREATE TABLE t (k {key_type} PRIMARY KEY, v INT, at INT) WITH ('bucket' = '1', 'write-only' = 'true' {options});
+        INSERT INTO t SELECT {key}, 1, 5 FROM range(50000)"
+    );
+    run(&warehouse.session().await, &script).await;
+    warehouse.files("default.t", ".parquet").pop().unwrap()
+}
+
 #[tokio::test]
-async fn after_two_small_commits_a_query_finds_the_next_ones_keys_in_its_index() {
+async fn a_query_finds_a_commits_keys_in_the_index_that_an_earlier_one_has_left() {
+    let long_text = "'a start that all keys share ' || value";
+    let tables = [("INT", "value", ""), ("STRING", long_text, ""), ("BIGINT", "-value", ", 'sequence.field' = 'at'")];
+    for (key_type, key, options) in tables {
+        let warehouse = Warehouse::with(&[]);
+        let large = large_file(&warehouse, key_type, key, options).await;
+        let writer = warehouse.session().await;
+        let (reader, store) = new_process(&warehouse).await;
+        // With a step of 17, the keys are at every place in the index's blocks.
+        for commit in 1..=4 {
+            run(&writer, &format!("INSERT INTO t SELECT {key}, 0, 6 FROM range({commit} - 1, 49997, 17)")).await;
+            store.take();
+            // The filter leaves the large file out of the scan, though not out of the merge.
+            assert_eq!(rows(&reader, "SELECT count(*) FROM t WHERE v = 0").await, [(2941 * commit).to_string()]);
+            assert_eq!(store.take().files(text(&large)).is_empty(), commit > 1, "{key_type}, commit {commit}");
+            assert_eq!(rows(&reader, TOTALS).await, [format!("50000 {}", 50000 - 2941 * commit)]);
+        }
+        // The last key is deleted, and a late record of the first one counts only without a sequence field.
+        let last = format!("DELETE FROM t WHERE k IN (SELECT {key} FROM range(49999, 50000))");
+        run(&writer, &format!("{last}; INSERT INTO t SELECT {key}, 100, 1 FROM range(1)")).await;
+        let sum = 49999 - 4 * 2941 + if options.is_empty() { 100 } else { 0 };
+        assert_eq!(rows(&reader, TOTALS).await, [format!("49999 {sum}")], "{key_type}");
+    }
+}
+
+#[tokio::test]
+async fn keys_that_would_fill_the_cache_get_no_index() {
     let warehouse = Warehouse::with(&[]);
-    let writer = warehouse.session().await;
-    let script = "CREATE TABLE t (k INT PRIMARY KEY, v INT) WITH ('bucket' = '1', 'write-only' = 'true');
-        INSERT INTO t SELECT value, 1 FROM range(50000)";
-    run(&writer, script).await;
-    let large = warehouse.files("default.t", ".parquet").pop().unwrap();
-    let (reader, store) = new_process(&warehouse).await;
-    for commit in 1..=4 {
-        run(&writer, &format!("INSERT INTO t SELECT value + {commit}, 0 FROM range(0, 50000, 100)")).await;
+    let large = large_file(&warehouse, "BIGINT", "value", "").await;
+    let store = Recorder::new();
+    let reader = session(warehouse.root(), store.options().with_cache_bytes(800_000)).await;
+    for commit in 1..=2 {
+        let insert = format!("INSERT INTO t SELECT value + {commit}, 0, 6 FROM range(0, 50000, 100)");
+        run(&warehouse.session().await, &insert).await;
         store.take();
-        // The filter leaves the large file out of the scan, though not out of the merge.
         assert_eq!(rows(&reader, "SELECT count(*) FROM t WHERE v = 0").await, [(500 * commit).to_string()]);
-        assert_eq!(store.take().files(text(&large)).is_empty(), commit > 2, "commit {commit}");
-        assert_eq!(rows(&reader, TOTALS).await, [format!("50000 {}", 50000 - 500 * commit)]);
+        assert!(!store.take().files(text(&large)).is_empty());
     }
 }
