@@ -14,10 +14,10 @@ use datafusion::common::cast::as_boolean_array;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::functions::core::file_row_index;
-use datafusion::logical_expr::ExpressionPlacement;
-use datafusion::physical_expr::expressions::Column;
+use datafusion::logical_expr::{ExpressionPlacement, Operator};
+use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
 use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs, Projector};
-use datafusion::physical_expr::utils::conjunction_opt;
+use datafusion::physical_expr::utils::{conjunction_opt, split_conjunction};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -136,9 +136,29 @@ pub(super) fn evaluate_filter(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatc
     if batch.num_rows() == 0 {
         return Ok(BooleanBuffer::new_unset(0));
     }
+    // DataFusion copies the rows that pass the left of an AND, which costs more than comparing all rows.
+    let parts = split_conjunction(filter);
+    if parts.len() > 1 && parts.iter().all(|part| compares_a_number(part, batch)) {
+        let all = BooleanBuffer::new_set(batch.num_rows());
+        return parts.into_iter().try_fold(all, |accepted, part| match accepted.count_set_bits() {
+            0 => Ok(accepted),
+            _ => Ok(&accepted & &evaluate_filter(part, batch)?),
+        });
+    }
     let answers = filter.evaluate(batch)?.into_array(batch.num_rows())?;
     let (answers, nulls) = as_boolean_array(&answers)?.clone().into_parts();
     Ok(nulls.map_or_else(|| answers.clone(), |nulls| &answers & nulls.inner()))
+}
+
+/// Returns whether the filter compares a column of fixed width with a literal, which is quick and cannot fail.
+fn compares_a_number(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> bool {
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    filter.downcast_ref::<BinaryExpr>().is_some_and(|comparison| {
+        matches!(comparison.op(), Eq | NotEq | Lt | LtEq | Gt | GtEq)
+            && comparison.left().is::<Column>()
+            && comparison.right().is::<Literal>()
+            && comparison.left().data_type(batch.schema_ref()).is_ok_and(|data_type| data_type.is_primitive())
+    })
 }
 
 /// Returns which of the positions are not hidden. A batch comes from one row group, so its positions ascend.
