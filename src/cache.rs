@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
 
 use crate::error::{Result, error};
+use crate::tasks::is_on_blocking_thread;
 
 pub(crate) const DEFAULT_CAPACITY: usize = 512 << 20;
 
@@ -165,7 +166,16 @@ impl Cache {
 
     /// This is not generic, so that the cache's own machinery is compiled once.
     fn get_or_insert<'a>(&'a self, key: Key, entry: BoxFuture<'a, Result<Entry>>) -> BoxFuture<'a, Result<Entry>> {
-        Box::pin(async move { self.entries.get_or_insert_async(&key, entry).await })
+        Box::pin(async move {
+            if !is_on_blocking_thread() {
+                return self.entries.get_or_insert_async(&key, entry).await;
+            }
+            // Another caller's load may need this very thread, so it is not waited for.
+            match self.entries.get(&key) {
+                Some(found) => Ok(found),
+                None => entry.await.inspect(|loaded| self.entries.insert(key, loaded.clone())),
+            }
+        })
     }
 }
 

@@ -4,17 +4,22 @@
 //! `futures` would be compiled again for every caller.
 
 use std::any::Any;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::sync::LazyLock;
 
 use datafusion::common::runtime::SpawnedTask;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use tokio::runtime::Handle;
 
 use crate::error::{Result, error};
 
 /// How many storage requests one operation keeps in flight.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 16;
+
+const READS_PER_SHARE: usize = 32;
 
 type AnyValue = Box<dyn Any + Send>;
 
@@ -76,7 +81,45 @@ pub(crate) fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'sta
 }
 
 fn run_blocking(work: Box<dyn FnOnce() -> AnyValue + Send>) -> BoxFuture<'static, Result<AnyValue>> {
-    Box::pin(async move { SpawnedTask::spawn_blocking(work).await.map_err(task_failure) })
+    Box::pin(async move {
+        if is_on_blocking_thread() { Ok(work()) } else { SpawnedTask::spawn_blocking(work).await.map_err(task_failure) }
+    })
+}
+
+thread_local! {
+    /// Whether this thread is running a share of [`read_many`].
+    static MAY_BLOCK: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(crate) fn is_on_blocking_thread() -> bool {
+    MAY_BLOCK.get()
+}
+
+/// Streams the results of many small reads, in their order. A local file is read in less time than it takes to wake
+/// another thread, so there each thread that may block runs a whole share of them.
+pub(crate) fn read_many<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+    are_local: bool,
+    reads: impl IntoIterator<Item = F, IntoIter: Send + 'static>,
+) -> BoxStream<'static, Result<T>> {
+    let reads = stream::iter(reads).map(erase).boxed();
+    let results =
+        if are_local { read_in_shares(reads) } else { reads.map(spawn_erased).buffered(REQUESTS_IN_FLIGHT).boxed() };
+    results.map(|value| downcast(value?)).boxed()
+}
+
+fn read_in_shares(
+    reads: BoxStream<'static, BoxFuture<'static, Result<AnyValue>>>,
+) -> BoxStream<'static, Result<AnyValue>> {
+    let read_share = |share: Vec<BoxFuture<'static, Result<AnyValue>>>| {
+        blocking(move || {
+            MAY_BLOCK.set(true);
+            let results = Handle::current().block_on(AssertUnwindSafe(run_concurrently(share)).catch_unwind());
+            MAY_BLOCK.set(false);
+            results.unwrap_or_else(|panic| resume_unwind(panic))
+        })
+    };
+    let shares = reads.chunks(READS_PER_SHARE).map(read_share).buffered(REQUESTS_IN_FLIGHT);
+    shares.map(|results| Result::<_>::Ok(stream::iter(results??).map(Ok))).try_flatten().boxed()
 }
 
 fn task_failure(cause: tokio::task::JoinError) -> crate::Error {

@@ -10,10 +10,12 @@ use crate::avro::{Block, Container, Decoded, Records};
 use crate::cache::Weigh;
 use crate::error::Result;
 use crate::storage::Location;
-use crate::tasks::{cores, in_parallel};
+use crate::tasks::{concurrently, cores, in_parallel};
 
 /// About two MiB, once expanded.
 const BLOCKS_PER_TASK: usize = 32;
+/// A manifest of this size has a few entries, which are decoded sooner than a task starts.
+const MAX_INLINE_BYTES: i64 = 4096;
 
 #[derive(Debug)]
 pub(crate) struct ManifestFile {
@@ -49,7 +51,9 @@ impl ManifestFile {
             let file = file.clone();
             tasks.push(async move { split_into_runs(task_blocks, decoding).map_err(|cause| file.damaged(cause)) });
         }
-        let runs: Vec<PartitionRun> = in_parallel(2 * cores(), tasks).await?.into_iter().flatten().collect();
+        let runs =
+            if meta.file_size <= MAX_INLINE_BYTES { concurrently(tasks) } else { in_parallel(2 * cores(), tasks) };
+        let runs: Vec<PartitionRun> = runs.await?.into_iter().flatten().collect();
         let count: usize = runs.iter().map(|run| run.records.count()).sum();
         if meta.added_files.checked_add(meta.deleted_files) != Some(count as i64) {
             return Err(file.damaged("it does not hold as many entries as its manifest list says"));

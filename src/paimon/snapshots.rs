@@ -7,6 +7,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryStreamExt;
+
 use super::catalog::LatestSnapshot;
 use super::deletion_marker::DeletionMarker;
 use super::hints::Hint;
@@ -14,7 +16,7 @@ use super::snapshot::Snapshot;
 use super::table::{EARLIEST_HINT, LATEST_HINT, Table, parse_snapshot, with_id};
 use crate::error::{ErrorKind, Result, bail};
 use crate::storage::{ListedFile, if_found, if_readable};
-use crate::tasks::{concurrently, on_heap};
+use crate::tasks::{concurrently, on_heap, read_many};
 
 const MAX_LISTINGS: usize = 100;
 const MAX_COMPARISONS: u32 = 7;
@@ -212,6 +214,16 @@ impl Snapshots {
                 bail!(NotFound, table: self.table.name, "table {} has no snapshot {id}; nothing was ever written to it", self.table.name)
             }
         }
+    }
+
+    /// Works like [`Self::get`], for many ids.
+    pub(crate) async fn get_all(self: &Arc<Self>, ids: &[i64]) -> Result<Vec<Arc<Snapshot>>> {
+        let listed = Arc::clone(self);
+        let get = move |id| {
+            let listed = Arc::clone(&listed);
+            async move { listed.get(id).await }
+        };
+        read_many(self.table.root.capabilities().low_latency, Vec::from(ids).into_iter().map(get)).try_collect().await
     }
 
     /// Leaves out snapshots that expire meanwhile.

@@ -2,7 +2,7 @@
 
 use datafusion::physical_plan::ExecutionPlanProperties;
 
-use crate::support::{java_rows, rows, rows_and_scan, samples};
+use crate::support::{Warehouse, java_rows, rows, rows_and_scan, run, samples};
 
 #[tokio::test]
 async fn the_row_groups_of_one_file_are_split_across_partitions() {
@@ -42,4 +42,20 @@ async fn concurrent_cold_queries_share_a_cache() {
     for found in futures::future::try_join_all(queries).await.unwrap() {
         assert_eq!(found, java_rows("spark.keyed_levels"));
     }
+}
+
+/// Expiry reads its files on threads that may block, and must never wait there for another such thread.
+#[test]
+fn many_snapshots_expire_beside_queries_with_one_blocking_thread() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(1).build().unwrap();
+    runtime.block_on(async {
+        let warehouse = Warehouse::with(&[]);
+        let overwrites = (1..=70).map(|value| format!("; INSERT OVERWRITE t VALUES ({value})")).collect::<String>();
+        run(&warehouse.session().await, &format!("CREATE TABLE t (a INT){overwrites}")).await;
+        let session = warehouse.session().await;
+        let queries = futures::future::join_all((0..8).map(|_| rows(&session, "SELECT a FROM t")));
+        let (expired, found) = tokio::join!(rows(&session, "CALL sys.expire_snapshots('t', 1)"), queries);
+        assert_eq!((expired, found), (vec!["69".to_owned()], vec![vec!["70".to_owned()]; 8]));
+        assert_eq!(warehouse.files("default.t", ".parquet").len(), 1);
+    });
 }

@@ -50,7 +50,7 @@ impl From<RetentionConfig> for Retention {
 pub(crate) async fn expire_snapshots(table: &Table, retention: Retention, context: &WriteContext) -> Result<usize> {
     let Retention { config, older_than } = retention;
     config.check()?;
-    let listed = table.snapshots().await?;
+    let listed = Arc::new(table.snapshots().await?);
     let ids: Vec<_> = listed.ids().collect();
     let mut ids_to_delete = Vec::new();
     let max_expired = ids.len().saturating_sub(config.min_snapshots).min(config.expire_limit);

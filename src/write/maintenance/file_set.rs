@@ -4,8 +4,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::Result;
 use crate::paimon::changelogs::StreamSource;
@@ -15,7 +15,7 @@ use crate::paimon::paths::Paths;
 use crate::paimon::snapshot::Snapshot;
 use crate::paimon::table::Table;
 use crate::storage::{Location, if_found};
-use crate::tasks::{REQUESTS_IN_FLIGHT, spawn};
+use crate::tasks::read_many;
 
 /// The `_FILE_SOURCE` of a file that a compaction wrote.
 const COMPACTION_SOURCE: i32 = 1;
@@ -176,14 +176,15 @@ impl FileSet {
 
 /// Streams each snapshot's manifests, and reads ahead. Its own commit's manifests are left in the cache.
 fn read_lists(table: &Table, snapshots: &[Arc<Snapshot>]) -> BoxStream<'static, Result<Vec<ManifestMeta>>> {
+    let are_local = table.root.capabilities().low_latency;
     let table = Arc::new(table.clone());
     let read = move |snapshot: Arc<Snapshot>| {
         let table = Arc::clone(&table);
-        spawn(async move {
+        async move {
             let manifests = table.manifests(&snapshot).await?;
             table.decoded_manifest_files(&table.delta_manifests(&snapshot).await?).await?;
             Ok(manifests)
-        })
+        }
     };
-    stream::iter(snapshots.to_vec()).map(read).buffered(REQUESTS_IN_FLIGHT).boxed()
+    read_many(are_local, Vec::from(snapshots).into_iter().map(read))
 }

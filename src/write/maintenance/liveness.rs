@@ -44,13 +44,11 @@ impl FileSet {
     /// removal: damage, or an expiry that died here or in Java, must not block the deletion.
     pub(super) async fn of_snapshots_to_delete(
         table: &Table,
-        listed: &Snapshots,
+        listed: &Arc<Snapshots>,
         ids: &[i64],
         tags: Vec<Arc<Snapshot>>,
     ) -> Result<Self> {
-        let read = async {
-            Self::of(table, &[concurrently(ids.iter().map(|id| listed.get(*id))).await?, tags].concat()).await
-        };
+        let read = async { Self::of(table, &[listed.get_all(ids).await?, tags].concat()).await };
         match read.await {
             Err(error) if error.is_unreadable() => Self::of(table, &[]).await,
             other => other,

@@ -95,7 +95,7 @@ async fn delete_after_target(
         Result::<_>::Ok(())
     };
     check_target_unchanged().await?;
-    let listed = table.snapshots().await?;
+    let listed = Arc::new(table.snapshots().await?);
     let ids_to_delete: Vec<_> = listed.ids().filter(|id| *id > target.id).collect();
     let mut tags = table.tags().await?;
     tags.retain(|_, tag| tag.id > target.id);
