@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use serde::ser::SerializeStruct;
+use serde::ser::{SerializeStruct, SerializeTupleStruct};
 use serde::{Serialize, Serializer};
 use serde_bytes::Bytes as AvroBytes;
 use serde_json::{Value as Json, json};
@@ -32,8 +32,6 @@ pub(crate) struct ManifestFormat {
     pub version: u8,
     pub codec: Codec,
     pub partition_fields: Vec<Field>,
-    /// The partition fields as the Avro schema names them.
-    partition_names: Vec<String>,
     entry_schema: WriterSchema,
     header: Vec<(&'static str, String)>,
 }
@@ -51,7 +49,6 @@ impl ManifestFormat {
         Self {
             version,
             codec,
-            partition_names: avro_names(&partition_fields),
             entry_schema: WriterSchema::new(entry_schema(&partition_fields, version).to_string()),
             partition_fields,
             header,
@@ -69,6 +66,7 @@ impl ManifestFormat {
     }
 }
 
+/// Its fields come in the order of [`entry_schema`]. Finding each by its name would take longer than encoding it.
 struct EntryRecord<'a> {
     format: &'a ManifestFormat,
     entry: &'a Entry,
@@ -77,17 +75,17 @@ struct EntryRecord<'a> {
 impl Serialize for EntryRecord<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let Self { format, entry } = *self;
-        let mut record = out.serialize_struct("manifest_entry", 5)?;
-        record.serialize_field("status", &(entry.status as i32))?;
+        let mut record = out.serialize_tuple_struct("manifest_entry", if format.version == 1 { 3 } else { 5 })?;
+        record.serialize_field(&(entry.status as i32))?;
         if format.version == 1 {
-            record.serialize_field("snapshot_id", &entry.snapshot_id)?;
+            record.serialize_field(&entry.snapshot_id)?;
         } else {
-            record.serialize_field("snapshot_id", &Some(entry.snapshot_id))?;
+            record.serialize_field(&Some(entry.snapshot_id))?;
             // A file's two sequence numbers never differ.
-            record.serialize_field("sequence_number", &Some(entry.sequence_number))?;
-            record.serialize_field("file_sequence_number", &Some(entry.sequence_number))?;
+            record.serialize_field(&Some(entry.sequence_number))?;
+            record.serialize_field(&Some(entry.sequence_number))?;
         }
-        record.serialize_field("data_file", &FileRecord { format, entry })?;
+        record.serialize_field(&FileRecord { format, entry })?;
         record.end()
     }
 }
@@ -103,27 +101,27 @@ struct FileRecord<'a> {
 impl Serialize for FileRecord<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let file = &self.entry.file;
-        let mut record = out.serialize_struct("r2", 14)?;
+        let mut record = out.serialize_tuple_struct("r2", if self.format.version >= 3 { 14 } else { 10 })?;
         if self.format.version > 1 {
-            record.serialize_field("content", &file.content)?;
+            record.serialize_field(&file.content)?;
         }
-        record.serialize_field("file_path", &file.path)?;
-        record.serialize_field("file_format", &file.format)?;
-        record.serialize_field("partition", &PartitionRecord { format: self.format, values: &file.partition })?;
-        record.serialize_field("record_count", &file.record_count)?;
-        record.serialize_field("file_size_in_bytes", &file.file_size)?;
+        record.serialize_field(&file.path)?;
+        record.serialize_field(&file.format)?;
+        record.serialize_field(&PartitionRecord { format: self.format, values: &file.partition })?;
+        record.serialize_field(&file.record_count)?;
+        record.serialize_field(&file.file_size)?;
         if self.format.version == 1 {
-            record.serialize_field("block_size_in_bytes", &UNUSED_BLOCK_SIZE)?;
+            record.serialize_field(&UNUSED_BLOCK_SIZE)?;
         }
-        record.serialize_field("value_counts", &Some(&file.value_counts))?;
-        record.serialize_field("null_value_counts", &Some(&file.null_counts))?;
-        record.serialize_field("lower_bounds", &Some(BoundPairs(&file.lower_bounds)))?;
-        record.serialize_field("upper_bounds", &Some(BoundPairs(&file.upper_bounds)))?;
+        record.serialize_field(&Some(&file.value_counts))?;
+        record.serialize_field(&Some(&file.null_counts))?;
+        record.serialize_field(&Some(BoundPairs(&file.lower_bounds)))?;
+        record.serialize_field(&Some(BoundPairs(&file.upper_bounds)))?;
         if self.format.version >= 3 {
-            record.serialize_field("first_row_id", &self.entry.first_row_id)?;
-            record.serialize_field("referenced_data_file", &file.referenced_data_file)?;
-            record.serialize_field("content_offset", &file.content_offset)?;
-            record.serialize_field("content_size_in_bytes", &file.content_size)?;
+            record.serialize_field(&self.entry.first_row_id)?;
+            record.serialize_field(&file.referenced_data_file)?;
+            record.serialize_field(&file.content_offset)?;
+            record.serialize_field(&file.content_size)?;
         }
         record.end()
     }
@@ -136,9 +134,11 @@ struct PartitionRecord<'a> {
 
 impl Serialize for PartitionRecord<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let values = self.values.iter().zip(&self.format.partition_fields);
-        let values = values.map(|(value, field)| (!value.is_null()).then_some(PartitionValue(value, field.kind())));
-        out.collect_map(self.format.partition_names.iter().zip(values))
+        let mut record = out.serialize_tuple_struct("r102", self.values.len())?;
+        for (value, field) in self.values.iter().zip(&self.format.partition_fields) {
+            record.serialize_field(&(!value.is_null()).then_some(PartitionValue(value, field.kind())))?;
+        }
+        record.end()
     }
 }
 

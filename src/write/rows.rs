@@ -152,10 +152,15 @@ pub(crate) fn check_values(array: &ArrayRef, kind: &Kind) -> Result<()> {
             .flatten()
             .find(|bytes| bytes.len() > *max_length as usize)
             .map_or(Ok(()), |bytes| Err(too_long(bytes.len()))),
-        Kind::Decimal { precision, .. } => array
-            .as_primitive::<Decimal128Type>()
-            .validate_decimal_precision(*precision)
-            .map_err(|cause| error!(Invalid, source: cause, "{cause}")),
+        Kind::Decimal { precision, .. } => {
+            let decimals = array.as_primitive::<Decimal128Type>();
+            // Arrow's check takes a call for each value, so it runs only to name a bad one or to pass over NULLs.
+            let bound = 10_u128.saturating_pow((*precision).into());
+            if decimals.values().iter().all(|value| value.unsigned_abs() < bound) {
+                return Ok(());
+            }
+            decimals.validate_decimal_precision(*precision).map_err(|cause| error!(Invalid, source: cause, "{cause}"))
+        }
         Kind::Geometry { .. } => array
             .as_binary::<i32>()
             .iter()
