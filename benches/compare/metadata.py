@@ -20,6 +20,8 @@ from sides import Run, Worker, literal, open_paimon
 from tables import LATEST, PUBLISHED
 
 FILES_A_PARTITION, FEW_FILES = 100, 1000
+# Otherwise a commit would also expire a snapshot, once the stored table is an hour old.
+KEEPS_SNAPSHOTS = {"snapshot.time-retained": "10000 d"}
 COLUMNS = "(k BIGINT, p BIGINT, v BIGINT, s STRING) PARTITIONED BY (p)"
 
 
@@ -112,7 +114,7 @@ def commit_again(bench: Bench, table: str, options: dict[str, str]) -> None:
         for files, worker in workers.items():
             folder = scratch / str(files)
             tables.copy_table(warehouse(bench, files) / "default.db" / table, folder / "default.db" / table)
-            alter = f"ALTER TABLE {table} SET ({tables.listed(options)})"
+            alter = f"ALTER TABLE {table} SET ({tables.listed(options | KEEPS_SNAPSHOTS)})"
             worker.sql(*open_paimon(folder), alter, f"CALL sys.publish_iceberg('{table}')")
 
         def insert(files: int, cold: bool) -> Run:

@@ -19,9 +19,19 @@ LIVE = {
 }
 
 
+def starters(bench: Bench) -> dict[str, Callable[[], Worker]]:
+    programs = bench.programs
+    return {"limit": programs.limit, "ours": programs.ours} | ({"rust": programs.rust} if bench.has_peers else {})
+
+
 class Readers:
     def __init__(self, bench: Bench, writer: str, warehouse: Path, workers: dict[str, Worker]) -> None:
         self.bench, self.writer, self.warehouse, self.workers = bench, writer, warehouse, workers
+
+    def in_new_process(self, side: str, table: str, query: str) -> Run:
+        """Starting the process is not timed, and opening the table is."""
+        with starters(self.bench)[side]() as worker:
+            return worker.sql(*self.opening(side, [table]), query, fresh=True)
 
     def opening(self, side: str, names: list[str]) -> list[str]:
         if side == "limit":
@@ -33,11 +43,11 @@ class Readers:
             worker.sql(*self.opening(side, list(names)), fresh=True)
 
     def time(self, table: str, name: str, query: str, cold: bool = False) -> Times:
-        """A cold run opens the table in a new session. The files are still in the operating system's cache."""
+        """A cold run is in a new process. The files are still in the operating system's cache."""
 
         def run(side: str) -> Callable[[], Run]:
-            opening = self.opening(side, [table]) if cold else []
-            return partial(self.workers[side].sql, *opening, query.format(table=table), fresh=cold)
+            ask = partial(self.in_new_process, side, table) if cold else self.workers[side].sql
+            return partial(ask, query.format(table=table))
 
         work = f"{self.writer}: {table}, {name}" + (", cold" if cold else "")
         return self.bench.medians(work, {side: run(side) for side in self.workers})
@@ -56,10 +66,9 @@ class Readers:
 
 @contextmanager
 def readers(bench: Bench, writer: str) -> Iterator[Readers]:
-    programs, warehouse = bench.programs, tables.warehouse(bench.programs, bench.data, bench.scale, writer)
-    starts = {"limit": programs.limit, "ours": programs.ours} | ({"rust": programs.rust} if bench.has_peers else {})
+    warehouse = tables.warehouse(bench.programs, bench.data, bench.scale, writer)
     with ExitStack() as stack:
-        workers = {side: stack.enter_context(start()) for side, start in starts.items()}
+        workers = {side: stack.enter_context(start()) for side, start in starters(bench).items()}
         yield Readers(bench, writer, warehouse, workers)
         note(f"{writer}: peak memory", {side: worker.peak_mebibytes() for side, worker in workers.items()}, "MiB")
 
@@ -97,6 +106,7 @@ def keyed(bench: Bench, writer: str) -> None:
         warm = [read.time("keyed", name, query) for name, query in every.items()][:-1]
         plan = read.workers["ours"].sql(queries.COUNT.format(table="keyed"), plan_only=True).rows[0][0]
         read.peer_goal("Keyed, first query", "geometric mean / paimon-rust", cold, 1 / 2)
+        read.goal("Keyed, first query", "Q1 / limit", slowest(cold[:1]), 1.6)
         read.goal("Keyed, first query", "worst scan / limit", slowest(cold[:-1]), 1.6)
         read.goal("Keyed, later scans", "worst scan / limit", slowest(warm), 1.25)
         read.goal("Keyed, later `COUNT(*)`", "scans in its plan", plan.count("DataSourceExec"), 0)
@@ -114,6 +124,7 @@ def published(bench: Bench, writer: str) -> None:
         options = ",".join(f"{key}={value}" for key, value in tables.LATEST.items())
         read.workers["ours"].sql(*open_paimon(scratch), f"CALL sys.publish_iceberg('keyed', '{options}')")
         cold = [read.time("keyed", f"{name}, published", query, cold=True) for name, query in queries.SCANS.items()]
+        read.goal("Keyed and published, first query", "Q1 / limit", slowest(cold[:1]), 1.3)
         read.goal("Keyed and published, first query", "worst scan / limit", slowest(cold), 1.3)
         read.bar("Keyed, first, published", cold)
 
@@ -126,10 +137,7 @@ def by_key(bench: Bench, writer: str) -> None:
 
 
 def commit(bench: Bench, writer: str) -> None:
-    """Another process replaces 1,000 rows, spread over the whole key range, before each first query.
-
-    The first two commits are shown apart: their queries read the keys of all pages, and build the index of keys.
-    """
+    """Another process replaces 1,000 rows, spread over the whole key range, before each first query."""
     source = tables.warehouse(bench.programs, bench.data, bench.scale, writer)
     warehouse, ratios = tables.emptied(bench.data / "scratch"), []
     step, commits = int(bench.scale * 6000) // 32 * 32, itertools.count()
@@ -147,6 +155,7 @@ def commit(bench: Bench, writer: str) -> None:
                 other.sql(f"INSERT INTO {table} SELECT * FROM keyed_live WHERE {spread}")
                 return warm()
 
+            # The medians leave out their first round, which would hide a cost that only the first commits have.
             early = {place: first().seconds * 1000 for place in ("first commit", "second commit")}
             note(f"{writer}: keyed, {name}", early, "ms")
             times = bench.medians(f"{writer}: keyed, {name}, after a commit", {"first": first, "warm": warm})

@@ -15,6 +15,7 @@ from sides import Run, open_paimon
 WINDOW_POINTS_AT_SCALE_1, JOIN_POINTS_AT_SCALE_1, POLYGONS = 10_000_000, 1_000_000, 1000
 # Multiples of these, modulo 1, spread evenly over a square and lie far from the ones before them.
 POINT = "ST_Point((value * 0.7548776662466927) % 1.0 * 1000, (value * 0.5698402909980532) % 1.0 * 1000)"
+COLUMNS = "(id BIGINT, place GEOMETRY(EPSG:3857))"
 # A thousandth of the square.
 WINDOW = "ST_MakeEnvelope(410.0, 615.0, 450.0, 640.0)"
 IN_WINDOW = f"SELECT count(*), sum(id) FROM points WHERE ST_Intersects(place, {WINDOW})"
@@ -22,7 +23,7 @@ JOIN = "SELECT count(*), sum(p.id), sum(z.id) FROM visits p JOIN zones z ON ST_C
 
 
 def warehouse(bench: Bench) -> Path:
-    """The polygons are circles that cover a point about once."""
+    """The polygons are circles that cover a point about once. We make and order the rows, and Java writes the tables."""
 
     def build(folder: Path) -> None:
         contents = {
@@ -30,16 +31,17 @@ def warehouse(bench: Bench) -> Path:
             "visits": f"{POINT} FROM range({int(JOIN_POINTS_AT_SCALE_1 * bench.scale)})",
             "zones": f"ST_Buffer({POINT}, 18) FROM range({POLYGONS})",
         }
-        with bench.programs.ours() as ours:
+        with bench.programs.ours() as ours, bench.programs.java() as java:
             ours.sql(*open_paimon(folder))
             for table, content in contents.items():
-                ours.sql(f"CREATE TABLE {table} (id BIGINT, place GEOMETRY(EPSG:3857))")
-                ours.sql(f"INSERT INTO {table} SELECT value, {content}")
-            ours.sql("CALL sys.compact(table => 'points', order_strategy => 'hilbert', order_by => 'place')")
-            # This leaves only the ordered files in the folder, for DuckDB.
-            ours.sql("CALL sys.expire_snapshots(table => 'points', retain_max => 1)")
+                ours.sql(f"CREATE TABLE draft {COLUMNS}", f"INSERT INTO draft SELECT value, {content}")
+                if table == "points":
+                    ours.sql("CALL sys.compact(table => 'draft', order_strategy => 'hilbert', order_by => 'place')")
+                ours.sql(f"CREATE TABLE {table} {COLUMNS} WITH ({tables.listed(tables.JAVA_LAYOUT)})")
+                java.do("copy", folder / "default.db" / table, folder / "default.db" / "draft")
+                ours.sql("DROP TABLE draft")
 
-    return tables.once(bench.data / f"spatial-{bench.scale:g}", build)
+    return tables.once(bench.data / f"java-spatial-{bench.scale:g}", build)
 
 
 def spatial(bench: Bench, _writer: str) -> None:

@@ -33,6 +33,8 @@ ENGINES = {
     "partial": {"merge-engine": "partial-update"},
     "aggregated": {"merge-engine": "aggregation", "fields.l_extendedprice.aggregate-function": "max"},
 }
+# Java would put nearly all of a table into one row group, which keeps every reader to one core.
+JAVA_LAYOUT = {"parquet.block.size": str(8 << 20)}
 PUBLISHED = {"metadata.iceberg.storage": "hadoop-catalog"}
 LATEST = PUBLISHED | {"metadata.iceberg.format-version": "3", "metadata.iceberg.visibility": "latest"}
 # What the verbs of Worker.java write and read.
@@ -116,8 +118,7 @@ def warehouse(programs: Programs, data: Path, scale: float, writer: str) -> Path
     files = source(data, scale)
 
     def build(folder: Path) -> None:
-        # Java would put nearly all of a table into one row group, which keeps every reader to one core.
-        layout = {"parquet.block.size": str(8 << 20)} if writer == "java" else {}
+        layout = JAVA_LAYOUT if writer == "java" else {}
         with programs.ours() as ours:
             ours.sql(*open_paimon(folder))
             for name in [*TPCH, *LINEITEMS]:
@@ -139,18 +140,17 @@ def warehouse(programs: Programs, data: Path, scale: float, writer: str) -> Path
 
 
 def keyed_warehouse(programs: Programs, data: Path, scale: float) -> Path:
-    """`keyed` and `keyed_live` alone, from this crate's writer."""
+    """`keyed` and `keyed_live` alone, from Java's writer."""
+    # Only its columns are needed.
+    columns = source(data, 0.01) / "lineitem.parquet"
 
     def build(folder: Path) -> None:
-        generate("parquet", scale, folder, "--tables=lineitem")
-        file = folder / "lineitem.parquet"
         with programs.ours() as ours:
-            ours.sql(*open_paimon(folder), create_table("keyed", file, KEYED), create_table("keyed_live", file, {}))
-            ours.sql(f"CREATE EXTERNAL TABLE source_lineitem STORED AS PARQUET LOCATION {literal(file)}")
-            ours.sql(*keyed_statements())
-        file.unlink()
+            ours.sql(*open_paimon(folder))
+            ours.sql(*(create_table(name, columns, JAVA_LAYOUT | LINEITEMS[name]) for name in ("keyed", "keyed_live")))
+        load_with_java(folder, scale, "--tables=lineitem")
 
-    return once(data / f"keyed-{scale:g}", build)
+    return once(data / f"java-keyed-{scale:g}", build)
 
 
 def written_by_java(programs: Programs, folder: Path, options: dict[str, str], *verbs: tuple[object, ...]) -> Path:
@@ -165,8 +165,8 @@ def written_by_java(programs: Programs, folder: Path, options: dict[str, str], *
     return once(folder, build)
 
 
-def load_with_java(warehouse: Path, scale: float) -> None:
+def load_with_java(warehouse: Path, scale: float, *flags: str) -> None:
     text = warehouse / "text"
-    generate("tbl", scale, text)
+    generate("tbl", scale, text, *flags)
     subprocess.run([*java_command("Load.java"), warehouse, text], check=True, stdout=sys.stderr)
     shutil.rmtree(text)

@@ -49,6 +49,7 @@ class Worker {
                 case "compact" -> compact(table);
                 case "upsert" -> upsert(table, Long.parseLong(words[2]), Long.parseLong(words[3]), Long.parseLong(words[4]), Long.parseLong(words[5]));
                 case "write" -> write(table, Long.parseLong(words[2]), Long.parseLong(words[3]), Long.parseLong(words[4]));
+                case "copy" -> copy(FileStoreTableFactory.create(LocalFileIO.create(), new Path(words[2])), table);
                 case "snapshots" -> snapshots(table, Long.parseLong(words[2]));
                 case "expire" -> expire(table, Integer.parseInt(words[2]));
                 case "lookup" -> lookup(table, words[2], Long.parseLong(words[3]), Long.parseLong(words[4]), Long.parseLong(words[5]), Long.parseLong(words[6]));
@@ -131,6 +132,18 @@ class Worker {
             commit.commit(write.prepareCommit());
         }
         return rows / step;
+    }
+
+    /** Writes the rows of another table, in their order. */
+    static long copy(FileStoreTable source, FileStoreTable target) throws Exception {
+        var reading = source.newReadBuilder();
+        var writing = target.newBatchWriteBuilder();
+        long count = 0;
+        try (var rows = reading.newRead().createReader(reading.newScan().plan()).toCloseableIterator(); var write = writing.newWrite(); var commit = writing.newCommit()) {
+            for (; rows.hasNext(); count++) write.write(rows.next());
+            commit.commit(write.prepareCommit());
+        }
+        return count;
     }
 
     /** Commits one row at a time as a streaming job, until the table has this many snapshots. Compactions count too. */
