@@ -109,7 +109,7 @@ impl Cache {
     }
 
     /// Drops what nobody has used since the last call. A job that only moves forward would otherwise fill the cache
-    /// with its past. Key indexes stay, since a new one replaces the old.
+    /// with its past. A writer's key indexes stay, since a new one replaces the old.
     pub(crate) fn drop_unused(&self) {
         self.entries.retain(|_, entry| entry.is_used.as_ref().is_none_or(|used| used.swap(false, Ordering::Relaxed)));
     }
@@ -142,7 +142,7 @@ impl Cache {
         })
     }
 
-    /// Concurrent callers with one key share one load.
+    /// Concurrent callers with one key share one load, except for those on a thread that may block.
     pub(crate) fn get_or_load<'a, T: Weigh>(
         &'a self,
         key: Fingerprint,

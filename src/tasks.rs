@@ -1,4 +1,5 @@
-//! Runs futures with bounded concurrency, for the whole crate. A task is cancelled when its caller is dropped.
+//! Runs futures with bounded concurrency, for the whole crate. A task is cancelled when its caller is dropped,
+//! though blocking work that has begun runs to its end.
 //!
 //! Each function boxes its work and hands it to one that is not generic. Otherwise the schedulers of `tokio` and
 //! `futures` would be compiled again for every caller.
@@ -9,7 +10,7 @@ use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::sync::LazyLock;
 
 use datafusion::common::runtime::SpawnedTask;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join_all};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
@@ -113,13 +114,13 @@ fn read_in_shares(
     let read_share = |share: Vec<BoxFuture<'static, Result<AnyValue>>>| {
         blocking(move || {
             MAY_BLOCK.set(true);
-            let results = Handle::current().block_on(AssertUnwindSafe(run_concurrently(share)).catch_unwind());
+            let results = Handle::current().block_on(AssertUnwindSafe(join_all(share)).catch_unwind());
             MAY_BLOCK.set(false);
             results.unwrap_or_else(|panic| resume_unwind(panic))
         })
     };
     let shares = reads.chunks(READS_PER_SHARE).map(read_share).buffered(REQUESTS_IN_FLIGHT);
-    shares.map(|results| Result::<_>::Ok(stream::iter(results??).map(Ok))).try_flatten().boxed()
+    shares.map_ok(stream::iter).try_flatten().boxed()
 }
 
 fn task_failure(cause: tokio::task::JoinError) -> crate::Error {

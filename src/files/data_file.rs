@@ -82,16 +82,17 @@ pub(crate) struct Columns {
 
 impl Columns {
     pub(crate) fn new(fields: Vec<Field>) -> Arc<Self> {
-        Arc::new(Self::of_fields(fields))
+        Arc::new(Self::of_fields(fields, false))
     }
 
     pub(crate) fn of_table(schema: &Arc<TableSchema>) -> Result<Arc<Self>> {
         let legacy_orc_instants = schema.config().layout()?.legacy_orc_instants;
-        Ok(Arc::new(Self { legacy_orc_instants, ..Self::of_fields(schema.fields.clone()) }))
+        Ok(Arc::new(Self::of_fields(schema.fields.clone(), legacy_orc_instants)))
     }
 
-    fn of_fields(fields: Vec<Field>) -> Self {
-        Self { arrow: arrow_schema(&fields), legacy_orc_instants: false, fingerprint: Fingerprint::of(&fields), fields }
+    fn of_fields(fields: Vec<Field>, legacy_orc_instants: bool) -> Self {
+        let fingerprint = Fingerprint::of((&fields, legacy_orc_instants));
+        Self { arrow: arrow_schema(&fields), legacy_orc_instants, fingerprint, fields }
     }
 
     pub(crate) fn position(&self, name: &str) -> Option<usize> {

@@ -22,6 +22,8 @@ use crate::paimon::datum::Datum;
 
 /// A search ends at a block of this many rows, and leaves the rest to the merge.
 const BLOCK_ROWS: u32 = 16;
+/// About what an index of one row takes.
+const ENTRY_BYTES: usize = 4096;
 
 /// Some columns of a file's rows, from its first one on.
 struct Decoded {
@@ -30,16 +32,18 @@ struct Decoded {
     /// The position of each batch's first row.
     starts: Vec<u32>,
     rows: u32,
+    bytes: usize,
 }
 
 impl Decoded {
     fn new(schema: SchemaRef) -> Self {
-        Self { schema, batches: Vec::new(), starts: Vec::new(), rows: 0 }
+        Self { schema, batches: Vec::new(), starts: Vec::new(), rows: 0, bytes: 0 }
     }
 
     fn push(&mut self, batch: RecordBatch) {
         self.starts.push(self.rows);
         self.rows += batch.num_rows() as u32;
+        self.bytes += batch.get_array_memory_size();
         self.batches.push(batch);
     }
 
@@ -51,7 +55,8 @@ impl Decoded {
             (batch, (position - self.starts[batch]) as usize)
         };
         let places: Vec<_> = positions.into_iter().map(place).collect();
-        Ok(interleave_record_batch(&self.batches.iter().collect::<Vec<_>>(), &places)?)
+        // Otherwise these few rows would count for the text of all rows.
+        compact_string_views(&interleave_record_batch(&self.batches.iter().collect::<Vec<_>>(), &places)?)
     }
 }
 
@@ -64,8 +69,7 @@ pub(super) struct KeyIndex {
 
 impl Weigh for KeyIndex {
     fn weight(&self) -> usize {
-        let batches = self.decoded.batches.iter().map(RecordBatch::get_array_memory_size);
-        batches.sum::<usize>() + self.first_keys.size() + 1024
+        self.decoded.bytes + self.first_keys.size() + ENTRY_BYTES
     }
 }
 
@@ -101,7 +105,8 @@ impl KeyIndex {
 
     /// Streams these columns of the rows at these positions.
     pub(super) fn read(self: Arc<Self>, rows: RoaringBitmap, schema: SchemaRef, batch_rows: usize) -> BatchStream {
-        if rows.len() == u64::from(self.decoded.rows) {
+        let are_small_enough = self.decoded.batches.iter().all(|batch| batch.num_rows() <= batch_rows);
+        if rows.len() == u64::from(self.decoded.rows) && are_small_enough {
             return stream::iter(self.decoded.batches.clone()).map(move |batch| project(&batch, &schema)).boxed();
         }
         let mut positions = Positions::of(rows);
@@ -138,14 +143,16 @@ impl KeyIndexBuilder {
         Self(section.files.iter().zip(rows).enumerate().map(start).collect())
     }
 
-    pub(super) fn add(&mut self, chunk: &Chunk) -> Result<()> {
+    pub(super) fn add(&mut self, merge: &Merge, section: &Section, chunk: &Chunk) -> Result<()> {
         for input in &chunk.inputs {
+            let slot = &mut self.0[input.file];
             // A batch takes part in several chunks.
-            if let Some(decoded) = &mut self.0[input.file]
-                && input.positions.first() == Some(&decoded.rows)
-            {
+            if let Some(decoded) = slot.as_mut().filter(|decoded| input.positions.first() == Some(&decoded.rows)) {
                 decoded.push(compact_string_views(&project(&input.batch, &decoded.schema)?)?);
             }
+            // Texts can be far longer than the estimate.
+            let max_bytes = merge.key_index_row_bytes.saturating_mul(section.files[input.file].data.rows.into());
+            slot.take_if(|decoded| decoded.bytes.saturating_sub(ENTRY_BYTES) as u64 > max_bytes);
         }
         Ok(())
     }
@@ -179,6 +186,10 @@ impl Merge {
 
     fn key_index_name(&self, file: &DataFile) -> Fingerprint {
         Fingerprint::of((&file.location, self.context.columns.fingerprint))
+    }
+
+    pub(super) fn drop_key_index(&self, file: &DataFile) {
+        self.context.cache.remove::<KeyIndex>(self.key_index_name(file));
     }
 
     pub(super) fn key_index(&self, file: &DataFile) -> Option<Arc<KeyIndex>> {

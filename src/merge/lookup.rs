@@ -179,8 +179,9 @@ impl Merge {
         Ok(())
     }
 
-    /// Frees the space of a file's lookup file.
+    /// Frees the space of a file's lookup file and its index of keys.
     pub(crate) fn drop_lookup_file(&self, file: &DataFile) {
+        self.drop_key_index(file);
         for columns in [LookupColumns::All, LookupColumns::KeyAndOrder] {
             self.context.cache.remove::<LookupFile>(self.lookup_key(file, columns));
         }

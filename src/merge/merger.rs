@@ -1,5 +1,4 @@
-//! Defines [`Merge`], the entry point of this folder. `runs`, `resolve`, `combine`, `replay`, `key_filter` and
-//! `constant_columns` each add their methods to it.
+//! Defines [`Merge`], the entry point of this folder. Most of the other files add their methods to it.
 
 use std::sync::Arc;
 

@@ -195,7 +195,7 @@ impl Merge {
         let mut indexes = KeyIndexBuilder::new(self, section, &mut rows, &schema, constants);
         let mut chunks = self.chunks(section, rows, &schema, constants, ChunkScope::SkipUniqueKeys)?;
         while let Some(chunk) = chunks.try_next().await? {
-            indexes.add(&chunk)?;
+            indexes.add(self, section, &chunk)?;
             for group in chunk.groups() {
                 if !constants.is_empty() && chunk.has_tie(group) {
                     return Ok(None);

@@ -13,7 +13,7 @@ use crate::paimon::arrow_types::arrow_schema;
 use crate::paimon::config::{Aggregates, MergeConfig, MergeEngine, SequenceGroup};
 use crate::paimon::schema::row_kind::DELETE;
 use crate::paimon::schema::{TableSchema, sequence_number_field, value_kind_field};
-use crate::paimon::types::Field;
+use crate::paimon::types::{Field, Kind};
 
 #[derive(Debug)]
 pub(crate) struct MergeRules {
@@ -49,9 +49,12 @@ impl MergeRules {
         }
         let newer_levels_shadow_older = schema.config().newer_levels_shadow_older()?;
         let order = (&sequence, sequence_descending, newer_levels_shadow_older);
+        // An option decides what is read of an instant in an ORC file.
+        let has_instant = key.iter().chain(&sequence).any(|field| matches!(field.kind(), Kind::TimestampLtz(_)));
+        let has_legacy_instant = has_instant && schema.config().layout()?.legacy_orc_instants;
         Ok(Arc::new(Self {
             schema: Arc::clone(schema),
-            fingerprint: Fingerprint::of((engine, &key, order, ignore_delete)),
+            fingerprint: Fingerprint::of((engine, &key, order, ignore_delete, has_legacy_instant)),
             newer_levels_shadow_older,
             groups,
             engine,

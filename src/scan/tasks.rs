@@ -2,11 +2,11 @@
 //! It also decides where each file's hidden rows come from. `planner` calls it, and `open` runs the tasks.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::execution::memory_pool::MemoryPool;
 use roaring::RoaringBitmap;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::filters::Filters;
 use super::post_decode::evaluate_filter;
@@ -65,8 +65,8 @@ pub(super) struct OverlapTask {
     key_filter: Option<(Arc<KeyPredicate>, Vec<bool>)>,
     /// The rows of all overlapping files that the scan reads.
     overlapping_rows: u64,
-    /// Whether a partition has begun to find the hidden rows.
-    is_begun: AtomicBool,
+    /// Held by the partition that is finding the hidden rows.
+    resolving: Mutex<()>,
     hidden: OnceCell<Vec<Arc<RoaringBitmap>>>,
 }
 
@@ -119,17 +119,16 @@ impl OverlapTask {
     /// Returns the hidden rows of each file of the section. Only the first call computes them. Another one does not wait
     /// idly for that, and resolves some of the scan's other sections meanwhile.
     pub(super) async fn hidden(&self, others: &Unresolved) -> Result<&[Arc<RoaringBitmap>]> {
-        while !self.begin() && !self.hidden.initialized() {
-            let Some(other) = others.begin_next() else { break };
+        while self.is_being_resolved() {
+            let Some(other) = others.next_open() else { break };
             // If that fails, whoever reads the section tries again and reports it.
             let _ = other.resolve_once().await;
         }
         self.resolve_once().await
     }
 
-    /// Returns whether this is the first call.
-    fn begin(&self) -> bool {
-        !self.is_begun.swap(true, Ordering::Relaxed)
+    fn is_being_resolved(&self) -> bool {
+        self.resolving.try_lock().is_err()
     }
 
     async fn resolve_once(&self) -> Result<&[Arc<RoaringBitmap>]> {
@@ -137,6 +136,7 @@ impl OverlapTask {
     }
 
     async fn resolve(&self) -> Result<Vec<Arc<RoaringBitmap>>> {
+        let _resolving = self.resolving.lock().await;
         // A narrowed result cannot be cached, so it has to save a good part of the work.
         if self.key_filter.is_some()
             && let CandidateRows { by_file: rows, are_few: true } = self.candidate_rows().await?
@@ -165,10 +165,10 @@ pub(super) struct Unresolved {
 }
 
 impl Unresolved {
-    /// Returns a section that no partition has begun.
-    fn begin_next(&self) -> Option<&OverlapTask> {
+    /// Returns a section that no partition has taken on. It returns none of them twice.
+    fn next_open(&self) -> Option<&OverlapTask> {
         let mut rest = std::iter::from_fn(|| self.sections.get(self.next.fetch_add(1, Ordering::Relaxed)));
-        rest.find(|section| section.begin()).map(|section| &**section)
+        rest.find(|section| !section.is_being_resolved() && !section.hidden.initialized()).map(|section| &**section)
     }
 }
 
@@ -221,7 +221,7 @@ impl Tasks {
                     section: Arc::clone(&overlap.section),
                     key_filter,
                     overlapping_rows,
-                    is_begun: AtomicBool::new(false),
+                    resolving: Mutex::new(()),
                     hidden: OnceCell::new(),
                 };
                 if merge.rules.engine.picks_a_stored_row() {

@@ -137,15 +137,36 @@ async fn a_query_finds_a_commits_keys_in_the_index_that_an_earlier_one_has_left(
 
 #[tokio::test]
 async fn keys_that_would_fill_the_cache_get_no_index() {
+    // Both fit into the cache, and not into half of it. The largest text says nothing of the others' length.
+    let texts = "CASE value WHEN 0 THEN 'z' ELSE repeat('a', 100) || value END";
+    for (key_type, key, cache_bytes) in [("BIGINT", "value", 800_000), ("STRING", texts, 9_000_000)] {
+        let warehouse = Warehouse::with(&[]);
+        let large = large_file(&warehouse, key_type, key, "").await;
+        let store = Recorder::new();
+        let reader = session(warehouse.root(), store.options().with_cache_bytes(cache_bytes)).await;
+        for commit in 1..=2 {
+            let insert = format!("INSERT INTO t SELECT {key}, 0, 6 FROM range({commit}, 50000, 100)");
+            run(&warehouse.session().await, &insert).await;
+            store.take();
+            assert_eq!(rows(&reader, "SELECT count(*) FROM t WHERE v = 0").await, [(500 * commit).to_string()]);
+            assert!(!store.take().files(text(&large)).is_empty(), "{key_type}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_few_rows_from_the_index_take_little_of_the_memory_pool() {
     let warehouse = Warehouse::with(&[]);
-    let large = large_file(&warehouse, "BIGINT", "value", "").await;
-    let store = Recorder::new();
-    let reader = session(warehouse.root(), store.options().with_cache_bytes(800_000)).await;
+    let key = "repeat('long ', 40) || value";
+    let large = large_file(&warehouse, "STRING", key, "").await;
+    let (reader, store) = new_process(&warehouse).await;
     for commit in 1..=2 {
-        let insert = format!("INSERT INTO t SELECT value + {commit}, 0, 6 FROM range(0, 50000, 100)");
+        let insert = format!("INSERT INTO t SELECT {key}, 0, 6 FROM range({commit}, 50000, 1000)");
         run(&warehouse.session().await, &insert).await;
         store.take();
-        assert_eq!(rows(&reader, "SELECT count(*) FROM t WHERE v = 0").await, [(500 * commit).to_string()]);
-        assert!(!store.take().files(text(&large)).is_empty());
+        assert_eq!(rows(&reader, "SELECT count(*) FROM t WHERE v = 0").await, [(50 * commit).to_string()]);
+        // The keys have 10 MB.
+        run(&reader, "SET datafusion.runtime.memory_limit = '3M'").await;
     }
+    assert!(store.take().files(text(&large)).is_empty());
 }
