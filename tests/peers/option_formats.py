@@ -63,6 +63,20 @@ def timestamps_of_a_jvm_in_another_zone(stage: Stage) -> None:
 
 
 @scenario
+def a_process_forgets_the_instants_from_before_their_option_changed(stage: Stage) -> None:
+    """Without the option, Java's instant is eight hours earlier, and then loses to the shell's."""
+    options = KEYED | {"file.format": "orc", "sequence.field": "instant", "write-only": "true"}
+    table = Pair.create(stage, TIMES | {"v": "STRING"}, options).javas
+    with JavaProcess("paimon-program", "-Duser.timezone=Asia/Shanghai", "PaimonRequests") as java:
+        noon = "2024-01-15T12:00:00.000000000"
+        rows = table.rows((1, noon, noon, None, "java"))
+        java.ask(action="write", table="db.javas", rows=rows, warehouse=str(table.shell.warehouse))
+    table.shell.run("INSERT INTO db.javas (k, instant, v) VALUES (1, '2024-01-15T08:00:00Z', 'shell')")
+    query, alter = "SELECT v FROM db.javas", "ALTER TABLE db.javas SET ('orc.timestamp-ltz.legacy.type' = 'false')"
+    same(table.shell.run(query, alter, query), [{"v": "java"}, {"v": "shell"}])
+
+
+@scenario
 def styles_by_level_and_for_the_changelog(stage: Stage) -> None:
     options = {
         "file.format.per.level": "0:avro,5:orc",
