@@ -23,7 +23,7 @@ JOIN = "SELECT count(*), sum(p.id), sum(z.id) FROM visits p JOIN zones z ON ST_C
 
 
 def warehouse(bench: Bench) -> Path:
-    """The polygons are circles that cover a point about once. We make and order the rows, and Java writes the tables."""
+    """The polygons are circles that cover a point about once. We order the rows, and Java writes the tables."""
 
     def build(folder: Path) -> None:
         contents = {
