@@ -174,3 +174,22 @@ pub(crate) fn read_ahead<T: Send + 'static>(input: BoxStream<'static, Result<T>>
     };
     stream::try_unfold(start(input), step).boxed()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Callers pair results with snapshots by position, so a failure must come at its own place.
+    #[tokio::test]
+    async fn reads_before_a_failure_are_returned_in_order() {
+        let failing = READS_PER_SHARE + 5;
+        for are_local in [true, false] {
+            let read = move |number| async move {
+                if number == failing { Err(error!(Engine, "read {number} has failed")) } else { Ok(number) }
+            };
+            let results: Vec<_> = read_many(are_local, (0..3 * READS_PER_SHARE).map(read)).collect().await;
+            let read_well: Vec<_> = results.iter().map_while(|result| result.as_ref().ok().copied()).collect();
+            assert_eq!(read_well, Vec::from_iter(0..failing), "local: {are_local}");
+        }
+    }
+}

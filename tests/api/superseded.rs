@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion_paimon::PaimonSession;
 
 use crate::recorder::Recorder;
-use crate::support::{Warehouse, rows, run, session, text};
+use crate::support::{Warehouse, assert_mentions, rows, run, session, text, try_rows};
 
 const TWO_RUNS: &str = "CREATE TABLE t (k INT PRIMARY KEY, v INT) WITH ('bucket' = '1', 'write-only' = 'true');
     INSERT INTO t SELECT value, 1 FROM range(100); INSERT INTO t SELECT value, 0 FROM range(0, 100, 10)";
@@ -169,4 +169,23 @@ async fn a_few_rows_from_the_index_take_little_of_the_memory_pool() {
         run(&reader, "SET datafusion.runtime.memory_limit = '3M'").await;
     }
     assert!(store.take().files(text(&large)).is_empty());
+}
+
+/// A partition also resolves sections that others read, and passes over their failures.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failure_in_any_section_fails_the_query_and_is_not_remembered() {
+    let warehouse = Warehouse::with(&[]);
+    run(&warehouse.session().await, &TWO_RUNS.replace("'bucket' = '1'", "'bucket' = '4'")).await;
+    let files = warehouse.files("default.t", ".parquet");
+    assert!(files.len() > 4, "{files:?}");
+    for file in files {
+        let (session, _) = new_process(&warehouse).await;
+        run(&session, "SET datafusion.execution.target_partitions = 8").await;
+        let bytes = fs::read(&file).unwrap();
+        fs::write(&file, vec![b'x'; bytes.len()]).unwrap();
+        let error = try_rows(&session, TOTALS).await.unwrap_err();
+        assert_mentions(&error.to_string(), &[file.file_name().unwrap().to_str().unwrap()]);
+        fs::write(&file, bytes).unwrap();
+        assert_eq!(rows(&session, TOTALS).await, ["100 90"]);
+    }
 }
